@@ -146,11 +146,11 @@ static bool time_throughput(struct run *run, struct st_bench *bench, GError **er
 }
 
 /* Stitches set @number of a stream with what @adapter gives it, and times the giving. */
-static bool adapt_set(struct run *run, struct st_adapter *adapter, int number, GError **error)
+static bool adapt_set(struct run *run, struct st_adapter *adapter, int number, int64_t time_ns,
+                      GError **error)
 {
     const struct st_workload *workload = &run->workload;
     const struct st_set *inputs = &workload->inputs[number % workload->sets];
-    const struct st_rate fps = workload->config->fps;
     struct st_stitch stitch = workload->stitches[number % workload->sets];
     struct st_shot shots[ST_MAX_CAMERAS];
     struct st_camera_table table;
@@ -160,35 +160,52 @@ static bool adapt_set(struct run *run, struct st_adapter *adapter, int number, G
                                      inputs->table.cameras[i].colour };
 
     int64_t start_ns = st_now_ns();
-    stitch.layer = st_adapter_adapt(adapter, ST_PACE_IN_STEP, shots,
-                                    ST_SECOND * number * fps.den / fps.num, &table, error);
+    stitch.layer = st_adapter_adapt(adapter, ST_PACE_IN_STEP, shots, time_ns, &table, error);
     run->ms[number] = ms_since(start_ns);
     stitch.table = &table;
     return stitch.layer && st_stitcher_stitch(workload->stitcher, &stitch, NULL, error);
 }
 
-/* Matching would leave out most of the usual noise as burnt out. The first set does the planning.
- */
+static bool repaint_sets(struct st_workload *workload,
+                         void (*paint)(struct st_workload *workload, int set), GError **error)
+{
+    for (int set = 0; set < workload->sets; set++) {
+        if (!st_workload_recall(workload, set, error))
+            return false;
+        paint(workload, set);
+        st_workload_submit(workload, set);
+    }
+    return true;
+}
+
+/* A pool's first survey fetches what the stitch does not read; from then on that comes up with each
+ * frame. A camera has one pool, but here each set has its own, so all are surveyed beforehand. */
+static bool time_surveys(struct run *run, struct st_bench *bench, GError **error)
+{
+    const struct st_workload *workload = &run->workload;
+    const struct st_rate fps = workload->config->fps;
+    g_autoptr(StAdapter) adapter = st_adapter_new(workload->stitcher, workload->config, NULL);
+
+    for (int set = 0; set < workload->sets; set++)
+        if (!adapt_set(run, adapter, set, (set + 1 - workload->sets) * ST_SECOND, error))
+            return false;
+    for (int number = 0; number < ADAPTED_SETS; number++) {
+        if (!adapt_set(run, adapter, number, ST_SECOND * (number + 1) * fps.den / fps.num, error))
+            return false;
+        bench->adapt_ms += run->ms[number] / ADAPTED_SETS;
+    }
+    return true;
+}
+
+/* Matching would leave out most of the usual noise as burnt out. */
 static bool time_adapting(struct run *run, struct st_bench *bench, GError **error)
 {
     struct st_workload *workload = &run->workload;
 
     if (!workload->config->matching.enabled && !workload->config->rig.dynamic_seams)
         return true;
-    for (int set = 0; set < workload->sets; set++) {
-        if (!st_workload_recall(workload, set, error))
-            return false;
-        st_workload_soften(workload, set);
-        st_workload_submit(workload, set);
-    }
-
-    g_autoptr(StAdapter) adapter = st_adapter_new(workload->stitcher, workload->config, NULL);
-    for (int number = 0; number <= ADAPTED_SETS; number++) {
-        if (!adapt_set(run, adapter, number, error))
-            return false;
-        bench->adapt_ms += number > 0 ? run->ms[number] / ADAPTED_SETS : 0;
-    }
-    return true;
+    return repaint_sets(workload, st_workload_soften, error) && time_surveys(run, bench, error) &&
+           repaint_sets(workload, st_workload_redraw, error);
 }
 
 static bool measure(struct run *run, const struct st_bench_options *options, struct st_bench *bench,
@@ -205,9 +222,11 @@ static bool measure(struct run *run, const struct st_bench_options *options, str
     bench->floor_ms =
         (double)(bench->bytes.touched + bench->bytes.panorama) / bench->copy_rate * 1000;
     bench->plan_bytes = st_geometry_bytes(st_layer_geometry(workload->layer)) + bench->bytes.tables;
+
+    /* Adapting comes before the times from host to host, since surveys can widen the uploads. */
     return warm_up(run, options->seconds, error) && time_kernel(run, bench, error) &&
-           time_latency(run, bench, error) && time_throughput(run, bench, error) &&
-           time_adapting(run, bench, error);
+           time_adapting(run, bench, error) && time_latency(run, bench, error) &&
+           time_throughput(run, bench, error);
 }
 
 bool st_bench_run(struct st_config *config, struct st_stitcher *stitcher,

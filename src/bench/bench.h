@@ -18,8 +18,7 @@ struct st_bench {
     double sustained_ms;     /* the same in bursts, so without the timer's own cost: a median */
     struct st_spread host_to_host; /* from filled frames to a panorama that the CPU may read */
     double fps;                    /* host to host, with the next set arriving during each stitch */
-    double adapt_ms; /* a frame, on average, to match exposure and seek seams; live, other threads
-                        do */
+    double adapt_ms;               /* a frame, on average, to match exposure and seek seams */
 
     struct st_traffic bytes;
     double copy_rate; /* bytes read plus written a second */

@@ -87,25 +87,46 @@ void st_evidence_clear(struct st_evidence *evidence)
     g_free(evidence->custom_of);
 }
 
+/* From a camera's readings to its R, G and B before the shade. */
+struct developer {
+    float matrix[3][4];
+    float white[3];
+};
+
+static struct developer developer_for(const struct st_camera_entry *camera)
+{
+    const struct st_affine to_rgb = st_colour_to_rgb(camera->colour);
+    struct developer developer;
+
+    for (int c = 0; c < 3; c++) {
+        const double gain = camera->gain[c] / ST_SHADE_ONE;
+
+        for (int i = 0; i < 3; i++)
+            developer.matrix[c][i] = (float)(to_rgb.m[c][i] * gain / (1 << ST_SAMPLE_BITS));
+        developer.matrix[c][3] = (float)(to_rgb.m[c][3] * gain);
+        developer.white[c] = (float)(255 * gain);
+    }
+    return developer;
+}
+
 static void develop(struct st_evidence *evidence, const struct st_reading readings[],
                     const struct st_camera_table *table)
 {
-    struct st_affine to_rgb[ST_MAX_CAMERAS];
+    struct developer developers[ST_MAX_CAMERAS];
 
     for (int camera = 0; camera < ST_MAX_CAMERAS; camera++)
-        to_rgb[camera] = st_colour_to_rgb(table->cameras[camera].colour);
+        developers[camera] = developer_for(&table->cameras[camera]);
     for (uint32_t i = 0; i < evidence->terrain->probe_count; i++) {
         const struct st_probe *probe = &evidence->terrain->probes[i];
-        const struct st_reading in = readings[i];
+        const struct developer *developer = &developers[probe->source];
+        const float y = readings[i].y, u = readings[i].u, v = readings[i].v, shade = probe->shade;
 
         for (int c = 0; c < 3; c++) {
-            const double *m = to_rgb[probe->source].m[c];
-            const double level =
-                (m[0] * in.y + m[1] * in.u + m[2] * in.v) / (1 << ST_SAMPLE_BITS) + m[3];
-            const double gain = table->cameras[probe->source].gain[c] * probe->shade / ST_SHADE_ONE;
+            const float *m = developer->matrix[c];
+            const float level = m[0] * y + m[1] * u + m[2] * v + m[3];
 
-            evidence->samples[i].rgb[c] = (float)(MAX(level, 0) * gain);
-            evidence->samples[i].white[c] = (float)(255 * gain);
+            evidence->samples[i].rgb[c] = MAX(level, 0) * shade;
+            evidence->samples[i].white[c] = developer->white[c] * shade;
         }
     }
 }

@@ -32,12 +32,23 @@ struct claim {
     bool homing;
 };
 
+static void trace_border(struct st_routes *routes)
+{
+    const struct st_terrain *terrain = routes->terrain;
+
+    routes->border_count = 0;
+    for (uint32_t i = 0; i < terrain->contest_count; i++)
+        if (st_terrain_is_at_seam(terrain, routes->owners, terrain->contests[i].node))
+            routes->border[routes->border_count++] = i;
+}
+
 void st_routes_init(struct st_routes *routes, const struct st_terrain *terrain)
 {
     const uint32_t count = terrain->graph.count;
 
     *routes = (struct st_routes){ .terrain = terrain,
                                   .owners = g_new(uint8_t, count),
+                                  .border = g_new(uint32_t, terrain->contest_count),
                                   .changed_at = g_new0(double, count),
                                   .items = g_new(int, count),
                                   .nodes = g_new(uint32_t, terrain->contest_count),
@@ -48,11 +59,15 @@ void st_routes_init(struct st_routes *routes, const struct st_terrain *terrain)
         routes->owners[node] = terrain->homes[node];
         routes->items[node] = -1;
     }
+    for (uint32_t i = 0; i < terrain->contest_count; i++)
+        routes->contenders |= terrain->contests[i].cameras;
+    trace_border(routes);
 }
 
 void st_routes_clear(struct st_routes *routes)
 {
     g_free(routes->owners);
+    g_free(routes->border);
     g_free(routes->changed_at);
     g_free(routes->items);
     g_free(routes->nodes);
@@ -66,28 +81,51 @@ static bool is_stray(const struct st_routes *routes, uint32_t node)
     return routes->owners[node] != routes->terrain->homes[node];
 }
 
-/* Lists the nodes that the camera could take. Returns 0 if no piece of them could be granted. */
+static bool could_take(const struct claim *claim, const struct st_contest *contest)
+{
+    return contest->cameras >> claim->camera & 1 &&
+           claim->routes->owners[contest->node] != claim->camera;
+}
+
+/* What the camera's seams cost where it could move them: no claim can save more. */
+static int64_t stake_of(const struct claim *claim)
+{
+    const struct st_routes *routes = claim->routes;
+    int64_t stake = 0;
+
+    for (uint32_t i = 0; i < routes->border_count; i++) {
+        const struct st_contest *contest = &routes->terrain->contests[routes->border[i]];
+
+        if (!could_take(claim, contest))
+            continue;
+        st_graph_for_neighbours (&routes->terrain->graph, contest->node, next)
+            if (routes->owners[*next] == claim->camera)
+                stake += claim->costs[contest->node] + claim->costs[*next];
+    }
+    return stake;
+}
+
+static bool may_win_back(const struct claim *claim)
+{
+    const struct st_terrain *terrain = claim->routes->terrain;
+
+    for (uint32_t i = 0; claim->homing && i < terrain->contest_count; i++)
+        if (terrain->homes[terrain->contests[i].node] == claim->camera &&
+            could_take(claim, &terrain->contests[i]))
+            return true;
+    return false;
+}
+
+/* Returns how many nodes the camera could take. */
 static int list_nodes(const struct claim *claim)
 {
-    struct st_routes *routes = claim->routes;
-    const struct st_terrain *terrain = routes->terrain;
-    int64_t at_stake = 0;
-    bool may_return = false;
+    const struct st_terrain *terrain = claim->routes->terrain;
     int count = 0;
 
-    for (uint32_t i = 0; i < terrain->contest_count; i++) {
-        const uint32_t node = terrain->contests[i].node;
-
-        if (!(terrain->contests[i].cameras >> claim->camera & 1) ||
-            routes->owners[node] == claim->camera)
-            continue;
-        routes->nodes[count++] = node;
-        may_return |= claim->homing && terrain->homes[node] == claim->camera;
-        st_graph_for_neighbours (&terrain->graph, node, next)
-            if (routes->owners[*next] == claim->camera)
-                at_stake += claim->costs[node] + claim->costs[*next];
-    }
-    return at_stake > LEAST_SAVING || may_return ? count : 0;
+    for (uint32_t i = 0; i < terrain->contest_count; i++)
+        if (could_take(claim, &terrain->contests[i]))
+            claim->routes->nodes[count++] = terrain->contests[i].node;
+    return count;
 }
 
 /* In halves of the costs, since a link between two nodes of different owners is shared out. */
@@ -185,11 +223,12 @@ static void grant(const struct claim *claim, uint32_t node)
 static bool settle(const struct claim *claim)
 {
     struct st_routes *routes = claim->routes;
-    const int count = list_nodes(claim);
     bool moved = false;
 
-    if (count == 0)
+    if (stake_of(claim) <= LEAST_SAVING && !may_win_back(claim))
         return false;
+
+    const int count = list_nodes(claim);
     mark_claim(claim, count);
     for (int i = 0; i < count; i++) {
         if (routes->marks[routes->nodes[i]] != CLAIMED)
@@ -204,18 +243,17 @@ static bool settle(const struct claim *claim)
         }
         moved |= pays;
     }
+    if (moved)
+        trace_border(routes);
     return moved;
 }
 
 bool st_routes_improve(struct st_routes *routes, const uint8_t costs[], double seconds, bool homing)
 {
-    uint32_t cameras = 0;
     bool moved = false;
 
-    for (uint32_t i = 0; i < routes->terrain->contest_count; i++)
-        cameras |= routes->terrain->contests[i].cameras;
     for (int camera = 0; camera < ST_MAX_CAMERAS; camera++)
-        if (cameras >> camera & 1)
+        if (routes->contenders >> camera & 1)
             moved |= settle(&(struct claim){ routes, costs, camera, seconds, homing });
     return moved;
 }

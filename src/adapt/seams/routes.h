@@ -12,6 +12,9 @@ struct st_routes {
     uint8_t *owners;                  /* for each node */
     uint32_t strays;                  /* the nodes that are not their home camera's */
 
+    uint32_t contenders;            /* the cameras of all contests, as bits */
+    uint32_t *border, border_count; /* the contests that lie at a seam */
+
     double *changed_at; /* for each node, in seconds */
     int *items;         /* for each node, its number in the cut, or -1 */
     uint32_t *nodes, *piece;
