@@ -49,6 +49,7 @@ libstitchd_la_SOURCES = \
 	src/base/picture.c src/base/picture.h \
 	src/base/png_file.c src/base/png_file.h \
 	src/base/secrets.c src/base/secrets.h \
+	src/base/sort.h \
 	src/base/thread.c src/base/thread.h \
 	src/base/thumbnail.c src/base/thumbnail.h \
 	src/base/version.h \
@@ -132,6 +133,7 @@ libstitchd_la_SOURCES = \
 	src/config/sim_options.c src/config/sim_options.h \
 	src/config/sink.c \
 	src/config/source.c \
+	src/config/srt_options.c \
 	src/config/streams.c \
 	src/config/syntax.c src/config/syntax.h \
 	src/config/text.c src/config/text.h \

@@ -25,6 +25,14 @@ static void write_to_stderr(enum st_log_level level,
     fprintf(stderr, "%s: %s%s\n", program ? program : PACKAGE, label, line);
 }
 
+/* The name of a camera or a stream is no secret, even where a stream key is the same word. */
+static char *safe_name(const struct st_log_subject *subject)
+{
+    return g_str_equal(subject->kind, "camera") || g_str_equal(subject->kind, "stream")
+               ? g_strdup(subject->name)
+               : st_secrets_hide(subject->name);
+}
+
 G_GNUC_PRINTF(4, 0)
 static void write_line(enum st_log_level level, const struct st_log_subject *subject,
                        unsigned held_back, const char *format, va_list arguments)
@@ -33,18 +41,18 @@ static void write_line(enum st_log_level level, const struct st_log_subject *sub
         return;
 
     g_autoptr(GString) text = g_string_new(NULL);
-    if (subject)
-        g_string_append_printf(text, "%s \"%s\": ", subject->kind, subject->name);
     g_string_append_vprintf(text, format, arguments);
     if (held_back)
         g_string_append_printf(text, " (%u more like this were not logged)", held_back);
 
-    g_autofree char *line = st_secrets_hide(text->str);
+    g_autofree char *name = subject ? safe_name(subject) : NULL;
+    g_autofree char *safe = st_secrets_hide(text->str);
+    g_autofree char *line =
+        subject ? g_strdup_printf("%s \"%s\": %s", subject->kind, name, safe) : g_strdup(safe);
     for (char *c = line; *c; c++)
         if (g_ascii_iscntrl(*c))
             *c = ' ';
 
-    g_autofree char *name = subject ? st_secrets_hide(subject->name) : NULL;
     struct st_log_subject safe_subject = { subject ? subject->kind : NULL, name };
 
     pthread_mutex_lock(&lock);

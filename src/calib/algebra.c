@@ -1,6 +1,6 @@
 #include "calib/algebra.h"
 
-#include <stdlib.h>
+#include "base/sort.h"
 
 enum {
     LARGEST_MATRIX = 9,
@@ -71,11 +71,6 @@ static void mix(double *a, double *b, int stride, int n, double angle)
     }
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* Jacobi's method: turns that each clear one element off the diagonal. */
 void st_least_eigenvector(double *matrix, int n, double values[], double vector[])
 {
@@ -102,13 +97,13 @@ void st_least_eigenvector(double *matrix, int n, double values[], double vector[
     }
     for (int i = 0; i < n; i++)
         vector[i] = vectors[least][i];
-    qsort(values, (size_t)n, sizeof(*values), by_value);
+    st_sort_doubles(values, n);
 }
 
 double st_median(double values[], int count)
 {
     if (count == 0)
         return 0;
-    qsort(values, (size_t)count, sizeof(*values), by_value);
+    st_sort_doubles(values, count);
     return values[count / 2];
 }

@@ -46,20 +46,6 @@ static int parse_numbers(const char *text, const char *separator, double numbers
     return count;
 }
 
-static bool parse_size(const char *text, int *width, int *height)
-{
-    double size[2];
-
-    if (parse_numbers(text, "x", size, 2) != 2)
-        return false;
-    for (int i = 0; i < 2; i++)
-        if (size[i] < 2 || size[i] > ST_MAX_SIDE || size[i] != floor(size[i]))
-            return false;
-    *width = (int)size[0];
-    *height = (int)size[1];
-    return true;
-}
-
 static bool lacks_size(const struct st_import *import, int index)
 {
     return import->rig.cameras[index].width == 0;
@@ -67,7 +53,8 @@ static bool lacks_size(const struct st_import *import, int index)
 
 static bool take_size(struct st_import *import, int index, const char *text)
 {
-    return parse_size(text, &import->rig.cameras[index].width, &import->rig.cameras[index].height);
+    return st_size_parse(text, &import->rig.cameras[index].width,
+                         &import->rig.cameras[index].height);
 }
 
 static bool lacks_model(const struct st_import *import, int index)
@@ -343,7 +330,7 @@ static bool take_ground(struct st_import *import, const struct st_answers *answe
 
     if (!answers->ground)
         return !answers->pixels_per_metre || st_invalid(error, "--pixels-per-metre needs --ground");
-    if (!parse_size(answers->ground, &ground.width, &ground.height))
+    if (!st_size_parse(answers->ground, &ground.width, &ground.height))
         return st_invalid(error, "--ground is '%s'; expected WIDTHxHEIGHT, up to %d pixels a side",
                           answers->ground, ST_MAX_SIDE);
     if (!answers->pixels_per_metre)

@@ -40,6 +40,9 @@ void st_read_audio(struct st_key key, const struct st_config *config,
 void st_read_sink(struct st_key key, bool served, struct st_sink_config *sink);
 void st_sink_config_clear(struct st_sink_config *sink);
 
+/* Refuses what srtsink would ignore or reject in @query, which follows the URI's "?". */
+void st_check_srt_options(struct st_key key, const char *query);
+
 /* Whether the two would listen at, send to or write the same place. */
 bool st_sinks_collide(const struct st_sink_config *a, const struct st_sink_config *b);
 

@@ -57,6 +57,15 @@ static const char *missing_part(const struct st_sink_config *sink)
     return NULL;
 }
 
+/* That of an RTSP or RTMP server is the server's own affair. */
+static void check_query(struct st_key key, const struct st_sink_config *sink)
+{
+    if (sink->kind == ST_SINK_SRT || sink->kind == ST_SINK_SERVE_SRT)
+        st_check_srt_options(key, strchr(sink->location, '?') + 1);
+    else if (sink->kind != ST_SINK_RTSP && sink->kind != ST_SINK_RTMP)
+        st_key_refuse(key, "expected no \"?\", since this kind of sink has no options");
+}
+
 static void read_uri(struct st_key key, struct st_sink_config *sink)
 {
     struct st_uri uri;
@@ -67,12 +76,13 @@ static void read_uri(struct st_key key, struct st_sink_config *sink)
     sink->host = !uri.host && is_served(sink->kind) ? g_strdup("127.0.0.1") : uri.host;
     sink->port = !uri.port && sink->kind == ST_SINK_SERVE_RTSP ? RTSP_PORT : uri.port;
     sink->path = uri.path;
-    st_secrets_add(sink->password);
 
     if (!expected)
         expected = missing_part(sink);
     if (expected)
         st_key_refuse(key, "expected %s", expected);
+    else if (strchr(sink->location, '?'))
+        check_query(key, sink);
 }
 
 /* The name of a recording serves as a printf format. */
@@ -93,7 +103,7 @@ void st_read_sink(struct st_key key, bool served, struct st_sink_config *sink)
 
     if (!text)
         return;
-    st_secrets_add_from(text);
+    st_secrets_add_from_uri(text);
     sink->location = g_strdup(text);
 
     g_autofree char *scheme = st_uri_scheme(text);

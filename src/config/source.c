@@ -37,7 +37,7 @@ bool st_source_locate(struct st_source_config *source, const char *text, const c
     if (scheme && !local) {
         source->kind = ST_SOURCE_URI;
         source->location = g_strconcat(scheme, text + strlen(scheme), NULL);
-        st_secrets_add_from(text);
+        st_secrets_add_from_uri(text);
     } else {
         source->location = st_path_resolve(folder, local ? local : text);
         source->kind = g_str_has_prefix(source->location, "/dev/") &&

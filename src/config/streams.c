@@ -4,6 +4,9 @@
 #include "base/secrets.h"
 #include "config/sections.h"
 
+/* RTP's header for JPEG gives each side in one byte, in eights. */
+#define LARGEST_RTP_JPEG_SIDE 2040
+
 static const struct st_choice codec_names[] = {
     { "h264", ST_CODEC_H264 },
     { "h265", ST_CODEC_H265 },
@@ -34,6 +37,23 @@ static void check_codec(struct st_key key, const struct st_sink_config *sink, en
         st_key_refuse(key, "only an .mkv recording can carry \"mjpeg\"");
     else if (codec == ST_CODEC_MJPEG && is_transport_stream(sink))
         st_key_refuse(key, "MPEG-TS cannot carry \"mjpeg\"; use \"h264\" or \"h265\"");
+}
+
+static void check_size(struct st_key key, const struct st_sink_config *sink,
+                       const struct st_stream_config *stream, const struct st_config *config)
+{
+    const struct st_size size = stream->width ? (struct st_size){ stream->width, stream->height }
+                                              : st_panorama_size(&config->rig.panorama);
+    const bool is_rtp =
+        sink->kind == ST_SINK_SERVE_RTSP || sink->kind == ST_SINK_RTSP || sink->kind == ST_SINK_RTP;
+
+    if (stream->codec == ST_CODEC_MJPEG && is_rtp &&
+        MAX(size.width, size.height) > LARGEST_RTP_JPEG_SIDE)
+        st_key_refuse(
+            key,
+            "RTSP and RTP carry \"mjpeg\" only up to %d pixels a side, and this stream is "
+            "%dx%d; give it a smaller width and height, or use \"h264\"",
+            LARGEST_RTP_JPEG_SIDE, size.width, size.height);
 }
 
 static void check_place(struct st_key key, const struct st_sink_config *sink,
@@ -73,6 +93,7 @@ static void read_sinks(struct st_key key, bool served, struct st_stream_config *
         if (!sink || !st_key_given(item))
             return;
         check_codec(item, sink, stream->codec);
+        check_size(item, sink, stream, config);
         if (sink->kind == ST_SINK_RTMP && stream->audio.codec != ST_AUDIO_AAC)
             st_key_refuse(item, "RTMP cannot carry \"%s\"; use \"aac\"",
                           st_audio_codec_name(stream->audio.codec));
@@ -117,6 +138,25 @@ static void read_settings(struct st_key key, struct st_stream_config *stream)
         st_key_refuse(st_key_private(key, "encoder"), "the codec \"raw\" has no encoder");
 }
 
+/* A file ends only at a key frame, and the one being written is never removed. */
+static void check_cap(struct st_key key, const struct st_stream_config *stream)
+{
+    const bool keeps_bitrate = !stream->encoder && stream->codec != ST_CODEC_MJPEG;
+    const double least_mb = ceil(2 * stream->keyframe_s * stream->bitrate_kbps / 8000);
+    bool is_numbered = false;
+
+    if (stream->max_disk_mb == 0)
+        return;
+    for (int i = 0; i < stream->sink_count; i++)
+        is_numbered |=
+            stream->sinks[i].kind == ST_SINK_RECORD && strchr(stream->sinks[i].location, '%');
+    if (!is_numbered)
+        st_key_refuse(key, "only a numbered recording, such as \"rec/%%05d.mp4\", can have a cap");
+    else if (keeps_bitrate && stream->max_disk_mb < least_mb)
+        st_key_refuse(key, "expected at least %.0f, to hold twice keyframe_s at this bit rate",
+                      least_mb);
+}
+
 static void read_stream(struct st_key key, struct st_config *config)
 {
     int index = config->stream_count++;
@@ -143,6 +183,7 @@ static void read_stream(struct st_key key, struct st_config *config)
     }
     if (stream->sink_count == 0)
         st_key_refuse(key, "it goes nowhere without serve, send or pipeline");
+    check_cap(st_key_optional(key, "max_disk_mb"), stream);
 }
 
 void st_read_streams(struct st_key key, struct st_config *config)

@@ -192,14 +192,9 @@ static bool parse_lens(const char *model, const char *hfov, struct st_lens_param
 
 static bool parse_size(const char *text, struct st_size *size, GError **error)
 {
-    char *end;
-    guint64 width = g_ascii_strtoull(text, &end, 10);
-    guint64 height = *end == 'x' ? g_ascii_strtoull(end + 1, &end, 10) : 0;
-
-    if (*end || MIN(width, height) < 2 || MAX(width, height) > ST_MAX_SIDE)
+    if (!st_size_parse(text, &size->width, &size->height))
         return st_invalid(error, "--size is '%s'; expected WIDTHxHEIGHT, each from 2 to %d", text,
                           ST_MAX_SIDE);
-    *size = (struct st_size){ (int)width, (int)height };
     return true;
 }
 

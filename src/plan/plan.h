@@ -22,12 +22,6 @@ const struct st_rig *st_geometry_rig(const struct st_geometry *geometry);
 struct st_size st_geometry_camera_size(const struct st_geometry *geometry, int camera);
 int64_t st_geometry_bytes(const struct st_geometry *geometry); /* of memory in use */
 
-static inline struct st_size st_panorama_size(const struct st_panorama *panorama)
-{
-    return (struct st_size){ st_panorama_output_width(panorama),
-                             st_panorama_output_height(panorama) };
-}
-
 /* The size of the frames that hold @panorama: its output, padded to even numbers. */
 static inline struct st_size st_geometry_frame_size(const struct st_panorama *panorama)
 {

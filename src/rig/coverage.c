@@ -1,7 +1,6 @@
 #include "rig/coverage.h"
 
-#include <stdlib.h>
-
+#include "base/sort.h"
 #include "rig/view.h"
 
 #define NUDGE 1e-5 /* radians, or output pixels */
@@ -53,18 +52,11 @@ static double pixels_a_metre(const struct st_view *view, const struct st_panoram
            density(view, at, st_view_ray_to(view, across), st_view_ray_to(view, down));
 }
 
-static int compare_numbers(const void *a, const void *b)
-{
-    double one = *(const double *)a, other = *(const double *)b;
-
-    return (one > other) - (one < other);
-}
-
 static struct st_spread spread_of(double numbers[], int count)
 {
     if (count == 0)
         return (struct st_spread){ 0, 0, 0 };
-    qsort(numbers, count, sizeof(*numbers), compare_numbers);
+    st_sort_doubles(numbers, count);
     return (struct st_spread){ numbers[0], numbers[count / 2], numbers[count - 1] };
 }
 

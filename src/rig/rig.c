@@ -156,3 +156,16 @@ bool st_camera_accepts(const struct st_camera *camera, struct st_size size, GErr
             size.width, size.height, camera->width, camera->height);
     return true;
 }
+
+bool st_size_parse(const char *text, int *width, int *height)
+{
+    char *end;
+    const guint64 across = g_ascii_strtoull(text, &end, 10);
+    const guint64 down = *end == 'x' ? g_ascii_strtoull(end + 1, &end, 10) : 0;
+
+    if (*end || MIN(across, down) < 2 || MAX(across, down) > ST_MAX_SIDE)
+        return false;
+    *width = (int)across;
+    *height = (int)down;
+    return true;
+}

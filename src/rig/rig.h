@@ -102,6 +102,15 @@ struct st_size {
     int width, height;
 };
 
+static inline struct st_size st_panorama_size(const struct st_panorama *panorama)
+{
+    return (struct st_size){ st_panorama_output_width(panorama),
+                             st_panorama_output_height(panorama) };
+}
+
+/* Reads WIDTHxHEIGHT, each from 2 to ST_MAX_SIDE. If @text is not that, it sets neither. */
+bool st_size_parse(const char *text, int *width, int *height);
+
 /* A deep copy into a rig that owns nothing yet. */
 void st_rig_copy(struct st_rig *to, const struct st_rig *from);
 

@@ -258,13 +258,13 @@ def test_secrets_appear_nowhere(daemon):
     """Nobody listens at the ports, so that the errors of each library are seen too."""
     need_encoder("h264")
     need_rtsp_server()
-    camera = f'source = "rtsp://ann:hush-camera@127.0.0.1:{free_port()}/a";'
+    camera = f'source = "rtsp://ann:hush- hush-camera@127.0.0.1:{free_port()}/a";'
     piped = f'pipeline = "rtspsrc location=rtsp://127.0.0.1:{free_port()}/a user-pw=hush-property'
     config = sim_rig(fps=5, cameras={0: camera, 1: piped + ' ! decodebin";'}) + (
         f'streams = ({{ serve = "rtsp://bob:hush-viewer@127.0.0.1:{free_port()}/a"; send = ['
         f' "rtmp://127.0.0.1:{free_port()}/live/hush-key",'
         f' "rtsp://eve:hush%2Frelay@127.0.0.1:{free_port()}/a",'
-        f' "srt://127.0.0.1:{free_port()}?passphrase=hush-passphrase&streamid=hush-id" ]; }});\n'
+        f' "srt://127.0.0.1:{free_port()}?passphrase=hush hush-too&streamid=hush-id" ]; }});\n'
         f'control = {{ listen = "127.0.0.1:{free_port()}"; token = "hush-token"; }};'
     )
     stitchd = daemon(config, arguments=["--verbose"])
@@ -288,6 +288,23 @@ def test_secrets_appear_nowhere(daemon):
         assert "hush" not in text
 
 
+def test_a_stream_key_that_is_also_a_name_leaves_the_name_alone(daemon):
+    need_encoder("h264")
+    server = f"rtmp://127.0.0.1:{free_port()}/live"
+    streams = (f'{{ name = "{name}"; send = "{server}/{name}"; }}' for name in ("main", "cam1"))
+    rig = sim_rig(fps=5, cameras={1: 'source = "/dev/video-absent";'})
+    stitchd = daemon(rig + f"streams = ({', '.join(streams)});")
+    stitchd.wait_for_log('camera "cam1": ')
+
+    status = stitchd.status()
+    assert [each["name"] for each in status["streams"]] == ["main", "cam1"]
+    assert status["cameras"][1]["name"] == "cam1"
+    assert status["streams"][0]["sinks"][0]["location"] == f"{server}/***"
+    lines = stitchd.request("/metrics")[1].decode().splitlines()
+    series = [line.rpartition(" ")[0] for line in lines if not line.startswith("#")]
+    assert len(series) == len(set(series))
+
+
 def test_stitchctl_status(plain):
     need_rtsp_server()
     text = stitchctl("status", "--socket", plain.socket).stdout
@@ -307,6 +324,7 @@ def test_stitchctl_snapshot(plain, tmp_path):
         assert picture.shape == (160, 320, 3)
         assert np.std(picture) > 10
     assert "missing" in stitchctl(*command, "-o", tmp_path / "missing/a.jpg", status=1).stderr
+    assert "a .jpg file" in stitchctl(*command, "-o", tmp_path / "a.png", status=2).stderr
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Viewers, receivers and disks that misbehave. Each may cost only its own sink."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -239,6 +240,28 @@ def test_recordings_survive_sigkill_and_the_restart(daemon, scene, tmp_path):
     assert running.stop() == 0
     assert all(path.read_bytes() == contents for path, contents in files.items())
     assert all((tmp_path / name).stat().st_size for name in ("one-1.mp4", "a/b/001.mkv", "1.ts"))
+
+
+def test_a_recording_whose_folder_is_removed_goes_on_in_a_new_file(daemon, scene, tmp_path):
+    running = daemon(scene.config(stream(send="one/a.mkv")))
+    wait_for_frames(running, 0, 1)
+    (tmp_path / "one").rename(tmp_path / "doomed")
+    shutil.rmtree(tmp_path / "doomed")
+    running.wait_for_log("a.mkv has been removed")
+    wait_for_frames(running, 0, FPS)
+    assert running.stop() == 0
+    (new,) = tmp_path.glob("one/*.mkv")
+    scene.check(pictures.decode(new))
+
+
+def test_a_stream_key_may_follow_the_query_of_an_rtmp_application(daemon, scene):
+    need_element("rtmp2sink")
+    server = f"rtmp://127.0.0.1:{free_port()}"
+    daemon(scene.config(stream(send=f"{server}/live2?backup=1/KEY123")))
+    listen = ("-listen", "1", "-i", f"{server}/a/b", "-frames:v", "1", "-f", "null", "-")
+    complaints = run(need_program("ffmpeg"), "-nostdin", *listen).stderr
+    assert "App field don't match up: live2?backup=1 <-> a" in complaints
+    assert "Unexpected stream KEY123," in complaints
 
 
 def test_segments_join_up_and_a_cap_removes_only_the_oldest_of_its_own(daemon, scene, tmp_path):

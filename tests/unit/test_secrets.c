@@ -19,6 +19,9 @@ TEST(hides_secrets_by_their_place)
         { "RTSPS://:pw@[::1]/a and rtsp://b:c@d", "RTSPS://:***@[::1]/a and rtsp://b:***@d" },
         { "rtmp://host/live/abc failed", "rtmp://host/live/*** failed" },
         { "rtmps://host:443/a/b/abc?t=1", "rtmps://host:443/a/b/***?t=***" },
+        { "rtmp://host/live?abc", "rtmp://host/live?***" },
+        { "rtmp://host/live?backup=1/abc", "rtmp://host/live?backup=***" },
+        { "http://host/a?abc&b=1&cd e", "http://host/a?***&b=***&*** e" },
         { "srt://host:9?mode=caller&passphrase=abc", "srt://host:9?mode=***&passphrase=***" },
         { "rtspsrc user-pw=abc ! fakesink", "rtspsrc user-pw=*** ! fakesink" },
         { "srtsink passphrase = \"a b\" x=1", "srtsink passphrase = \"***\" x=1" },
@@ -76,6 +79,20 @@ TEST(remembers_secrets_as_written_and_as_decoded)
     assert_hidden_as("ann bad%2Fger bad/ger live heron stoat", "ann *** *** live *** ***");
 }
 
+TEST(a_secret_in_a_whole_uri_may_hold_spaces_and_quotes)
+{
+    static const char *const cases[][2] = {
+        { "rtsp://ann:red \"fox@host/a", "rtsp://ann:***@host/a" },
+        { "srt://host:9?passphrase=grey wolf&latency=9", "srt://host:9?passphrase=***&latency=9" },
+        { "rtmp://host/live/brown bear", "rtmp://host/live/***" },
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        st_secrets_add_from_uri(cases[i][0]);
+        assert_hidden_as(cases[i][0], cases[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -85,6 +102,7 @@ int main(void)
         cmocka_unit_test(hides_the_whole_of_a_secret_that_holds_another),
         cmocka_unit_test(does_not_remember_what_would_blot_out_words),
         cmocka_unit_test(remembers_secrets_as_written_and_as_decoded),
+        cmocka_unit_test(a_secret_in_a_whole_uri_may_hold_spaces_and_quotes),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -46,6 +46,10 @@ bool st_download(const struct st_download *download, int argc, char **argv, GErr
     if (!st_command_parse(&usage, &argc, &argv, error) ||
         !st_view_choose(&choice, view, camera, error))
         return false;
+    if (path &&
+        g_regex_match_simple("\\.(png|tiff?|webp|bmp)$", path, G_REGEX_CASELESS | G_REGEX_RAW, 0))
+        return st_invalid(error, "--output is '%s', but what is saved is a %s file", path,
+                          download->suffix);
 
     g_autofree char *target = target_of(download, view, camera);
     g_autoptr(GBytes) file =

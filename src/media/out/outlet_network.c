@@ -69,10 +69,13 @@ const struct st_outlet_driver st_rtsp_driver = {
     .build = build_rtsp,
 };
 
-/* A path of one part is an application with no stream key, which rtmp2sink refuses in a URI. */
+/* A path of one part is an application, which rtmp2sink refuses in a URI. It has no stream key,
+ * unless one follows its query, as in /live2?backup=1/KEY. */
 static void address_rtmp_application(struct st_chain *chain, const struct st_sink_config *sink)
 {
-    g_autofree char *application = g_strconcat(sink->path + 1, strchr(sink->location, '?'), NULL);
+    const char *query = strchr(sink->location, '?'), *slash = query ? strrchr(query, '/') : NULL;
+    g_autofree char *options = slash ? g_strndup(query, (size_t)(slash - query)) : g_strdup(query);
+    g_autofree char *application = g_strconcat(sink->path + 1, options, NULL);
     bool secure = g_str_has_prefix(sink->location, "rtmps:");
 
     st_chain_set(chain, "scheme", secure ? "rtmps" : "rtmp");
@@ -81,7 +84,7 @@ static void address_rtmp_application(struct st_chain *chain, const struct st_sin
     st_chain_set(chain, "username", sink->user);
     st_chain_set(chain, "password", sink->password);
     st_chain_set(chain, "application", application);
-    st_chain_set(chain, "stream", "");
+    st_chain_set(chain, "stream", slash ? slash + 1 : "");
 }
 
 static void build_rtmp(const struct st_outlet_job *job, struct st_chain *chain)

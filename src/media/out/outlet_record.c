@@ -4,6 +4,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "media/out/outlet.h"
 #include "media/out/series.h"
 #include "media/out/spherical.h"
@@ -100,6 +101,18 @@ static bool open_recorder(struct st_outlet *outlet, const struct st_outlet_job *
     return st_outlet_start_feed(outlet, job, error);
 }
 
+/* What is written to it then takes up the disk, and can never be played. */
+static bool has_lost_file(const struct recorder *recorder)
+{
+    struct stat file;
+
+    if (fstat(recorder->descriptor, &file) != 0 || file.st_nlink > 0)
+        return false;
+    st_log(ST_LOG_WARNING, ST_STREAM(recorder->job.stream->name),
+           "%s has been removed, so a new file is begun", recorder->path);
+    return true;
+}
+
 static bool is_time_to_cut(const struct recorder *recorder, const struct st_packet *packet)
 {
     /* Slots are whole nanoseconds, so the key frame that is due may be a hair early. */
@@ -116,7 +129,7 @@ static bool write_packet(struct st_outlet *outlet, const struct st_packet *packe
     struct recorder *recorder = (struct recorder *)outlet;
     size_t size = st_packet_size(packet);
 
-    if (is_time_to_cut(recorder, packet)) {
+    if ((packet->key && has_lost_file(recorder)) || is_time_to_cut(recorder, packet)) {
         if (!st_feed_finish(outlet->feed, st_now_ns() + ST_OUTLET_PATIENCE_NS, error))
             return false;
         close_file(recorder);

@@ -60,7 +60,7 @@ char *st_manifest_write(const struct st_capture *capture)
     for (int i = 0; i < capture->rig.camera_count; i++)
         json_array_append_new(
             cameras,
-            json_pack("{so s[ii] so so}", "name", st_json_text(capture->rig.cameras[i].name),
+            json_pack("{so s[ii] so so}", "name", json_string(capture->rig.cameras[i].name),
                       "planned", capture->sizes[i].width, capture->sizes[i].height, "entry",
                       entry_json(&capture->table.cameras[i]), "refusal",
                       capture->refusals[i] ? st_json_text(capture->refusals[i]) : json_null()));

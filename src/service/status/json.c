@@ -72,7 +72,7 @@ static json_t *camera_json(const struct st_camera_status *camera, uint64_t refus
                                                           : "starting";
 
     return OBJECT(
-        { "name", st_json_text(camera->name) }, { "state", json_string(state) },
+        { "name", json_string(camera->name) }, { "state", json_string(state) },
         { "error", text_or_null(camera->error) }, { "width", count(camera->size.width) },
         { "height", count(camera->size.height) },
         { "format", text_or_null(camera->size.width ? st_format_name(camera->format) : "") },
@@ -112,7 +112,7 @@ static json_t *stream_json(const struct st_stream_status *stream)
 
     for (int i = 0; i < stream->sink_count; i++)
         json_array_append_new(sinks, sink_json(&stream->sinks[i]));
-    return OBJECT({ "name", st_json_text(stream->name) }, { "state", output_state(stream->state) },
+    return OBJECT({ "name", json_string(stream->name) }, { "state", output_state(stream->state) },
                   { "error", text_or_null(stream->error) },
                   { "encoder", st_json_text(stream->encoder) },
                   { "width", count(stream->size.width) }, { "height", count(stream->size.height) },
