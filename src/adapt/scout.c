@@ -94,8 +94,9 @@ static void do_job(struct st_scout *scout, enum job job)
     if (job == REST) {
         rest(scout);
     } else if (!(job == AIM ? aim : survey)(scout, &scout->sight, &error)) {
-        st_log_limited(&scout->failures, ST_LOG_ERROR, NULL, "cannot %s: %s", scout->mission->task,
-                       error->message);
+        if (st_stitcher_is_sound(scout->stitcher))
+            st_log_limited(&scout->failures, ST_LOG_ERROR, NULL, "cannot %s: %s",
+                           scout->mission->task, error->message);
         scout->pause_ns = ST_BACKOFF_LIMIT_NS;
     }
     g_clear_pointer(&scout->sight.layer, st_layer_unref);

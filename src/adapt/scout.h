@@ -52,7 +52,8 @@ struct st_scout *st_scout_new(const struct st_mission *mission, void *state,
 void st_scout_free(struct st_scout *scout);
 
 /* Collects what is finished, and hands over @sight if a survey is due and the thread is free. It
- * never waits or allocates. Failures are logged, and tried again later. */
+ * never waits or allocates. Failures are logged, but for the backend's own, and tried again later.
+ */
 void st_scout_offer(struct st_scout *scout, const struct st_sight *sight);
 
 /* If a survey is due, makes it and collects the result before returning. */

@@ -1,9 +1,9 @@
 #include "bench/bench.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "adapt/adapter.h"
+#include "base/sort.h"
 #include "engine/stopwatch.h"
 
 enum {
@@ -15,6 +15,7 @@ enum {
 
 struct run {
     struct st_workload workload;
+    struct st_adapter *adapter; /* kept to the end, and with it what its surveys have uploaded */
     int samples;
     double ms[MOST_SAMPLES];
 };
@@ -24,15 +25,10 @@ static double ms_since(int64_t start_ns)
     return (double)(st_now_ns() - start_ns) / ST_MS;
 }
 
-static int compare_doubles(const void *a, const void *b)
+static struct st_times times_of(double ms[], int samples)
 {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static struct st_spread spread_of(double ms[], int samples)
-{
-    qsort(ms, samples, sizeof(*ms), compare_doubles);
-    return (struct st_spread){ ms[samples / 2], ms[(samples * 99 + 99) / 100 - 1], samples };
+    st_sort_doubles(ms, samples);
+    return (struct st_times){ ms[samples / 2], ms[(samples * 99 + 99) / 100 - 1], samples };
 }
 
 static struct st_layer *time_plan(const struct st_config *config, struct st_bench *bench,
@@ -91,7 +87,7 @@ static bool time_kernel(struct run *run, struct st_bench *bench, GError **error)
     if (!st_stitcher_time(workload->stitcher, workload->stitches, &timing, error) ||
         !verify(run, 0, bench, error))
         return false;
-    bench->stitch = spread_of(run->ms, timing.samples);
+    bench->stitch = times_of(run->ms, timing.samples);
     bench->sustained_ms = bench->stitch.median_ms;
     if (!st_stitcher_info(workload->stitcher).architecture)
         return true;
@@ -100,7 +96,7 @@ static bool time_kernel(struct run *run, struct st_bench *bench, GError **error)
     timing.samples = MAX(run->samples / BURST, FEWEST_SAMPLES);
     if (!st_stitcher_time(workload->stitcher, workload->stitches, &timing, error))
         return false;
-    bench->sustained_ms = spread_of(run->ms, timing.samples).median_ms;
+    bench->sustained_ms = times_of(run->ms, timing.samples).median_ms;
     return verify(run, 0, bench, error);
 }
 
@@ -118,7 +114,7 @@ static bool time_latency(struct run *run, struct st_bench *bench, GError **error
             return false;
         run->ms[i] = ms_since(start_ns);
     }
-    bench->host_to_host = spread_of(run->ms, run->samples);
+    bench->host_to_host = times_of(run->ms, run->samples);
     return true;
 }
 
@@ -145,9 +141,8 @@ static bool time_throughput(struct run *run, struct st_bench *bench, GError **er
     return verify(run, 1, bench, error);
 }
 
-/* Stitches set @number of a stream with what @adapter gives it, and times the giving. */
-static bool adapt_set(struct run *run, struct st_adapter *adapter, int number, int64_t time_ns,
-                      GError **error)
+/* Stitches set @number of a stream with what the adapter gives it, and times the giving. */
+static bool adapt_set(struct run *run, int number, int64_t time_ns, GError **error)
 {
     const struct st_workload *workload = &run->workload;
     const struct st_set *inputs = &workload->inputs[number % workload->sets];
@@ -160,7 +155,7 @@ static bool adapt_set(struct run *run, struct st_adapter *adapter, int number, i
                                      inputs->table.cameras[i].colour };
 
     int64_t start_ns = st_now_ns();
-    stitch.layer = st_adapter_adapt(adapter, ST_PACE_IN_STEP, shots, time_ns, &table, error);
+    stitch.layer = st_adapter_adapt(run->adapter, ST_PACE_IN_STEP, shots, time_ns, &table, error);
     run->ms[number] = ms_since(start_ns);
     stitch.table = &table;
     return stitch.layer && st_stitcher_stitch(workload->stitcher, &stitch, NULL, error);
@@ -178,22 +173,39 @@ static bool repaint_sets(struct st_workload *workload,
     return true;
 }
 
+static uint64_t seam_moves(struct st_adapter *adapter)
+{
+    struct st_adapter_status status;
+
+    st_adapter_status(adapter, &status);
+    return status.seam_moves;
+}
+
 /* A pool's first survey fetches what the stitch does not read; from then on that comes up with each
- * frame. A camera has one pool, but here each set has its own, so all are surveyed beforehand. */
+ * frame. Here each set has pools of its own, so all are surveyed beforehand. A set that moves the
+ * seams is left out, since the time of a layer is given apart. */
 static bool time_surveys(struct run *run, struct st_bench *bench, GError **error)
 {
     const struct st_workload *workload = &run->workload;
     const struct st_rate fps = workload->config->fps;
-    g_autoptr(StAdapter) adapter = st_adapter_new(workload->stitcher, workload->config, NULL);
+    double total_ms = 0;
+    int counted = 0;
 
+    run->adapter = st_adapter_new(workload->stitcher, workload->config, NULL);
     for (int set = 0; set < workload->sets; set++)
-        if (!adapt_set(run, adapter, set, (set + 1 - workload->sets) * ST_SECOND, error))
+        if (!adapt_set(run, set, (set + 1 - workload->sets) * ST_SECOND, error))
             return false;
     for (int number = 0; number < ADAPTED_SETS; number++) {
-        if (!adapt_set(run, adapter, number, ST_SECOND * (number + 1) * fps.den / fps.num, error))
+        const uint64_t moves = seam_moves(run->adapter);
+
+        if (!adapt_set(run, number, ST_SECOND * (number + 1) * fps.den / fps.num, error))
             return false;
-        bench->adapt_ms += run->ms[number] / ADAPTED_SETS;
+        if (seam_moves(run->adapter) == moves) {
+            total_ms += run->ms[number];
+            counted++;
+        }
     }
+    bench->adapt_ms = total_ms / MAX(counted, 1);
     return true;
 }
 
@@ -237,6 +249,7 @@ bool st_bench_run(struct st_config *config, struct st_stitcher *stitcher,
     struct run run = { { config, stitcher, layer, options->input, options->output } };
     bool measured = layer && measure(&run, options, bench, error);
 
+    st_adapter_free(run.adapter);
     st_workload_clear(&run.workload);
     return measured;
 }

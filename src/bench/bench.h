@@ -8,17 +8,17 @@ struct st_bench_options {
     double seconds; /* roughly, of each series of timings */
 };
 
-struct st_spread {
+struct st_times {
     double median_ms, p99_ms;
     int samples;
 };
 
 struct st_bench {
-    struct st_spread stitch; /* the kernel alone, each launch timed by itself */
-    double sustained_ms;     /* the same in bursts, so without the timer's own cost: a median */
-    struct st_spread host_to_host; /* from filled frames to a panorama that the CPU may read */
-    double fps;                    /* host to host, with the next set arriving during each stitch */
-    double adapt_ms;               /* a frame, on average, to match exposure and seek seams */
+    struct st_times stitch; /* the kernel alone, each launch timed by itself */
+    double sustained_ms;    /* the same in bursts, so without the timer's own cost: a median */
+    struct st_times host_to_host; /* from filled frames to a panorama that the CPU may read */
+    double fps;                   /* host to host, with the next set arriving during each stitch */
+    double adapt_ms;              /* a frame, on average, to match exposure and seek seams */
 
     struct st_traffic bytes;
     double copy_rate; /* bytes read plus written a second */

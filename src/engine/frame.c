@@ -14,6 +14,7 @@ struct st_pool {
     int users; /* its owner, and each frame that is out */
     pthread_cond_t frame_freed;
     struct st_footprint in_demand[ST_READER_KINDS];
+    uint64_t surveys_ended; /* the registry's count when the surveys' demand began */
 };
 
 static bool suits_backend(const struct st_layout *layout)
@@ -173,6 +174,15 @@ const struct st_image *st_frame_image(const struct st_frame *frame)
     return &frame->storage.image;
 }
 
+/* With the registry's lock held. The surveys that go on will ask again. */
+static struct st_footprint *demand_of_surveys(struct st_pool *pool)
+{
+    if (pool->surveys_ended != pool->registry->surveys_ended)
+        pool->in_demand[ST_READ_BY_SURVEY] = (struct st_footprint){ 0 };
+    pool->surveys_ended = pool->registry->surveys_ended;
+    return &pool->in_demand[ST_READ_BY_SURVEY];
+}
+
 void st_frame_submit(struct st_frame *frame)
 {
     struct st_registry *registry = frame->pool->registry;
@@ -182,7 +192,7 @@ void st_frame_submit(struct st_frame *frame)
     if (backend->ops->submit) {
         pthread_mutex_lock(&registry->lock);
         frame->storage.resident = frame->pool->in_demand[ST_READ_BY_STITCH];
-        st_footprint_merge(&frame->storage.resident, &frame->pool->in_demand[ST_READ_BY_SURVEY]);
+        st_footprint_merge(&frame->storage.resident, demand_of_surveys(frame->pool));
         pthread_mutex_unlock(&registry->lock);
         frame->with_backend = true;
         if (!backend->ops->submit(backend, &frame->storage, &failure)) {
@@ -205,7 +215,7 @@ bool st_frame_demand(struct st_frame *frame, const struct st_footprint *part,
     if (reader == ST_READ_BY_STITCH)
         frame->pool->in_demand[reader] = *part;
     else
-        st_footprint_merge(&frame->pool->in_demand[reader], part);
+        st_footprint_merge(demand_of_surveys(frame->pool), part);
     pthread_mutex_unlock(&registry->lock);
 
     pthread_mutex_lock(&registry->demand_lock);

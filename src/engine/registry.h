@@ -25,11 +25,13 @@ struct st_frame {
 struct st_registry {
     int references;
     struct st_backend *backend;
+    uint64_t survey_violations; /* atomic */
 
     pthread_mutex_t demand_lock; /* held while a frame's resident part grows and is sent */
     pthread_mutex_t lock;
     GHashTable *frames; /* storage.image.data to struct st_frame */
     GError *failure;    /* the backend's first; there is no recovering from it */
+    uint64_t surveys_ended;
 };
 
 /* Takes @backend. */
@@ -56,6 +58,6 @@ enum st_reader_kind {
 
 /* On a backend with submit_more(), sees to it that the kernel finds @part of a submitted frame.
  * That much is then sent of each frame of its pool as it is submitted: until a stitch demands
- * something else or, since several surveys may take turns, for good. */
+ * something else or, since several surveys may take turns, until any of them ends. */
 bool st_frame_demand(struct st_frame *frame, const struct st_footprint *part,
                      enum st_reader_kind reader, GError **error);

@@ -274,6 +274,16 @@ struct st_frame *st_stitcher_find_frame(struct st_stitcher *stitcher, const stru
     return st_registry_claim(stitcher->registry, image, ST_FRAME_SUBMITTED, NULL);
 }
 
+bool st_stitcher_is_sound(struct st_stitcher *stitcher)
+{
+    return st_registry_is_sound(stitcher->registry, NULL);
+}
+
+uint64_t st_stitcher_survey_violations(const struct st_stitcher *stitcher)
+{
+    return __atomic_load_n(&stitcher->registry->survey_violations, __ATOMIC_RELAXED);
+}
+
 void st_stitcher_give_up(struct st_stitcher *stitcher, const char *reason)
 {
     st_registry_fail(stitcher->registry, g_error_new_literal(ST_ERROR, ST_ERROR_RUNTIME, reason));

@@ -92,5 +92,11 @@ void st_stitcher_set_frame_number(struct st_stitcher *stitcher, uint64_t number)
 /* A new reference to the submitted frame that @image describes exactly, or NULL. */
 struct st_frame *st_stitcher_find_frame(struct st_stitcher *stitcher, const struct st_image *image);
 
+/* False once the backend has failed, which the next stitch reports. */
+bool st_stitcher_is_sound(struct st_stitcher *stitcher);
+
+/* The surveys so far in which checked mode has found a violation. */
+uint64_t st_stitcher_survey_violations(const struct st_stitcher *stitcher);
+
 /* Gives the backend up for @reason, so that nothing more waits for a GPU that hangs. */
 void st_stitcher_give_up(struct st_stitcher *stitcher, const char *reason);

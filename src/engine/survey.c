@@ -51,6 +51,9 @@ void st_survey_free(struct st_survey *survey)
         return;
     if (survey->loaded)
         survey->registry->backend->ops->unload(survey->registry->backend, &survey->tiles);
+    pthread_mutex_lock(&survey->registry->lock);
+    survey->registry->surveys_ended++;
+    pthread_mutex_unlock(&survey->registry->lock);
     st_registry_unref(survey->registry);
     g_free(survey->probes);
     g_free(survey);
@@ -96,6 +99,8 @@ bool st_survey_run(struct st_survey *survey, const struct st_camera_table *table
 
     g_autofree char *violation =
         st_inspection_describe(&inspection, "survey", survey->runs++, NULL);
+    if (violation)
+        __atomic_add_fetch(&survey->registry->survey_violations, 1, __ATOMIC_RELAXED);
     return st_registry_is_sound(survey->registry, error) &&
            (!violation || st_fail(error, "checked mode: %s", violation));
 }

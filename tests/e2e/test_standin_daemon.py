@@ -137,6 +137,14 @@ def metrics(stitchd):
     return stitchd.request("/metrics")[1].decode().splitlines()
 
 
+@pytest.mark.parametrize("launch", ["1", "5"])
+def test_a_fault_is_logged_once_though_surveys_and_cameras_meet_it_too(daemon, launch):
+    rig = gpu_rig(settings="match_exposure = true;")
+    log = run_to_fault(daemon, rig, STITCHD_STANDIN_CRASH=launch)
+    assert "captured in" in log
+    assert "dropped a frame" not in log
+
+
 def test_repeated_faults_lead_to_checked_mode_then_the_cpu_and_are_forgotten(daemon, tmp_path):
     rig = gpu_rig("auto", "faults = { keep_captures = 3; };")
     for faults in range(4):

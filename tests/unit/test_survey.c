@@ -121,6 +121,33 @@ static void probes_read_the_cameras_own_levels_while_stitching_goes_on(void **st
     ring_clear(&ring);
 }
 
+TEST(a_violation_in_a_survey_is_named_and_counted)
+{
+    need_engine(&checked);
+
+    g_autoptr(StStitcher) stitcher = st_stitcher_new(&checked, NULL);
+    g_autoptr(GError) error = NULL;
+    struct st_probe probes[PROBES];
+    struct st_reading readings[PROBES];
+    struct ring ring;
+    uint32_t read;
+
+    ring_init(&ring, "");
+    ring_stage(&ring, stitcher);
+    scatter(probes);
+
+    g_autoptr(StSurvey) survey = st_survey_new(stitcher, probes, PROBES, sizes, NULL);
+    assert_true(st_survey_run(survey, &ring.staged.table, readings, &read, NULL));
+    assert_int_equal(st_stitcher_survey_violations(stitcher), 0);
+
+    ring.staged.table.cameras[0].image.data[-1] = 0;
+    require(!st_survey_run(survey, &ring.staged.table, readings, &read, &error), "it was missed");
+    assert_contains(error->message, "wrote byte -1");
+    assert_int_equal(st_stitcher_survey_violations(stitcher), 1);
+    assert_true(st_stitcher_is_sound(stitcher));
+    ring_clear(&ring);
+}
+
 TEST(probes_that_fail_the_proof_are_refused)
 {
     g_autoptr(StStitcher) stitcher = st_stitcher_new(&cpu, NULL);
@@ -146,6 +173,7 @@ int main(void)
         ON(device, probes_read_the_cameras_own_levels_while_stitching_goes_on),
         ON(managed, probes_read_the_cameras_own_levels_while_stitching_goes_on),
         ON(checked, probes_read_the_cameras_own_levels_while_stitching_goes_on),
+        cmocka_unit_test(a_violation_in_a_survey_is_named_and_counted),
         cmocka_unit_test(probes_that_fail_the_proof_are_refused),
     };
 

@@ -1,6 +1,7 @@
 /* In device memory only the plan's footprint is uploaded, and the panorama is none the worse for
  * it. Built twice, like test_backends.c. */
 #include "engine/registry.h"
+#include "engine/survey.h"
 #include "tests/support/images.h"
 #include "tests/support/rigs.h"
 #include "tests/support/test.h"
@@ -109,6 +110,37 @@ TEST(a_camera_sends_its_share_and_more_when_its_neighbour_is_lost)
     }
 }
 
+TEST(what_a_survey_reads_is_sent_for_as_long_as_it_lasts)
+{
+    g_autoptr(StStitcher) stitcher = stitcher_or_skip(ST_BACKEND_CUDA, ST_MEMORY_DEVICE);
+    g_autoptr(GRand) random = g_rand_new_with_seed(4);
+    const struct st_size sizes[ST_MAX_CAMERAS] = { { 1201, 675 } };
+    const struct st_probe in_the_corner = { 0 };
+    struct studio studio = { stitcher, random };
+    struct st_reading reading;
+    uint32_t read;
+
+    ring_rig(&studio.rig, 6, sizes[0], 512);
+    open_studio(&studio, ST_FORMAT_UYVY, 6);
+    g_autoptr(StLayer) layer = plan_rig(&studio.rig, ST_ALL_CAMERAS);
+    shoot(&studio);
+    assert_stitches(&studio, layer);
+    shoot(&studio);
+
+    const int64_t share = pixels_sent(&studio);
+    struct st_survey *survey = st_survey_new(stitcher, &in_the_corner, 1, sizes, NULL);
+    struct st_camera_table table = studio.scene.table;
+    table.cameras[0].image = *st_frame_image(studio.frames[0]);
+    assert_true(st_survey_run(survey, &table, &reading, &read, NULL));
+    shoot(&studio);
+    assert_true(pixels_sent(&studio) > share);
+
+    st_survey_free(survey);
+    shoot(&studio);
+    assert_int_equal(pixels_sent(&studio), share);
+    close_studio(&studio);
+}
+
 TEST(cameras_that_share_a_frame_each_find_their_part)
 {
     g_autoptr(StStitcher) stitcher = stitcher_or_skip(ST_BACKEND_CUDA, ST_MEMORY_DEVICE);
@@ -173,6 +205,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_camera_sends_its_share_and_more_when_its_neighbour_is_lost),
+        cmocka_unit_test(what_a_survey_reads_is_sent_for_as_long_as_it_lasts),
         cmocka_unit_test(cameras_that_share_a_frame_each_find_their_part),
         cmocka_unit_test(filters_and_the_probes_of_a_multiband_blend_find_their_pixels),
         cmocka_unit_test(a_footprint_holds_every_tap_of_any_rig),

@@ -21,6 +21,7 @@ struct camera {
 };
 
 struct st_inputs {
+    struct st_stitcher *stitcher;
     struct st_monitor monitor; /* guards everything */
     struct st_config *config;
     struct camera *cameras[ST_MAX_CAMERAS];
@@ -125,6 +126,9 @@ static void on_dropped(void *context, struct st_camera_feed *feed)
 {
     struct st_inputs *inputs = context;
 
+    /* A GPU that has failed hands out no frames, which is no fault of the cameras. */
+    if (!st_stitcher_is_sound(inputs->stitcher))
+        return;
     for (int i = 0; i < inputs->camera_count; i++)
         if (feed == inputs->cameras[i]->feed) {
             inputs->cameras[i]->vitals.status.drops++;
@@ -171,6 +175,7 @@ struct st_inputs *st_inputs_new(struct st_config *config, struct st_stitcher *st
 
     st_monitor_init(&inputs->monitor);
     st_pairing_init(&inputs->pairing, config->fps, st_now_ns());
+    inputs->stitcher = stitcher;
     inputs->keeper =
         st_keeper_new(stitcher, &inputs->monitor, &inputs->pairing.grid, &listener, inputs);
     st_inputs_reconfigure(inputs, config);

@@ -214,7 +214,7 @@ static void review(struct st_warden *warden, bool has_refusals)
 
     warden->status.violations += violated;
     warden->proven_healthy =
-        !warden->status.violations &&
+        !warden->status.violations && !st_stitcher_survey_violations(warden->stitcher) &&
         st_now_ns() - warden->started_ns > warden->config->faults.forget_s * ST_SECOND;
     if ((violated || has_refusals) && !warden->had_incident) {
         warden->had_incident = true;
@@ -333,6 +333,7 @@ struct st_fault_status st_warden_status(struct st_warden *warden)
     struct st_fault_status status = warden->status;
     pthread_mutex_unlock(&warden->lock);
 
+    status.violations += st_stitcher_survey_violations(warden->stitcher);
     status.gpu_allocations = st_gpu_allocations();
     return status;
 }

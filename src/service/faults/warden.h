@@ -46,7 +46,7 @@ GBytes *st_warden_capture(struct st_warden *warden, GError **error);
 struct st_fault_status {
     int gpu_faults; /* on record from earlier processes */
     enum st_fallback fallback;
-    uint64_t violations; /* stitches in which checked mode found one */
+    uint64_t violations; /* stitches and surveys in which checked mode found one */
     int gpu_allocations;
 };
 

@@ -22,7 +22,7 @@ static const struct metric {
     { DAEMON, "reloads_total", "reloads", "Reloads that took effect." },
     { DAEMON, "failed_reloads_total", "failed_reloads", "Reloads that were refused." },
     { DAEMON, "checked", "checked", "Whether every access of the kernel is checked." },
-    { DAEMON, "violations_total", "violations", "Stitches in which checked mode found one." },
+    { DAEMON, "violations_total", "violations", "Launches in which checked mode found one." },
     { DAEMON, "gpu_faults", "gpu_faults", "GPU faults on record from earlier runs." },
     { DAEMON, "gpu_allocations", "gpu_allocations", "Buffers held from CUDA." },
     { PANORAMA, "panorama_frames_total", "frames", "Panoramas stitched." },
