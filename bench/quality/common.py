@@ -45,9 +45,11 @@ class Report:
         output_of(*command, *options)
         return path
 
-    def frames(self, config: Path, width: int, height: int, count: int = 1) -> Pixels:
+    def frames(
+        self, config: Path, width: int, height: int, count: int = 1, *options: object
+    ) -> Pixels:
         """The first panoramas, as UYVY: an array of frames, rows, pixels, and chroma then luma."""
-        path = self.render(config, ".uyvy", "--frames", count)
+        path = self.render(config, ".uyvy", "--frames", count, *options)
         frames = np.fromfile(path, np.uint8).reshape(-1, height, width, 2)
         path.unlink()
         return frames

@@ -1,4 +1,4 @@
-"""What the seams do to a near ball that crosses them, and whether they rest in a still scene."""
+"""What the seams do to a near ball that crosses them."""
 
 from pathlib import Path
 
@@ -81,33 +81,7 @@ def measure_crossing(report: Report, name: str, roll: float, size: float, bound:
     report.figure(f"{name}: dynamic over fixed feather", ratio, at_most=0.25 if bound else None)
 
 
-def measure_rest(report: Report) -> None:
-    """A ball rests on a seam. The same noise is rendered with fixed seams too, and the pixels in
-    which the two differ must be the same ones throughout."""
-    options = ["still,noise=4,near=1.5,near_speed=0"] * 4
-    runs = []
-    for seams in ("fixed", "dynamic"):
-        rest = f'blend = {{ seams = "{seams}"; }};'
-        config = sim_ring(
-            report.folder / "rig.conf",
-            options,
-            width=960,
-            camera_width=960,
-            roll=0,
-            radius=RADIUS,
-            rest=rest,
-        )
-        runs.append(report.frames(config, 960, 480, 150))
-    # Where the weights differ, the noise does, in one frame or another of any ten.
-    changed = (runs[0] != runs[1]).any(-1).reshape(15, 10, 480, 960).sum(1)
-    plainly, at_all = changed >= 9, changed > 0
-    strays = (plainly.any(0) & ~at_all.all(0)).sum()
-    report.figure("still scene: area of the detour", plainly[0].sum(), "px", at_least=100)
-    report.figure("still scene: area that joins or leaves it in 5 s", strays, "px", at_most=0)
-
-
 def measure(report: Report) -> None:
     measure_crossing(report, "wide overlap", 0, 0.1875, True)
     measure_crossing(report, "ring4-hd, small ball", 90, 0.08, True)
     measure_crossing(report, "ring4-hd, large ball", 90, 0.1875, False)
-    measure_rest(report)

@@ -63,14 +63,14 @@ def ground_project(data: Path, folder: Path) -> Path:
     return folder / "ground.pto"
 
 
-def write_project(data: Path, folder: Path) -> tuple[bool, Numbers]:
-    """As rig.pto, no wider than WIDEST. Returns whether it wraps, and its rows' weights."""
+def write_project(data: Path, folder: Path, widest: int = WIDEST) -> tuple[bool, Numbers]:
+    """As rig.pto, no wider than `widest`. Returns whether it wraps, and its rows' weights."""
     source = data / "rig.pto" if (data / "rig.pto").exists() else ground_project(data, folder)
     lines = []
     for line in source.read_text(encoding="latin-1").splitlines():
         if line.startswith("p "):
             fields = dict(re.findall(r" ([fwhvSE])([-\d.,]+)", line))
-            scale = min(WIDEST / int(fields["w"]), 1)
+            scale = min(widest / int(fields["w"]), 1)
             for name in set(fields) & set("whS"):
                 sizes = (2 * round(int(size) * scale / 2) for size in fields[name].split(","))
                 fields[name] = ",".join(map(str, sizes))

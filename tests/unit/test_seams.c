@@ -28,6 +28,7 @@ struct scenery {
     double yaw, pitch; /* degrees */
     double noise;      /* levels to either side */
     double mismatch;   /* how much brighter every other camera is */
+    double mottle;     /* levels by which each probe is off for good, as in real overlaps */
 };
 
 static struct trial begin(const struct st_rig *rig, uint32_t live)
@@ -86,6 +87,7 @@ static void show(struct trial *trial, struct scenery scenery, int frames)
 {
     const struct st_view *views = st_layer_geometry(trial->fixed)->views;
     g_autofree double *levels = g_new(double, trial->count);
+    g_autoptr(GRand) mottling = g_rand_new_with_seed(2);
 
     for (uint32_t i = 0; i < trial->count; i++) {
         const struct st_probe *probe = &trial->probes[i];
@@ -96,6 +98,7 @@ static void show(struct trial *trial, struct scenery scenery, int frames)
         assert_true(st_view_unproject(&views[probe->source], at, &ray));
         levels[i] = (sees_ball(scenery, probe->source, ray) ? 160 : 60) *
                     (1 + scenery.mismatch * (probe->source % 2));
+        levels[i] += scenery.mottle * pow(g_rand_double(mottling), 8);
     }
     for (int frame = 0; frame < frames; frame++) {
         for (uint32_t i = 0; i < trial->count; i++)
@@ -256,6 +259,21 @@ TEST(neither_noise_nor_exposure_moves_a_seam)
     end(&trial);
 }
 
+TEST(noise_does_not_tip_one_route_against_another_that_is_nearly_as_good)
+{
+    const struct scenery scenery = { .noise = 6, .mottle = 100 };
+    g_auto(StRig) rig;
+
+    wide_ring(&rig, 512);
+    struct trial trial = begin(&rig, ST_ALL_CAMERAS);
+    show(&trial, scenery, 70);
+    assert_true(trial.moves > 0);
+    trial.moves = 0;
+    show(&trial, scenery, 150);
+    assert_int_equal(trial.moves, 0);
+    end(&trial);
+}
+
 /* Only live cameras that see a pixel have it, and the gaps are those of the fixed layer. */
 static void audit(const struct trial *trial)
 {
@@ -325,6 +343,7 @@ int main(void)
         cmocka_unit_test(a_ball_goes_whole_to_one_camera_anywhere_in_any_blend),
         cmocka_unit_test(a_late_layer_still_clears_a_crossing_ball_and_the_seam_comes_home),
         cmocka_unit_test(neither_noise_nor_exposure_moves_a_seam),
+        cmocka_unit_test(noise_does_not_tip_one_route_against_another_that_is_nearly_as_good),
         cmocka_unit_test(random_rigs_get_sound_layers_from_any_readings),
     };
 

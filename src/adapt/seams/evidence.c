@@ -15,12 +15,23 @@ enum {
     MOST_FLOOR = 48,
 
     DEAD_BAND = 4, /* levels, and a quarter of the value */
+
+    /* A clash that changes by less than so many times the median change is averaged over time. */
+    NOISE_TIMES = 10,
+    SURE_MEAN = 24, /* surveys */
+    LONGEST_MEAN = 96,
 };
 
 /* A reading as the panorama would show it. */
 struct st_sample {
     float rgb[3];
     float white[3]; /* what a clipped pixel becomes */
+};
+
+/* The clash at a contest, since it last changed by more than noise could. */
+struct st_mean {
+    float level;
+    int surveys;
 };
 
 struct histogram {
@@ -59,6 +70,7 @@ void st_evidence_init(struct st_evidence *evidence, const struct st_terrain *ter
         .clashes = g_new0(uint8_t, terrain->contest_count),
         .motions = g_new0(uint8_t, terrain->contest_count),
         .samples = g_new(struct st_sample, terrain->probe_count),
+        .means = g_new0(struct st_mean, terrain->contest_count),
         .last = g_new(struct st_reading, terrain->contest_count),
         .custom_of = g_new(uint16_t, terrain->probe_count),
     };
@@ -82,6 +94,7 @@ void st_evidence_clear(struct st_evidence *evidence)
     g_free(evidence->clashes);
     g_free(evidence->motions);
     g_free(evidence->samples);
+    g_free(evidence->means);
     g_free(evidence->last);
     g_free(evidence->customs);
     g_free(evidence->custom_of);
@@ -215,20 +228,56 @@ static void learn_floors(struct st_evidence *evidence, const struct st_reading r
     }
 }
 
-/* @level may be far below zero. Returns whether @held has changed. */
+/* The most by which gains and shades multiply the noise of any of the contenders. */
+static float amplification_at(const struct st_evidence *evidence, const struct st_contest *contest)
+{
+    float white = 1;
+
+    for (uint32_t i = 0; i < contest->probe_count; i++)
+        for (int c = 0; c < 3; c++)
+            white = MAX(white, evidence->samples[contest->first_probe + i].white[c]);
+    return white / 255;
+}
+
+/* Returns whether @held has changed. */
+static bool set_level(uint8_t *held, int level)
+{
+    const uint8_t before = *held;
+
+    *held = CLAMP(level, 0, ST_MOST_EVIDENCE);
+    return *held != before;
+}
+
+/* @level may be far below zero. */
 static bool follow(uint8_t *held, int level)
 {
-    const int wanted = CLAMP(level, 0, ST_MOST_EVIDENCE);
+    return ABS(level - *held) > DEAD_BAND + *held / 4 && set_level(held, level);
+}
 
-    if (ABS(level - *held) <= DEAD_BAND + *held / 4 || wanted == *held)
-        return false;
-    *held = wanted;
-    return true;
+/* Where cameras disagree a little everywhere, as real ones do, the noise of single readings would
+ * tip one route against another. So their mean counts. Once that is sure, the dead band is put
+ * round it, or it might lie at the band's very edge. */
+static bool follow_clash(struct st_evidence *evidence, uint32_t contest, int clash,
+                         struct histogram *changes)
+{
+    struct st_mean *mean = &evidence->means[contest];
+    const float change = (float)clash - mean->level;
+    const float size =
+        fabsf(change) / amplification_at(evidence, &evidence->terrain->contests[contest]);
+
+    if (mean->surveys > 0)
+        tally(changes, (int)(NOISE_TIMES * size));
+    mean->surveys = size > (float)evidence->noise ? 1 : MIN(mean->surveys + 1, LONGEST_MEAN);
+    mean->level += change / (float)mean->surveys;
+    if (mean->surveys == SURE_MEAN)
+        return set_level(&evidence->clashes[contest], (int)mean->level);
+    return follow(&evidence->clashes[contest], (int)mean->level);
 }
 
 bool st_evidence_weigh(struct st_evidence *evidence, const struct st_reading readings[],
                        const struct st_camera_table *table)
 {
+    struct histogram changes = { 0 };
     bool changed = false;
 
     if (evidence->custom_count == 0)
@@ -249,11 +298,12 @@ bool st_evidence_weigh(struct st_evidence *evidence, const struct st_reading rea
 
             clash = MAX(clash, own);
         }
-        changed |= follow(&evidence->clashes[i], clash);
+        changed |= follow_clash(evidence, i, clash, &changes);
         changed |= follow(&evidence->motions[i], motion_at(evidence, readings, i) -
                                                      custom_of(evidence, home + 1)->motion_floor);
         evidence->last[i] = readings[home];
     }
+    evidence->noise = MIN(LEAST_FLOOR + (int)median(&changes, MOST_FLOOR), MOST_FLOOR);
     evidence->has_last = true;
     return changed;
 }

@@ -2,7 +2,8 @@
  * much has changed since the readings before. One thread at a time.
  *
  * Both are in levels of R, G or B beyond what is usual for that pair of cameras, so that neither
- * noise nor a difference in exposure counts. Each keeps its value until it is plainly another. */
+ * noise nor a difference in exposure counts. Each keeps its value until it is plainly another.
+ * A clash follows a sudden change at once, and a faint one over seconds. */
 #pragma once
 
 #include "adapt/seams/terrain.h"
@@ -17,10 +18,12 @@ struct st_evidence {
     uint8_t *clashes, *motions;       /* for each contest */
 
     struct st_sample *samples; /* for each probe */
+    struct st_mean *means;     /* for each contest */
     struct st_reading *last;   /* for each contest, its home camera's */
     struct st_custom *customs; /* for each pair of cameras that contend */
     uint16_t *custom_of;       /* for each probe but a home camera's */
     int custom_count;
+    int noise; /* the most levels by which noise is taken to change a clash */
     bool has_last;
 };
 

@@ -15,7 +15,9 @@ enum {
     PLAIN_RISK = 64,
     LEAST_GHOST = 100,
 
-    LEAST_STALE_GUARDS = 24, /* that are worth a layer, unless they are the last */
+    /* Stale guards are worth a layer from this number and this share, or if they are the last. */
+    LEAST_STALE_GUARDS = 24,
+    LEAST_STALE_PERCENT = 10,
 };
 
 struct st_seam_finder {
@@ -107,7 +109,8 @@ static bool has_stale_guards(const struct st_seam_finder *finder, double seconds
         guards += finder->guards[node];
         stale += finder->guards[node] && !deserves_guard(finder, node, seconds);
     }
-    return stale > 0 && stale >= MIN(guards, LEAST_STALE_GUARDS);
+    return stale > 0 && stale >= MIN(guards, LEAST_STALE_GUARDS) &&
+           100 * stale >= LEAST_STALE_PERCENT * guards;
 }
 
 struct move {
