@@ -37,6 +37,18 @@ build() {
     make_in "$1" all
 }
 
+# Prints the option for configure that builds the CUDA backend soonest, if there is an nvcc. Where
+# only the stand-in runtime runs it, any one architecture will do.
+quick_cuda_option() {
+    local nvcc architecture
+    if nvcc=$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc); then
+        architecture=$("$nvcc" --list-gpu-arch 2>/dev/null | sed -n '1s/compute_//p' || true)
+        echo "--with-cuda-arch=${architecture:-auto}"
+    else
+        echo --without-cuda
+    fi
+}
+
 make_in() {
     make --no-print-directory --silent -C "$1" -j"$(nproc)" "${@:2}"
 }
