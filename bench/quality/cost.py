@@ -6,7 +6,8 @@ from job import ours
 
 from quality.common import Report, sim_ring
 
-ROUNDS = 5
+# A shared core can run at half its speed for many rounds on end.
+ROUNDS = {"cuda": 5, "cpu": 20}
 VIGNETTING = "vignetting = [-0.2];"
 MATCHING = "match_exposure = true;"
 EVERYTHING = MATCHING + 'antialias = true; blend = { mode = "multiband"; seams = "dynamic"; };'
@@ -21,7 +22,7 @@ WAYS = {
 def measure(report: Report) -> None:
     options = ("--backend", report.backend, "--threads", 1, "--seconds", 0.2)
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in WAYS}
-    for _ in range(ROUNDS):
+    while not runs["plain"] or len(runs["plain"]) < ROUNDS[runs["plain"][0]["backend"]]:
         for name, (lens, rest, _bound) in WAYS.items():
             config = sim_ring(
                 report.folder / "rig.conf", [""] * 4, width=3840, lens=lens, rest=rest
