@@ -6,7 +6,7 @@ from job import ours
 
 from quality.common import Report, sim_ring
 
-# A shared core can run at half its speed for many rounds on end.
+# A shared core can run at half its speed for seconds on end, so there the quickest stitch counts.
 ROUNDS = {"cuda": 5, "cpu": 20}
 VIGNETTING = "vignetting = [-0.2];"
 MATCHING = "match_exposure = true;"
@@ -34,7 +34,7 @@ def measure(report: Report) -> None:
 
     engine = runs["plain"][0]
     print(f"{engine['backend']} ({engine['device']}) on {engine['machine']}")
-    times: dict[str, tuple[str, ...]] = {"stitch and surveys": ("stitch_ms", "adapt_ms")}
+    times: dict[str, tuple[str, ...]] = {"stitch and surveys": ("stitch_least_ms", "adapt_ms")}
     if engine["backend"] == "cuda":
         times = {
             "kernels": ("stitch_ms",),

@@ -28,7 +28,7 @@ static double ms_since(int64_t start_ns)
 static struct st_times times_of(double ms[], int samples)
 {
     st_sort_doubles(ms, samples);
-    return (struct st_times){ ms[samples / 2], ms[(samples * 99 + 99) / 100 - 1], samples };
+    return (struct st_times){ ms[0], ms[samples / 2], ms[(samples * 99 + 99) / 100 - 1], samples };
 }
 
 static struct st_layer *time_plan(const struct st_config *config, struct st_bench *bench,

@@ -9,7 +9,7 @@ struct st_bench_options {
 };
 
 struct st_times {
-    double median_ms, p99_ms;
+    double least_ms, median_ms, p99_ms;
     int samples;
 };
 

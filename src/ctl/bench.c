@@ -102,6 +102,7 @@ static void print_json(const struct job *job, const struct st_engine_info *engin
         double value;
     } reals[] = {
         { "stitch_ms", bench->stitch.median_ms },
+        { "stitch_least_ms", bench->stitch.least_ms },
         { "stitch_p99_ms", bench->stitch.p99_ms },
         { "sustained_ms", bench->sustained_ms },
         { "host_to_host_ms", bench->host_to_host.median_ms },

@@ -42,7 +42,7 @@ def test_the_figures_agree_with_the_rig_and_with_each_other(config):
 
     assert (report["backend"], report["input"], report["output"]) == ("cpu", "NV12", "I420")
     assert "1 thread" in report["device"] and report["machine"]
-    assert 0 < report["stitch_ms"] <= report["stitch_p99_ms"]
+    assert 0 < report["stitch_least_ms"] <= report["stitch_ms"] <= report["stitch_p99_ms"]
     assert 0 < report["host_to_host_ms"] <= report["host_to_host_p99_ms"]
     assert report["largest_difference"] == 0 and report["samples"] >= report["sets"] > 1
     assert report["frame_bytes"] == 4 * 320 * 240 * 3 // 2
