@@ -115,6 +115,9 @@ class Instance:
         return run("stitchctl", "snapshot", self.name, "-o", "-", text=False).stdout
 
     def wait_for_both_cameras(self):
+        # A new engine's cameras can be live before its first panorama.
+        command = ("stitchctl", "snapshot", self.name, "-o", "-")
+        wait_for(lambda: run(*command, text=False, check=False).returncode == 0, "a panorama")
         with contextlib.suppress(AssertionError):
             wait_for(lambda: halves(self.snapshot()) == BOTH_CAMERAS, "the bars")
             return
