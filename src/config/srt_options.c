@@ -21,17 +21,24 @@ enum {
              "rcvlatency", "retransmitalgo", "sndbuf", "snddropdelay", "tlpktdrop", "transtype",   \
              "tsbpdmode")
 
-/* An unknown name is not quoted: it may be the rest of a secret with an & in it. */
+/* The name is not quoted: it may be the rest of a secret with an & in it. */
+static void refuse_unknown(struct st_key key, const char *name, int number)
+{
+    const char *nearest = st_nearest_word(name, OPTIONS);
+
+    if (nearest)
+        st_key_refuse(key, "its option %d is unknown; did you mean \"%s\"?", number, nearest);
+    else
+        st_key_refuse(key, "its option %d is not one of srtsink's", number);
+}
+
 static void check_option(struct st_key key, const char *option, int number)
 {
     g_auto(GStrv) parts = g_strsplit(option, "=", 2);
     g_autofree char *value = g_uri_unescape_string(parts[1], NULL);
-    const char *nearest = st_nearest_word(parts[0], OPTIONS);
 
-    if (!g_strv_contains(OPTIONS, parts[0]) && nearest)
-        st_key_refuse(key, "its option %d is unknown; did you mean \"%s\"?", number, nearest);
-    else if (!g_strv_contains(OPTIONS, parts[0]))
-        st_key_refuse(key, "its option %d is not one of srtsink's", number);
+    if (!g_strv_contains(OPTIONS, parts[0]))
+        refuse_unknown(key, parts[0], number);
     else if (!value)
         st_key_refuse(key, "expected %s=VALUE, with %%25 for a percent sign", parts[0]);
     else if (g_str_equal(parts[0], "passphrase") &&

@@ -240,6 +240,15 @@ TEST(a_late_layer_still_clears_a_crossing_ball_and_the_seam_comes_home)
     end(&twin);
 }
 
+static void assert_moves_then_rests(struct trial *trial, struct scenery scenery)
+{
+    show(trial, scenery, 70);
+    assert_true(trial->moves > 0);
+    trial->moves = 0;
+    show(trial, scenery, 150);
+    assert_int_equal(trial->moves, 0);
+}
+
 TEST(neither_noise_nor_exposure_moves_a_seam)
 {
     struct scenery scenery = { .noise = 8, .mismatch = 0.4 };
@@ -251,11 +260,7 @@ TEST(neither_noise_nor_exposure_moves_a_seam)
     assert_int_equal(trial.moves, 0);
 
     scenery.has_ball = true;
-    show(&trial, scenery, 70);
-    assert_true(trial.moves > 0);
-    trial.moves = 0;
-    show(&trial, scenery, 150);
-    assert_int_equal(trial.moves, 0);
+    assert_moves_then_rests(&trial, scenery);
     end(&trial);
 }
 
@@ -266,11 +271,7 @@ TEST(noise_does_not_tip_one_route_against_another_that_is_nearly_as_good)
 
     wide_ring(&rig, 512);
     struct trial trial = begin(&rig, ST_ALL_CAMERAS);
-    show(&trial, scenery, 70);
-    assert_true(trial.moves > 0);
-    trial.moves = 0;
-    show(&trial, scenery, 150);
-    assert_int_equal(trial.moves, 0);
+    assert_moves_then_rests(&trial, scenery);
     end(&trial);
 }
 
