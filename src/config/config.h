@@ -250,3 +250,6 @@ bool st_audio_track_equal(const struct st_audio_config *a, const struct st_audio
 /* As the config spells it. */
 const char *st_codec_name(enum st_codec codec);
 const char *st_audio_codec_name(enum st_audio_codec codec);
+
+/* The size at which @stream is encoded: its own, or else that of the @panorama. */
+struct st_size st_stream_size(const struct st_stream_config *stream, struct st_size panorama);

@@ -20,6 +20,11 @@ const char *st_codec_name(enum st_codec codec)
     return st_choice_name(codec_names, codec);
 }
 
+struct st_size st_stream_size(const struct st_stream_config *stream, struct st_size panorama)
+{
+    return stream->width ? (struct st_size){ stream->width, stream->height } : panorama;
+}
+
 static bool is_transport_stream(const struct st_sink_config *sink)
 {
     return sink->kind == ST_SINK_SERVE_SRT || sink->kind == ST_SINK_SRT ||
@@ -42,8 +47,7 @@ static void check_codec(struct st_key key, const struct st_sink_config *sink, en
 static void check_size(struct st_key key, const struct st_sink_config *sink,
                        const struct st_stream_config *stream, const struct st_config *config)
 {
-    const struct st_size size = stream->width ? (struct st_size){ stream->width, stream->height }
-                                              : st_panorama_size(&config->rig.panorama);
+    const struct st_size size = st_stream_size(stream, st_panorama_size(&config->rig.panorama));
     const bool is_rtp =
         sink->kind == ST_SINK_SERVE_RTSP || sink->kind == ST_SINK_RTSP || sink->kind == ST_SINK_RTP;
 

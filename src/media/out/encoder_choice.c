@@ -56,7 +56,7 @@ static bool encode_grey_frame(struct trial *trial, const struct st_raw_video *in
 
 static bool try_recipe(const struct st_recipe *recipe, struct st_raw_video input, GError **error)
 {
-    struct st_size size = st_recipe_size(recipe, input.size);
+    struct st_size size = st_stream_size(recipe->stream, input.size);
 
     if (recipe->model && (!st_element_require(recipe->model->factory, error) ||
                           !st_encoder_model_fits(recipe->model, size, error)))

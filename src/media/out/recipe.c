@@ -45,14 +45,6 @@ const char *st_recipe_name(const struct st_recipe *recipe)
     return recipe->model ? recipe->model->factory : recipe->stream->encoder;
 }
 
-struct st_size st_recipe_size(const struct st_recipe *recipe, struct st_size panorama)
-{
-    const struct st_stream_config *stream = recipe->stream;
-
-    return (struct st_size){ stream->width ? stream->width : panorama.width,
-                             stream->height ? stream->height : panorama.height };
-}
-
 static void add_users_encoder(struct st_chain *chain, const char *description)
 {
     /* The last element lets the text end in caps. */
@@ -196,7 +188,7 @@ GstElement *st_recipe_build(const struct st_recipe *recipe, const struct st_raw_
     enum st_codec codec = recipe->stream->codec;
     struct st_raw_video video = *input;
 
-    add_scaler(chain, &video, st_recipe_size(recipe, input->size));
+    add_scaler(chain, &video, st_stream_size(recipe->stream, input->size));
     if (codec == ST_CODEC_RAW)
         return chain->tail;
 

@@ -26,9 +26,6 @@ bool st_recipe_equal(const struct st_recipe *a, const struct st_recipe *b);
 /* The element or the piece of pipeline that encodes; lives as long as the stream's config. */
 const char *st_recipe_name(const struct st_recipe *recipe);
 
-/* The size of the stream, given that of the panorama. */
-struct st_size st_recipe_size(const struct st_recipe *recipe, struct st_size panorama);
-
 /* The formats that need no conversion, as bits numbered by enum st_format. */
 unsigned st_recipe_formats(const struct st_recipe *recipe);
 

@@ -371,7 +371,7 @@ void st_stream_status(struct st_stream *stream, struct st_stream_status *status)
     pthread_mutex_lock(&stream->lock);
     struct st_latency handover = stream->handover, encoding = stream->encode;
     struct st_latency camera_to_encoder = stream->camera_to_encoder;
-    status->size = st_recipe_size(&stream->recipe, stream->panorama_size);
+    status->size = st_stream_size(stream->recipe.stream, stream->panorama_size);
     status->frames = stream->frames;
     status->drops = stream->drops;
     pthread_mutex_unlock(&stream->lock);
