@@ -12,6 +12,11 @@ struct wide {
     __m256i low, high;
 };
 
+/* The same row of each part. */
+struct parts {
+    __m256i of[ST_PARTS];
+};
+
 ST_STEP __m256i load(const void *from)
 {
     return _mm256_loadu_si256(from);
@@ -51,6 +56,19 @@ ST_STEP __m256i even_bytes(__m256i value)
 ST_STEP __m256i odd_bytes(__m256i value)
 {
     return _mm256_srli_epi16(value, 8);
+}
+
+ST_STEP struct parts load_parts(const struct st_levels *levels, int row)
+{
+    const struct st_grid *part = levels->part;
+
+    return (struct parts){ { load(part[ST_LEFT].at[row]), load(part[ST_RIGHT].at[row]),
+                             load(part[ST_CB].at[row]), load(part[ST_CR].at[row]) } };
+}
+
+ST_STEP __m256i times(__m256i value, int16_t factor)
+{
+    return _mm256_mulhrs_epi16(value, _mm256_set1_epi16(factor));
 }
 
 ST_STEP struct wide load_wide(const uint32_t from[ST_PAIRS])
@@ -550,46 +568,58 @@ static void spread_gains(struct st_grid *out, const int16_t *gains, int cell_shi
         interpolate_mesh(out, gains, ST_LEFT, cell_shift, true);
 }
 
-ST_STEP __m256i times(__m256i value, int16_t factor)
-{
-    return _mm256_mulhrs_epi16(value, _mm256_set1_epi16(factor));
-}
-
 ST_STEP __m256i tint(const int16_t factors[3], __m256i u, __m256i v)
 {
     return _mm256_add_epi16(times(u, factors[1]), times(v, factors[2]));
 }
 
-/* Adding the pivot saturates at white, and taking the excess off again saturates at zero. */
-ST_STEP __m256i amplify(__m256i luma_term, __m256i chroma_terms, __m256i gain, int pivot)
+ST_STEP __m256i amplify(__m256i luma_term, __m256i chroma_terms, __m256i gain)
 {
-    const int excess = INT16_MAX - (255 << ST_TONE_BITS);
-    __m256i level = _mm256_mulhrs_epi16(_mm256_add_epi16(luma_term, chroma_terms), gain);
-
-    level = _mm256_adds_epi16(level, _mm256_set1_epi16(excess + (pivot << ST_TONE_BITS)));
-    level = _mm256_subs_epu16(level, _mm256_set1_epi16(excess));
-    return _mm256_slli_epi16(level, ST_SAMPLE_BITS - ST_TONE_BITS);
+    return _mm256_mulhrs_epi16(_mm256_add_epi16(luma_term, chroma_terms), gain);
 }
 
-static void convert(struct st_levels *restrict levels, const struct st_source *restrict source,
-                    const struct st_grid *restrict gains, int black)
+/* A row in the panorama's colours, as tones: from each part's pivot, and not yet limited. */
+ST_STEP struct parts tones_of(const struct st_drawing *drawing, const struct st_conversion *by,
+                              int row)
 {
-    const __m256i own_black = _mm256_set1_epi16(source->black << ST_SAMPLE_BITS);
-    const __m256i neutral = _mm256_set1_epi16(ST_NEUTRAL);
-    const int16_t *to_y = source->matrix[0], *to_u = source->matrix[1], *to_v = source->matrix[2];
-    struct st_grid *part = levels->part;
+    const struct parts in = load_parts(&drawing->levels, row);
+    const __m256i own_black = _mm256_set1_epi16(by->own_black << ST_SAMPLE_BITS);
+    const __m256i left = _mm256_sub_epi16(in.of[ST_LEFT], own_black);
+    const __m256i right = _mm256_sub_epi16(in.of[ST_RIGHT], own_black);
+    const __m256i u = _mm256_sub_epi16(in.of[ST_CB], _mm256_set1_epi16(ST_NEUTRAL));
+    const __m256i v = _mm256_sub_epi16(in.of[ST_CR], _mm256_set1_epi16(ST_NEUTRAL));
+    const int16_t *to_y = by->matrix[0], *to_u = by->matrix[1], *to_v = by->matrix[2];
+    const __m256i gain = load(drawing->gains.at[row]), luma_tint = tint(to_y, u, v);
+
+    return (struct parts){ { amplify(times(left, to_y[0]), luma_tint, gain),
+                             amplify(times(right, to_y[0]), luma_tint, gain),
+                             amplify(times(left, to_u[0]), tint(to_u, u, v), gain),
+                             amplify(times(left, to_v[0]), tint(to_v, u, v), gain) } };
+}
+
+/* Adding the pivot saturates at white, and taking the excess off again saturates at zero. */
+ST_STEP __m256i level_of(struct parts tones, const struct st_conversion *by, int part)
+{
+    const int excess = INT16_MAX - (255 << ST_TONE_BITS);
+    const __m256i raised =
+        _mm256_adds_epi16(tones.of[part], _mm256_set1_epi16(excess + st_pivot_of(by, part)));
+
+    return _mm256_slli_epi16(_mm256_subs_epu16(raised, _mm256_set1_epi16(excess)),
+                             ST_SAMPLE_BITS - ST_TONE_BITS);
+}
+
+static void convert(struct st_drawing *drawing)
+{
+    const struct st_conversion by = drawing->conversion;
+    struct st_grid *part = drawing->levels.part;
 
     for (int row = 0; row < ST_TILE_HEIGHT; row++) {
-        const __m256i left = _mm256_sub_epi16(load(part[ST_LEFT].at[row]), own_black);
-        const __m256i right = _mm256_sub_epi16(load(part[ST_RIGHT].at[row]), own_black);
-        const __m256i u = _mm256_sub_epi16(load(part[ST_CB].at[row]), neutral);
-        const __m256i v = _mm256_sub_epi16(load(part[ST_CR].at[row]), neutral);
-        const __m256i gain = load(gains->at[row]), luma_tint = tint(to_y, u, v);
+        const struct parts tones = tones_of(drawing, &by, row);
 
-        store(part[ST_LEFT].at[row], amplify(times(left, to_y[0]), luma_tint, gain, black));
-        store(part[ST_RIGHT].at[row], amplify(times(right, to_y[0]), luma_tint, gain, black));
-        store(part[ST_CB].at[row], amplify(times(left, to_u[0]), tint(to_u, u, v), gain, 128));
-        store(part[ST_CR].at[row], amplify(times(left, to_v[0]), tint(to_v, u, v), gain, 128));
+        store(part[ST_LEFT].at[row], level_of(tones, &by, ST_LEFT));
+        store(part[ST_RIGHT].at[row], level_of(tones, &by, ST_RIGHT));
+        store(part[ST_CB].at[row], level_of(tones, &by, ST_CB));
+        store(part[ST_CR].at[row], level_of(tones, &by, ST_CR));
     }
 }
 
@@ -662,24 +692,17 @@ static void blend_finish(struct st_levels *levels, const struct st_sums *sums, b
     finish_part(levels, sums, ST_CR, half_height);
 }
 
-/* Storing */
+/* Storing. A row is of tones if there is a conversion to go @by, and of levels if that is NULL. */
+
+ST_STEP struct parts row_of(const struct st_drawing *drawing, const struct st_conversion *by,
+                            int row)
+{
+    return by ? tones_of(drawing, by, row) : load_parts(&drawing->levels, row);
+}
 
 ST_STEP __m256i round_off(__m256i value, int bits)
 {
-    return _mm256_mulhrs_epi16(value, _mm256_set1_epi16(1 << (15 - bits)));
-}
-
-ST_STEP __m256i rounded(const struct st_levels *levels, int part, int row)
-{
-    return round_off(load(levels->part[part].at[row]), ST_SAMPLE_BITS);
-}
-
-ST_STEP __m256i mean_of_rows(const struct st_levels *levels, int part, int row)
-{
-    const struct st_grid *grid = &levels->part[part];
-
-    return round_off(_mm256_add_epi16(load(grid->at[row]), load(grid->at[row + 1])),
-                     ST_SAMPLE_BITS + 1);
+    return times(value, 1 << (15 - bits));
 }
 
 ST_STEP __m256i zip_bytes(__m256i even, __m256i odd)
@@ -687,75 +710,120 @@ ST_STEP __m256i zip_bytes(__m256i even, __m256i odd)
     return _mm256_or_si256(even, _mm256_slli_epi16(odd, 8));
 }
 
-/* The first and the second 32 bytes of a row. */
-ST_STEP struct wide pack_uyvy(const struct st_levels *levels, int row)
+/* The bytes of @part and of the next one, in turn. Packing limits tones, at no cost. */
+ST_STEP __m256i zip_parts(struct parts row, const struct st_conversion *by, int part)
 {
-    const struct wide pairs =
-        interleave(zip_bytes(rounded(levels, ST_CB, row), rounded(levels, ST_LEFT, row)),
-                   zip_bytes(rounded(levels, ST_CR, row), rounded(levels, ST_RIGHT, row)));
+    if (!by)
+        return zip_bytes(round_off(row.of[part], ST_SAMPLE_BITS),
+                         round_off(row.of[part + 1], ST_SAMPLE_BITS));
 
-    return (struct wide){ _mm256_permute2x128_si256(pairs.low, pairs.high, 0x20),
-                          _mm256_permute2x128_si256(pairs.low, pairs.high, 0x31) };
+    const __m256i bias = _mm256_set1_epi16(st_pivot_of(by, part) + (1 << (ST_TONE_BITS - 1)));
+    const __m256i bytes = _mm256_packus_epi16(
+        _mm256_srai_epi16(_mm256_add_epi16(row.of[part], bias), ST_TONE_BITS),
+        _mm256_srai_epi16(_mm256_add_epi16(row.of[part + 1], bias), ST_TONE_BITS));
+
+    return _mm256_shuffle_epi8(
+        bytes, both_halves(_mm_setr_epi8(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15)));
 }
 
-static void store_uyvy(const struct st_target *target, const struct st_levels *levels)
+ST_STEP __m256i mean_of_rows(struct parts upper, struct parts lower, const struct st_conversion *by,
+                             int part)
 {
-    const struct st_target to = *target;
+    const __m256i sum = by ? _mm256_add_epi16(level_of(upper, by, part), level_of(lower, by, part))
+                           : _mm256_add_epi16(upper.of[part], lower.of[part]);
 
-    for (int row = 0; row < ST_TILE_HEIGHT; row++) {
-        const struct wide line = pack_uyvy(levels, row);
+    return round_off(sum, ST_SAMPLE_BITS + 1);
+}
 
-        store(to.data[0] + row * to.pitch[0], line.low);
-        store(to.data[0] + row * to.pitch[0] + 32, line.high);
+ST_STEP void write_422(struct st_target to, const struct st_drawing *drawing,
+                       const struct st_conversion *by, bool streams)
+{
+    for (int y = 0; y < ST_TILE_HEIGHT; y++) {
+        const struct parts row = row_of(drawing, by, y);
+        const __m256i luma = zip_parts(row, by, ST_LEFT), chroma = zip_parts(row, by, ST_CB);
+        const __m256i low = _mm256_unpacklo_epi8(chroma, luma);
+        const __m256i high = _mm256_unpackhi_epi8(chroma, luma);
+        const __m256i first = _mm256_permute2x128_si256(low, high, 0x20);
+        const __m256i second = _mm256_permute2x128_si256(low, high, 0x31);
+        void *line = to.data[0] + y * to.pitch[0];
+
+        if (streams) {
+            _mm256_stream_si256(line, first);
+            _mm256_stream_si256((__m256i *)line + 1, second);
+        } else {
+            store(line, first);
+            store((__m256i *)line + 1, second);
+        }
     }
 }
 
-static void stream_uyvy(const struct st_target *target, const struct st_levels *levels)
+ST_STEP void write_420(struct st_target to, const struct st_drawing *drawing,
+                       const struct st_conversion *by, bool is_planar)
 {
-    const struct st_target to = *target;
+    for (int y = 0; y < ST_TILE_HEIGHT / 2; y++) {
+        const struct parts upper = row_of(drawing, by, 2 * y);
+        const struct parts lower = row_of(drawing, by, 2 * y + 1);
+        const __m256i u = mean_of_rows(upper, lower, by, ST_CB);
+        const __m256i v = mean_of_rows(upper, lower, by, ST_CR);
 
-    for (int row = 0; row < ST_TILE_HEIGHT; row++) {
-        const struct wide line = pack_uyvy(levels, row);
-
-        _mm256_stream_si256((void *)(to.data[0] + row * to.pitch[0]), line.low);
-        _mm256_stream_si256((void *)(to.data[0] + row * to.pitch[0] + 32), line.high);
+        store(to.data[0] + 2 * y * to.pitch[0], zip_parts(upper, by, ST_LEFT));
+        store(to.data[0] + (2 * y + 1) * to.pitch[0], zip_parts(lower, by, ST_LEFT));
+        if (is_planar)
+            store_halves(
+                to.data[1] + y * to.pitch[1], to.data[2] + y * to.pitch[2],
+                _mm256_permute4x64_epi64(_mm256_packus_epi16(u, v), _MM_SHUFFLE(3, 1, 2, 0)));
+        else
+            store(to.data[1] + y * to.pitch[1], zip_bytes(u, v));
     }
+}
+
+ST_STEP void store_422(const struct st_target *target, const struct st_drawing *drawing,
+                       bool streams)
+{
+    if (drawing->is_unconverted) {
+        const struct st_conversion by = drawing->conversion;
+
+        write_422(*target, drawing, &by, streams);
+    } else {
+        write_422(*target, drawing, NULL, streams);
+    }
+}
+
+ST_STEP void store_420(const struct st_target *target, const struct st_drawing *drawing,
+                       bool is_planar)
+{
+    if (drawing->is_unconverted) {
+        const struct st_conversion by = drawing->conversion;
+
+        write_420(*target, drawing, &by, is_planar);
+    } else {
+        write_420(*target, drawing, NULL, is_planar);
+    }
+}
+
+static void store_uyvy(const struct st_target *target, const struct st_drawing *drawing)
+{
+    store_422(target, drawing, false);
+}
+
+static void stream_uyvy(const struct st_target *target, const struct st_drawing *drawing)
+{
+    store_422(target, drawing, true);
+}
+
+static void store_nv12(const struct st_target *target, const struct st_drawing *drawing)
+{
+    store_420(target, drawing, false);
+}
+
+static void store_i420(const struct st_target *target, const struct st_drawing *drawing)
+{
+    store_420(target, drawing, true);
 }
 
 static void fence(void)
 {
     _mm_sfence();
-}
-
-ST_STEP void store_luma(struct st_target to, const struct st_levels *levels)
-{
-    for (int row = 0; row < ST_TILE_HEIGHT; row++)
-        store(to.data[0] + row * to.pitch[0],
-              zip_bytes(rounded(levels, ST_LEFT, row), rounded(levels, ST_RIGHT, row)));
-}
-
-static void store_nv12(const struct st_target *target, const struct st_levels *levels)
-{
-    const struct st_target to = *target;
-
-    store_luma(to, levels);
-    for (int row = 0; row < ST_TILE_HEIGHT / 2; row++)
-        store(to.data[1] + row * to.pitch[1], zip_bytes(mean_of_rows(levels, ST_CB, 2 * row),
-                                                        mean_of_rows(levels, ST_CR, 2 * row)));
-}
-
-static void store_i420(const struct st_target *target, const struct st_levels *levels)
-{
-    const struct st_target to = *target;
-
-    store_luma(to, levels);
-    for (int row = 0; row < ST_TILE_HEIGHT / 2; row++) {
-        const __m256i quarters = _mm256_packus_epi16(mean_of_rows(levels, ST_CB, 2 * row),
-                                                     mean_of_rows(levels, ST_CR, 2 * row));
-
-        store_halves(to.data[1] + row * to.pitch[1], to.data[2] + row * to.pitch[2],
-                     _mm256_permute4x64_epi64(quarters, _MM_SHUFFLE(3, 1, 2, 0)));
-    }
 }
 
 const struct st_dsp st_dsp_avx2 = {

@@ -37,6 +37,20 @@ struct st_levels {
     struct st_grid part[ST_PARTS];
 };
 
+/* What st_convert() takes besides a pixel and its gain. */
+struct st_conversion {
+    int16_t matrix[3][3];
+    uint8_t own_black, black; /* the camera's luma level, and the panorama's */
+};
+
+/* The pixels of a patch or a tile. Converting them is put off, since storing can do it for less. */
+struct st_drawing {
+    struct st_levels levels;
+    bool is_unconverted; /* only then are the rest set */
+    struct st_conversion conversion;
+    struct st_grid gains;
+};
+
 /* Of the left and the right pixels: as a node's, but from the origin of a window. */
 struct st_positions {
     struct st_grid x[2], y[2];
@@ -110,9 +124,8 @@ struct st_dsp {
     void (*shade)(int16_t *gains, const struct st_source *source, const int16_t *shades, int count);
     /* Interpolates a mesh of those at the left pixels. It has ST_NODE_SLACK after it. */
     void (*spread_gains)(struct st_grid *out, const int16_t *gains, int cell_shift);
-    /* @black is the panorama's. */
-    void (*convert)(struct st_levels *levels, const struct st_source *source,
-                    const struct st_grid *gains, int black);
+    /* Changes only the levels, of a drawing that is unconverted. */
+    void (*convert)(struct st_drawing *drawing);
 
     /* Adds a mesh of offsets to the left or the right pixels. */
     void (*offset)(struct st_grid *levels, const int16_t offsets[ST_OFFSET_NODES + ST_NODE_SLACK],
@@ -123,12 +136,20 @@ struct st_dsp {
      * chroma is to be halved, both rows get their mean, so that storing rounds it only once. */
     void (*blend_finish)(struct st_levels *levels, const struct st_sums *sums, bool half_height);
 
-    void (*store[ST_FORMAT_COUNT])(const struct st_target *target, const struct st_levels *levels);
+    /* Converts on the way, if that is still to do. */
+    void (*store[ST_FORMAT_COUNT])(const struct st_target *target,
+                                   const struct st_drawing *drawing);
 
     /* Where each row is a whole cache line: stores it past the cache, and so without reading it
      * first. Other threads see it only after fence(). Both may be NULL. */
-    void (*stream_uyvy)(const struct st_target *target, const struct st_levels *levels);
+    void (*stream_uyvy)(const struct st_target *target, const struct st_drawing *drawing);
     void (*fence)(void);
 };
+
+/* The level of @part that a gain leaves alone, with ST_TONE_BITS of fraction. */
+ST_STEP int st_pivot_of(const struct st_conversion *conversion, int part)
+{
+    return (part < ST_CB ? conversion->black : 128) << ST_TONE_BITS;
+}
 
 extern const struct st_dsp st_dsp_avx2, st_dsp_neon;

@@ -476,6 +476,26 @@ static void add_tap(struct st_levels *sum, const struct st_levels *tap, int weig
 
 /* Colour */
 
+/* The same half of a row of each part. */
+struct parts {
+    int16x8_t of[ST_PARTS];
+};
+
+ST_STEP struct parts load_parts(const struct st_levels *levels, int row, int lane)
+{
+    const struct st_grid *part = levels->part;
+
+    return (struct parts){
+        { load_signed(&part[ST_LEFT].at[row][lane]), load_signed(&part[ST_RIGHT].at[row][lane]),
+          load_signed(&part[ST_CB].at[row][lane]), load_signed(&part[ST_CR].at[row][lane]) }
+    };
+}
+
+ST_STEP int16x8_t times(int16x8_t value, int16_t factor)
+{
+    return vqrdmulhq_n_s16(value, factor);
+}
+
 /* st_shaded_gain() of four nodes. */
 ST_STEP void shade_nodes(int16_t *gains, const struct st_source *source, const int16_t *shades)
 {
@@ -497,50 +517,60 @@ static void spread_gains(struct st_grid *out, const int16_t *gains, int cell_shi
     interpolate_mesh(out, (const uint16_t *)gains, ST_LEFT, cell_shift);
 }
 
-ST_STEP int16x8_t times(int16x8_t value, int16_t factor)
-{
-    return vqrdmulhq_n_s16(value, factor);
-}
-
 ST_STEP int16x8_t tint(const int16_t factors[3], int16x8_t u, int16x8_t v)
 {
     return vaddq_s16(times(u, factors[1]), times(v, factors[2]));
 }
 
-/* The shift saturates at zero. */
-ST_STEP uint16x8_t amplify(int16x8_t luma_term, int16x8_t chroma_terms, int16x8_t gain, int pivot)
+ST_STEP int16x8_t amplify(int16x8_t luma_term, int16x8_t chroma_terms, int16x8_t gain)
 {
-    const int16x8_t level = vaddq_s16(vqrdmulhq_s16(vaddq_s16(luma_term, chroma_terms), gain),
-                                      vdupq_n_s16(pivot << ST_TONE_BITS));
-
-    return vminq_u16(vqshluq_n_s16(level, ST_SAMPLE_BITS - ST_TONE_BITS), vdupq_n_u16(ST_WHITE));
+    return vqrdmulhq_s16(vaddq_s16(luma_term, chroma_terms), gain);
 }
 
-static void convert(struct st_levels *restrict levels, const struct st_source *restrict source,
-                    const struct st_grid *restrict gains, int black)
+/* Half a row in the panorama's colours, as tones: from each part's pivot, and not yet limited. */
+ST_STEP struct parts tones_of(const struct st_drawing *drawing, const struct st_conversion *by,
+                              int row, int lane)
 {
-    const int16x8_t own_black = vdupq_n_s16(source->black << ST_SAMPLE_BITS);
-    const int16x8_t neutral = vdupq_n_s16(ST_NEUTRAL);
-    const int16_t *to_y = source->matrix[0], *to_u = source->matrix[1], *to_v = source->matrix[2];
-    struct st_grid *part = levels->part;
+    const struct parts in = load_parts(&drawing->levels, row, lane);
+    const int16x8_t own_black = vdupq_n_s16(by->own_black << ST_SAMPLE_BITS);
+    const int16x8_t left = vsubq_s16(in.of[ST_LEFT], own_black);
+    const int16x8_t right = vsubq_s16(in.of[ST_RIGHT], own_black);
+    const int16x8_t u = vsubq_s16(in.of[ST_CB], vdupq_n_s16(ST_NEUTRAL));
+    const int16x8_t v = vsubq_s16(in.of[ST_CR], vdupq_n_s16(ST_NEUTRAL));
+    const int16_t *to_y = by->matrix[0], *to_u = by->matrix[1], *to_v = by->matrix[2];
+    const int16x8_t gain = load_signed(&drawing->gains.at[row][lane]), luma_tint = tint(to_y, u, v);
+
+    return (struct parts){ { amplify(times(left, to_y[0]), luma_tint, gain),
+                             amplify(times(right, to_y[0]), luma_tint, gain),
+                             amplify(times(left, to_u[0]), tint(to_u, u, v), gain),
+                             amplify(times(left, to_v[0]), tint(to_v, u, v), gain) } };
+}
+
+ST_STEP int16x8_t from_zero(struct parts tones, const struct st_conversion *by, int part)
+{
+    return vaddq_s16(tones.of[part], vdupq_n_s16(st_pivot_of(by, part)));
+}
+
+/* The shift saturates at zero. */
+ST_STEP uint16x8_t level_of(struct parts tones, const struct st_conversion *by, int part)
+{
+    return vminq_u16(vqshluq_n_s16(from_zero(tones, by, part), ST_SAMPLE_BITS - ST_TONE_BITS),
+                     vdupq_n_u16(ST_WHITE));
+}
+
+static void convert(struct st_drawing *drawing)
+{
+    const struct st_conversion by = drawing->conversion;
+    struct st_grid *part = drawing->levels.part;
 
     for (int row = 0; row < ST_TILE_HEIGHT; row++)
         for (int lane = 0; lane < ST_PAIRS; lane += 8) {
-            const int16x8_t left = vsubq_s16(load_signed(&part[ST_LEFT].at[row][lane]), own_black);
-            const int16x8_t right =
-                vsubq_s16(load_signed(&part[ST_RIGHT].at[row][lane]), own_black);
-            const int16x8_t u = vsubq_s16(load_signed(&part[ST_CB].at[row][lane]), neutral);
-            const int16x8_t v = vsubq_s16(load_signed(&part[ST_CR].at[row][lane]), neutral);
-            const int16x8_t gain = load_signed(&gains->at[row][lane]), luma_tint = tint(to_y, u, v);
+            const struct parts tones = tones_of(drawing, &by, row, lane);
 
-            vst1q_u16(&part[ST_LEFT].at[row][lane],
-                      amplify(times(left, to_y[0]), luma_tint, gain, black));
-            vst1q_u16(&part[ST_RIGHT].at[row][lane],
-                      amplify(times(right, to_y[0]), luma_tint, gain, black));
-            vst1q_u16(&part[ST_CB].at[row][lane],
-                      amplify(times(left, to_u[0]), tint(to_u, u, v), gain, 128));
-            vst1q_u16(&part[ST_CR].at[row][lane],
-                      amplify(times(left, to_v[0]), tint(to_v, u, v), gain, 128));
+            vst1q_u16(&part[ST_LEFT].at[row][lane], level_of(tones, &by, ST_LEFT));
+            vst1q_u16(&part[ST_RIGHT].at[row][lane], level_of(tones, &by, ST_RIGHT));
+            vst1q_u16(&part[ST_CB].at[row][lane], level_of(tones, &by, ST_CB));
+            vst1q_u16(&part[ST_CR].at[row][lane], level_of(tones, &by, ST_CR));
         }
 }
 
@@ -637,35 +667,58 @@ static void blend_finish(struct st_levels *levels, const struct st_sums *sums, b
     finish_part(levels, sums, ST_CR, half_height);
 }
 
-/* Storing */
+/* Storing. A line is of tones if there is a conversion to go @by, and of levels if that is NULL. */
 
-ST_STEP uint8x16_t rounded(const struct st_levels *levels, int part, int row)
+struct line {
+    struct parts low, high;
+};
+
+ST_STEP struct line line_of(const struct st_drawing *drawing, const struct st_conversion *by,
+                            int row)
 {
-    const struct row level = load_row(levels->part[part].at[row]);
-
-    return vcombine_u8(vrshrn_n_u16(level.low, ST_SAMPLE_BITS),
-                       vrshrn_n_u16(level.high, ST_SAMPLE_BITS));
+    if (by)
+        return (struct line){ tones_of(drawing, by, row, 0), tones_of(drawing, by, row, 8) };
+    return (struct line){ load_parts(&drawing->levels, row, 0),
+                          load_parts(&drawing->levels, row, 8) };
 }
 
-ST_STEP uint8x16_t mean_of_rows(const struct st_levels *levels, int part, int row)
+/* Narrowing limits tones, at no cost. */
+ST_STEP uint8x8_t round_half(struct parts half, const struct st_conversion *by, int part)
 {
-    const struct row upper = load_row(levels->part[part].at[row]);
-    const struct row lower = load_row(levels->part[part].at[row + 1]);
-
-    return vcombine_u8(vrshrn_n_u16(vaddq_u16(upper.low, lower.low), ST_SAMPLE_BITS + 1),
-                       vrshrn_n_u16(vaddq_u16(upper.high, lower.high), ST_SAMPLE_BITS + 1));
+    return by ? vqrshrun_n_s16(from_zero(half, by, part), ST_TONE_BITS)
+              : vrshrn_n_u16(vreinterpretq_u16_s16(half.of[part]), ST_SAMPLE_BITS);
 }
 
-static void store_uyvy(const struct st_target *target, const struct st_levels *levels)
+ST_STEP uint8x16_t rounded(struct line line, const struct st_conversion *by, int part)
 {
-    const struct st_target to = *target;
+    return vcombine_u8(round_half(line.low, by, part), round_half(line.high, by, part));
+}
 
-    for (int row = 0; row < ST_TILE_HEIGHT; row++) {
-        const uint8x16x4_t pairs = { { rounded(levels, ST_CB, row), rounded(levels, ST_LEFT, row),
-                                       rounded(levels, ST_CR, row),
-                                       rounded(levels, ST_RIGHT, row) } };
+ST_STEP uint8x8_t mean_of_halves(struct parts upper, struct parts lower,
+                                 const struct st_conversion *by, int part)
+{
+    const uint16x8_t sum = by ? vaddq_u16(level_of(upper, by, part), level_of(lower, by, part))
+                              : vreinterpretq_u16_s16(vaddq_s16(upper.of[part], lower.of[part]));
 
-        vst4q_u8(to.data[0] + row * to.pitch[0], pairs);
+    return vrshrn_n_u16(sum, ST_SAMPLE_BITS + 1);
+}
+
+ST_STEP uint8x16_t mean_of_lines(struct line upper, struct line lower,
+                                 const struct st_conversion *by, int part)
+{
+    return vcombine_u8(mean_of_halves(upper.low, lower.low, by, part),
+                       mean_of_halves(upper.high, lower.high, by, part));
+}
+
+ST_STEP void write_422(struct st_target to, const struct st_drawing *drawing,
+                       const struct st_conversion *by)
+{
+    for (int y = 0; y < ST_TILE_HEIGHT; y++) {
+        const struct line line = line_of(drawing, by, y);
+        const uint8x16x4_t pairs = { { rounded(line, by, ST_CB), rounded(line, by, ST_LEFT),
+                                       rounded(line, by, ST_CR), rounded(line, by, ST_RIGHT) } };
+
+        vst4q_u8(to.data[0] + y * to.pitch[0], pairs);
     }
 }
 
@@ -675,32 +728,60 @@ ST_STEP void store_zipped(uint8_t *to, uint8x16_t even, uint8x16_t odd)
     vst1q_u8(to + 16, vzip2q_u8(even, odd));
 }
 
-ST_STEP void store_luma(struct st_target to, const struct st_levels *levels)
+ST_STEP void write_420(struct st_target to, const struct st_drawing *drawing,
+                       const struct st_conversion *by, bool is_planar)
 {
-    for (int row = 0; row < ST_TILE_HEIGHT; row++)
-        store_zipped(to.data[0] + row * to.pitch[0], rounded(levels, ST_LEFT, row),
-                     rounded(levels, ST_RIGHT, row));
-}
+    for (int y = 0; y < ST_TILE_HEIGHT / 2; y++) {
+        uint8_t *luma = to.data[0] + 2 * y * to.pitch[0];
+        const struct line upper = line_of(drawing, by, 2 * y);
 
-static void store_nv12(const struct st_target *target, const struct st_levels *levels)
-{
-    const struct st_target to = *target;
+        store_zipped(luma, rounded(upper, by, ST_LEFT), rounded(upper, by, ST_RIGHT));
 
-    store_luma(to, levels);
-    for (int row = 0; row < ST_TILE_HEIGHT / 2; row++)
-        store_zipped(to.data[1] + row * to.pitch[1], mean_of_rows(levels, ST_CB, 2 * row),
-                     mean_of_rows(levels, ST_CR, 2 * row));
-}
+        const struct line lower = line_of(drawing, by, 2 * y + 1);
+        const uint8x16_t u = mean_of_lines(upper, lower, by, ST_CB);
+        const uint8x16_t v = mean_of_lines(upper, lower, by, ST_CR);
 
-static void store_i420(const struct st_target *target, const struct st_levels *levels)
-{
-    const struct st_target to = *target;
-
-    store_luma(to, levels);
-    for (int row = 0; row < ST_TILE_HEIGHT / 2; row++) {
-        vst1q_u8(to.data[1] + row * to.pitch[1], mean_of_rows(levels, ST_CB, 2 * row));
-        vst1q_u8(to.data[2] + row * to.pitch[2], mean_of_rows(levels, ST_CR, 2 * row));
+        store_zipped(luma + to.pitch[0], rounded(lower, by, ST_LEFT), rounded(lower, by, ST_RIGHT));
+        if (is_planar) {
+            vst1q_u8(to.data[1] + y * to.pitch[1], u);
+            vst1q_u8(to.data[2] + y * to.pitch[2], v);
+        } else {
+            store_zipped(to.data[1] + y * to.pitch[1], u, v);
+        }
     }
+}
+
+static void store_uyvy(const struct st_target *target, const struct st_drawing *drawing)
+{
+    if (drawing->is_unconverted) {
+        const struct st_conversion by = drawing->conversion;
+
+        write_422(*target, drawing, &by);
+    } else {
+        write_422(*target, drawing, NULL);
+    }
+}
+
+ST_STEP void store_420(const struct st_target *target, const struct st_drawing *drawing,
+                       bool is_planar)
+{
+    if (drawing->is_unconverted) {
+        const struct st_conversion by = drawing->conversion;
+
+        write_420(*target, drawing, &by, is_planar);
+    } else {
+        write_420(*target, drawing, NULL, is_planar);
+    }
+}
+
+static void store_nv12(const struct st_target *target, const struct st_drawing *drawing)
+{
+    store_420(target, drawing, false);
+}
+
+static void store_i420(const struct st_target *target, const struct st_drawing *drawing)
+{
+    store_420(target, drawing, true);
 }
 
 const struct st_dsp st_dsp_neon = {

@@ -67,23 +67,23 @@ void st_output_open(struct st_output *output, const struct st_dsp *dsp,
         prefetch(output);
 }
 
-static void store_part(const struct st_output *output, const struct st_levels *levels)
+static void store_part(const struct st_output *output, const struct st_drawing *drawing)
 {
     const ptrdiff_t pitch = 2 * ST_TILE_WIDTH;
     uint8_t planes[ST_MAX_PLANES][2 * ST_TILE_PIXELS];
     const struct st_target whole = { { planes[0], planes[1], planes[2] }, { pitch, pitch, pitch } };
 
-    output->store(&whole, levels);
+    output->store(&whole, drawing);
     for (int plane = 0; plane < output->planes; plane++)
         for (int y = 0; y < plane_rows(plane, output->height); y++)
             memcpy(output->target.data[plane] + y * output->target.pitch[plane],
                    planes[plane] + y * pitch, plane_bytes(output->format, plane, output->width));
 }
 
-void st_output_store(const struct st_output *output, const struct st_levels *levels)
+void st_output_store(const struct st_output *output, const struct st_drawing *drawing)
 {
     if (is_whole(output))
-        output->store(&output->target, levels);
+        output->store(&output->target, drawing);
     else
-        store_part(output, levels);
+        store_part(output, drawing);
 }

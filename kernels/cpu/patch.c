@@ -46,22 +46,24 @@ static void fill(struct st_grid *grid, int value)
         memcpy(grid->at[y], row, sizeof(row));
 }
 
-void st_draw_blank(int source, int black, struct st_place place, struct st_levels *out)
+void st_draw_blank(int source, int black, struct st_place place, struct st_drawing *out)
 {
     const int left = place.column * ST_TILE_WIDTH, top = place.row * ST_TILE_HEIGHT;
+    struct st_grid *part = out->levels.part;
 
-    fill(&out->part[ST_CB], ST_NEUTRAL);
-    fill(&out->part[ST_CR], ST_NEUTRAL);
+    out->is_unconverted = false;
+    fill(&part[ST_CB], ST_NEUTRAL);
+    fill(&part[ST_CR], ST_NEUTRAL);
     if (source == ST_SOURCE_BLACK) {
-        fill(&out->part[ST_LEFT], black << ST_SAMPLE_BITS);
-        fill(&out->part[ST_RIGHT], black << ST_SAMPLE_BITS);
+        fill(&part[ST_LEFT], black << ST_SAMPLE_BITS);
+        fill(&part[ST_RIGHT], black << ST_SAMPLE_BITS);
         return;
     }
     for (int side = ST_LEFT; side <= ST_RIGHT; side++)
         for (int y = 0; y < ST_TILE_HEIGHT; y++)
             for (int i = 0; i < ST_PAIRS; i++)
-                out->part[side].at[y][i] =
-                    st_blank_luma(source, black, left + 2 * i + side, top + y) << ST_SAMPLE_BITS;
+                part[side].at[y][i] = st_blank_luma(source, black, left + 2 * i + side, top + y)
+                                      << ST_SAMPLE_BITS;
 }
 
 /* One bilinear tap for each pixel, @shift from its position. */
@@ -109,20 +111,22 @@ static void split_offsets(const struct st_reading offsets[ST_OFFSET_NODES], stru
     }
 }
 
-ST_STEP void convert(const struct st_dsp *dsp, const struct st_launch *launch,
-                     const struct st_patch *patch, const struct meshes *meshes,
-                     struct st_levels *levels)
+ST_STEP void prepare_conversion(const struct st_dsp *dsp, const struct st_launch *launch,
+                                const struct st_patch *patch, const struct meshes *meshes,
+                                struct st_drawing *out)
 {
     const struct st_source *source = &launch->sources[patch->source];
-    struct st_grid gains;
 
-    if (launch->tiles.shades)
-        dsp->spread_gains(&gains, meshes->gains, patch->cell_shift);
-    else if (source->converts)
-        fill(&gains, source->gain);
-    else
+    out->is_unconverted = launch->tiles.shades || source->converts;
+    if (!out->is_unconverted)
         return;
-    dsp->convert(levels, source, &gains, launch->black);
+    memcpy(out->conversion.matrix, source->matrix, sizeof(source->matrix));
+    out->conversion.own_black = source->black;
+    out->conversion.black = launch->black;
+    if (launch->tiles.shades)
+        dsp->spread_gains(&out->gains, meshes->gains, patch->cell_shift);
+    else
+        fill(&out->gains, source->gain);
 }
 
 static void add_offsets(const struct st_dsp *dsp, const struct meshes *meshes,
@@ -137,7 +141,7 @@ static void add_offsets(const struct st_dsp *dsp, const struct meshes *meshes,
 static void draw_detailed(const struct st_dsp *dsp, const struct st_launch *launch,
                           const struct st_patch *patch, const struct st_window *window,
                           const struct st_lines ahead[ST_MAX_PLANES], struct meshes *meshes,
-                          struct st_levels *out)
+                          struct st_drawing *out)
 {
     const struct st_tiles *tiles = &launch->tiles;
     const struct st_detail detail = tiles->details[patch - tiles->patches];
@@ -145,17 +149,19 @@ static void draw_detailed(const struct st_dsp *dsp, const struct st_launch *laun
     if (st_detail_has_offsets(tiles, detail))
         split_offsets(tiles->pyramid.values + detail.offsets, meshes);
     if (detail.more_across || detail.more_down)
-        draw_filtered(dsp, launch, patch, detail, window, ahead, out);
+        draw_filtered(dsp, launch, patch, detail, window, ahead, &out->levels);
     else
-        draw_tap(dsp, launch, patch, window, (struct st_node){ 0, 0 }, ahead, out);
-    convert(dsp, launch, patch, meshes, out);
-    if (st_detail_has_offsets(tiles, detail))
-        add_offsets(dsp, meshes, out);
+        draw_tap(dsp, launch, patch, window, (struct st_node){ 0, 0 }, ahead, &out->levels);
+    prepare_conversion(dsp, launch, patch, meshes, out);
+    if (st_detail_has_offsets(tiles, detail)) {
+        st_convert_drawing(dsp, out);
+        add_offsets(dsp, meshes, &out->levels);
+    }
 }
 
 void st_draw_picture(const struct st_dsp *dsp, const struct st_launch *launch,
                      const struct st_patch *patch, const struct st_window *window,
-                     const struct st_lines ahead[ST_MAX_PLANES], struct st_levels *out)
+                     const struct st_lines ahead[ST_MAX_PLANES], struct st_drawing *out)
 {
     const struct st_tiles *tiles = &launch->tiles;
     struct meshes meshes;
@@ -167,6 +173,6 @@ void st_draw_picture(const struct st_dsp *dsp, const struct st_launch *launch,
         draw_detailed(dsp, launch, patch, window, ahead, &meshes, out);
         return;
     }
-    draw_tap(dsp, launch, patch, window, (struct st_node){ 0, 0 }, ahead, out);
-    convert(dsp, launch, patch, &meshes, out);
+    draw_tap(dsp, launch, patch, window, (struct st_node){ 0, 0 }, ahead, &out->levels);
+    prepare_conversion(dsp, launch, patch, &meshes, out);
 }

@@ -99,7 +99,7 @@ ST_STEP void open_tile(const struct st_dsp *dsp, const struct st_launch *launch,
 
 ST_STEP void draw_patch(const struct st_dsp *dsp, const struct st_launch *launch,
                         const struct tile *tile, int index,
-                        const struct st_lines ahead[ST_MAX_PLANES], struct st_levels *out)
+                        const struct st_lines ahead[ST_MAX_PLANES], struct st_drawing *out)
 {
     const struct st_patch *patch = tile->patches[index];
 
@@ -111,7 +111,7 @@ ST_STEP void draw_patch(const struct st_dsp *dsp, const struct st_launch *launch
 
 static void draw_blend(const struct st_dsp *dsp, const struct st_launch *launch,
                        const struct tile *tile, const struct st_lines ahead[ST_MAX_PLANES],
-                       struct st_levels *out)
+                       struct st_drawing *out)
 {
     const int last = tile->count - 1;
     struct st_sums sums;
@@ -119,17 +119,19 @@ static void draw_blend(const struct st_dsp *dsp, const struct st_launch *launch,
     memset(&sums, 0, sizeof(sums));
     for (int i = 0; i < last; i++) {
         draw_patch(dsp, launch, tile, i, tile->windows[i + 1].boxes, out);
-        dsp->blend_add(&sums, out, weights_of(&launch->tiles, tile->patches[i]));
+        st_convert_drawing(dsp, out);
+        dsp->blend_add(&sums, &out->levels, weights_of(&launch->tiles, tile->patches[i]));
     }
     draw_patch(dsp, launch, tile, last, ahead, out);
-    dsp->blend_finish(out, &sums, st_format_is_420(launch->panorama.layout.format));
+    st_convert_drawing(dsp, out);
+    dsp->blend_finish(&out->levels, &sums, st_format_is_420(launch->panorama.layout.format));
 }
 
 static void stitch_tile(const struct st_dsp *dsp, const struct st_launch *launch,
                         const struct tile *tile, const struct st_lines ahead[ST_MAX_PLANES])
 {
     struct st_output output;
-    struct st_levels levels;
+    struct st_drawing drawing;
 
     if (tile->count == 0) {
         st_reference_stitch_tile(launch, tile->place.column, tile->place.row);
@@ -138,10 +140,10 @@ static void stitch_tile(const struct st_dsp *dsp, const struct st_launch *launch
     st_output_open(&output, dsp, &launch->panorama, tile->place.column * ST_TILE_WIDTH,
                    tile->place.row * ST_TILE_HEIGHT);
     if (tile->count == 1)
-        draw_patch(dsp, launch, tile, 0, ahead, &levels);
+        draw_patch(dsp, launch, tile, 0, ahead, &drawing);
     else
-        draw_blend(dsp, launch, tile, ahead, &levels);
-    st_output_store(&output, &levels);
+        draw_blend(dsp, launch, tile, ahead, &drawing);
+    st_output_store(&output, &drawing);
 }
 
 /* A pipeline: while a tile is drawn, the next one's pixels are on their way, and so are the tables
