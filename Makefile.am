@@ -7,6 +7,10 @@ AM_CXXFLAGS = -std=c++11 -Wall -Wextra $(WERROR) $(CUDA_CFLAGS)
 
 EXTRA_DIST = README.md CONTRIBUTING.md docs/demo.jpg .clang-format .clang-tidy ruff.toml scripts
 
+# Automake copies a folder from the build as well as from the source.
+dist-hook:
+	cd '$(distdir)/scripts/tx2' && rm -rf .deps .libs .dirstamp *.o write-stitch
+
 # The library that the daemon, the tool and the tests share
 
 noinst_LTLIBRARIES = libstitchd.la
