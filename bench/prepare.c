@@ -155,6 +155,8 @@ static bool prepare(const char *path, const char *folder, GError **error)
 
     if (!layer)
         return false;
+    if (st_layer_tiles(layer)->shades || st_layer_tiles(layer)->details)
+        return st_invalid(error, "the peers have no vignetting, antialias or multiband");
     for (int i = 0; i < config->rig.camera_count; i++)
         if (config->rig.cameras[i].width % 2)
             return st_invalid(error, "the peers need cameras of even width");

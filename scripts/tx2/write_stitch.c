@@ -28,6 +28,8 @@ static bool write_stitch(const char *path, GError **error)
     struct st_launch launch = { .tiles = *st_layer_tiles(layer) };
     const struct table_bytes bytes = table_bytes(&launch.tiles);
 
+    if (launch.tiles.shades || launch.tiles.details)
+        return st_invalid(error, "expected a rig without vignetting, antialias or multiband");
     launch.panorama.layout = layout_of(st_geometry_frame_size(&config->rig.panorama));
     for (int i = 0; i < config->rig.camera_count; i++)
         launch.sources[i].image.layout = layout_of(st_geometry_camera_size(geometry, i));
