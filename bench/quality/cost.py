@@ -19,20 +19,22 @@ WAYS = {
 }
 
 
+def bench(report: Report, way: str) -> dict[str, Any]:
+    lens, rest, _bound = WAYS[way]
+    config = sim_ring(report.folder / "rig.conf", [""] * 4, width=3840, lens=lens, rest=rest)
+    return ours(config, "--backend", report.backend, "--threads", 1, "--seconds", 0.2)
+
+
 def measure(report: Report) -> None:
-    options = ("--backend", report.backend, "--threads", 1, "--seconds", 0.2)
-    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in WAYS}
-    while not runs["plain"] or len(runs["plain"]) < ROUNDS[runs["plain"][0]["backend"]]:
-        for name, (lens, rest, _bound) in WAYS.items():
-            config = sim_ring(
-                report.folder / "rig.conf", [""] * 4, width=3840, lens=lens, rest=rest
-            )
-            runs[name].append(ours(config, *options))
+    runs = {name: [bench(report, name)] for name in WAYS}
+    engine = runs["plain"][0]
+    for _ in range(ROUNDS[engine["backend"]] - 1):
+        for name in WAYS:
+            runs[name].append(bench(report, name))
 
     def least(name: str, keys: tuple[str, ...]) -> float:
         return sum(min(float(run[key]) for run in runs[name]) for key in keys)
 
-    engine = runs["plain"][0]
     print(f"{engine['backend']} ({engine['device']}) on {engine['machine']}")
     times: dict[str, tuple[str, ...]] = {"stitch and surveys": ("stitch_least_ms", "adapt_ms")}
     if engine["backend"] == "cuda":

@@ -25,12 +25,10 @@ Series = NDArray[np.float64]
 def differences(report: Report, config: Path, count: int = 1) -> Series:
     """For each frame, the mean difference over the worst overlap of neighbours: in luma, in chroma,
     and in R, G and B."""
-    views = []
-    for camera in range(len(FAULTS)):
-        options = ("--frames", count, "--view", "camera", "--camera", camera)
-        path = report.render(config, ".uyvy", *options)
-        views.append(np.fromfile(path, np.uint8).reshape(-1, HEIGHT, WIDTH, 2))
-        path.unlink()
+    views = [
+        report.frames(config, WIDTH, HEIGHT, count, "--view", "camera", "--camera", camera)
+        for camera in range(len(FAULTS))
+    ]
 
     def seen(view: Pixels) -> NDArray[np.bool_]:
         lit = (view[0, ..., 1] > 16).astype(np.uint8)

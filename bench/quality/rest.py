@@ -9,7 +9,7 @@ from job import BUILD
 
 from quality.common import Report, need_data, rgb_of, sim_ring
 from quality.ghosts import RADIUS
-from quality.steps import quietly, write_project
+from quality.project import quietly, write_project
 
 RIGS = ("ring4-lounge", "car6-road", "dualfisheye-library", "fisheye3-bridge", "video3-hall")
 NOISE = 4  # levels

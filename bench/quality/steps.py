@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import numpy as np
 from job import BUILD, Pixels, Unavailable
 
 from quality.common import Levels, Report, need_data
+from quality.project import quietly, write_project
 from quality.step_measure import (
     NOBODY,
     Canvas,
@@ -38,51 +38,12 @@ ENBLEND_RUNS = 3  # it anneals its seams with a random seed
 CROP, ZOOM, CROPS = 160, 3, 3
 
 
-def quietly(*command: object, folder: Path) -> None:
-    words = [str(word) for word in command]
-    result = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=False)
-    if result.returncode:
-        raise RuntimeError(f"{' '.join(words)} failed: {result.stderr}")
-
-
 def load(path: Path) -> Levels:
     return np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR)[..., ::-1], np.float32)
 
 
 def save(path: Path, picture: Levels) -> None:
     cv2.imwrite(str(path), picture[..., ::-1].clip(0, 255).astype(np.uint8))
-
-
-def ground_project(data: Path, folder: Path) -> Path:
-    """This rig has no project, so it gets ours."""
-    files = [data / f"{name}.yaml" for name in ("front", "back", "left", "right")]
-    stitchctl = BUILD / "stitchctl"
-    options = ("--model", "fisheye", "--ground", "1200x1600")
-    quietly(stitchctl, "import", *files, *options, "-fo", "ground.conf", folder=folder)
-    quietly(stitchctl, "export", "ground.conf", "-fo", "ground.pto", folder=folder)
-    return folder / "ground.pto"
-
-
-def write_project(data: Path, folder: Path, widest: int = WIDEST) -> tuple[bool, Numbers]:
-    """As rig.pto, no wider than `widest`. Returns whether it wraps, and its rows' weights."""
-    source = data / "rig.pto" if (data / "rig.pto").exists() else ground_project(data, folder)
-    lines = []
-    for line in source.read_text(encoding="latin-1").splitlines():
-        if line.startswith("p "):
-            fields = dict(re.findall(r" ([fwhvSE])([-\d.,]+)", line))
-            scale = min(widest / int(fields["w"]), 1)
-            for name in set(fields) & set("whS"):
-                sizes = (2 * round(int(size) * scale / 2) for size in fields[name].split(","))
-                fields[name] = ",".join(map(str, sizes))
-            line = " ".join(["p", *(name + value for name, value in fields.items()), 'n"TIFF_m"'])
-        elif line.startswith("i "):
-            line = re.sub(r' n"(.*)"', lambda name: f' n"{source.parent / name[1]}"', line)
-        lines.append(line)
-    (folder / "rig.pto").write_text("\n".join(lines) + "\n")
-    top, bottom = map(int, fields.get("S", f"0,{fields['h']}").split(",")[-2:])
-    rows = np.arange(top, bottom) + 0.5 - int(fields["h"]) / 2
-    latitudes = rows * np.radians(float(fields["v"])) / int(fields["w"]) * (fields["f"] == "2")
-    return float(fields["v"]) == 360, np.cos(latitudes)
 
 
 def run_nona(folder: Path) -> list[Pixels]:
@@ -173,7 +134,7 @@ def measure_rig(parent: Report, rig: str) -> tuple[float, float]:
     report = Report(parent.folder / rig, parent.backend, parent.missed)
     folder = report.folder
     folder.mkdir(exist_ok=True)
-    wraps, row_weights = write_project(need_data(rig), folder)
+    wraps, row_weights = write_project(need_data(rig), folder, WIDEST)
     layers = run_nona(folder)
     canvas = Canvas([layer[..., 3] > 0 for layer in layers], wraps, row_weights)
     runs = [run_enblend(folder, canvas, layers) for _ in range(ENBLEND_RUNS)]
