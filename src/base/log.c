@@ -1,7 +1,6 @@
 #include "base/log.h"
 
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -25,12 +24,17 @@ static void write_to_stderr(enum st_log_level level,
     fprintf(stderr, "%s: %s%s\n", program ? program : PACKAGE, label, line);
 }
 
-/* The name of a camera or a stream is no secret, even where a stream key is the same word. */
 static char *safe_name(const struct st_log_subject *subject)
 {
-    return g_str_equal(subject->kind, "camera") || g_str_equal(subject->kind, "stream")
-               ? g_strdup(subject->name)
-               : st_secrets_hide(subject->name);
+    return subject->is_location ? st_secrets_hide(subject->name) : g_strdup(subject->name);
+}
+
+char *st_blank_controls(char *text)
+{
+    for (char *c = text; *c; c++)
+        if (g_ascii_iscntrl(*c))
+            *c = ' ';
+    return text;
 }
 
 G_GNUC_PRINTF(4, 0)
@@ -49,15 +53,11 @@ static void write_line(enum st_log_level level, const struct st_log_subject *sub
     g_autofree char *safe = st_secrets_hide(text->str);
     g_autofree char *line =
         subject ? g_strdup_printf("%s \"%s\": %s", subject->kind, name, safe) : g_strdup(safe);
-    for (char *c = line; *c; c++)
-        if (g_ascii_iscntrl(*c))
-            *c = ' ';
-
     struct st_log_subject safe_subject = { subject ? subject->kind : NULL, name };
 
     pthread_mutex_lock(&lock);
     (current_writer ? current_writer : write_to_stderr)(level, subject ? &safe_subject : NULL,
-                                                        line);
+                                                        st_blank_controls(line));
     pthread_mutex_unlock(&lock);
 }
 
@@ -86,7 +86,7 @@ static bool limit_allows(struct st_log_limit *limit, int64_t now_ns, unsigned *h
     return true;
 }
 
-void st_log_limited(struct st_log_limit *limit, enum st_log_level level,
+bool st_log_limited(struct st_log_limit *limit, enum st_log_level level,
                     const struct st_log_subject *subject, const char *format, ...)
 {
     unsigned held_back = 0;
@@ -96,11 +96,12 @@ void st_log_limited(struct st_log_limit *limit, enum st_log_level level,
     bool allowed = limit_allows(limit, st_now_ns(), &held_back);
     pthread_mutex_unlock(&lock);
     if (!allowed)
-        return;
+        return false;
 
     va_start(arguments, format);
     write_line(level, subject, held_back, format, arguments);
     va_end(arguments);
+    return true;
 }
 
 void st_log_set_writer(st_log_writer *writer)

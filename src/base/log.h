@@ -3,6 +3,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The values are syslog's priorities. */
@@ -17,11 +18,12 @@ enum st_log_level {
 struct st_log_subject {
     const char *kind; /* "camera", "stream", "sink" or "audio" */
     const char *name;
+    bool is_location; /* may hold secrets; a name holds none, even if a key is the same word */
 };
 #define ST_CAMERA(name) (&(const struct st_log_subject){ "camera", name })
 #define ST_STREAM(name) (&(const struct st_log_subject){ "stream", name })
-#define ST_SINK(name) (&(const struct st_log_subject){ "sink", name })
-#define ST_AUDIO(name) (&(const struct st_log_subject){ "audio", name })
+#define ST_SINK(location) (&(const struct st_log_subject){ "sink", location, true })
+#define ST_AUDIO(location) (&(const struct st_log_subject){ "audio", location, true })
 
 /* Holds back a line that could repeat at the frame rate. Zeroed is ready; the log guards it. */
 struct st_log_limit {
@@ -33,8 +35,9 @@ struct st_log_limit {
 void st_log(enum st_log_level level, const struct st_log_subject *subject, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 
-/* At most three lines in ten seconds; the next to pass says how many were held back. */
-void st_log_limited(struct st_log_limit *limit, enum st_log_level level,
+/* At most three lines in ten seconds; the next to pass says how many were held back. False if
+ * this one was. */
+bool st_log_limited(struct st_log_limit *limit, enum st_log_level level,
                     const struct st_log_subject *subject, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
 
@@ -47,3 +50,6 @@ void st_log_set_writer(st_log_writer *writer);
 
 /* The default is ST_LOG_INFO. */
 void st_log_set_level(enum st_log_level level);
+
+/* Puts a space in place of each control character. Returns @text. */
+char *st_blank_controls(char *text);

@@ -50,11 +50,11 @@ static struct st_layer *plan(const struct st_rig *rig, GError **error)
     return geometry ? st_layer_new(geometry, ST_ALL_CAMERAS, error) : NULL;
 }
 
-static void print_location(const char *location)
+static void print_hidden(const char *lead, const char *text)
 {
-    g_autofree char *hidden = st_secrets_hide(location);
+    g_autofree char *hidden = st_secrets_hide(text);
 
-    printf("  %s", g_strdelimit(hidden, "\n\r\t\x1b", ' '));
+    printf("%s%s", lead, st_blank_controls(hidden));
 }
 
 static void print_summary(const struct st_config *config, const struct st_outputs_setup *setup)
@@ -66,7 +66,7 @@ static void print_summary(const struct st_config *config, const struct st_output
     for (int i = 0; i < rig->camera_count; i++) {
         printf("camera    %s  %dx%d", rig->cameras[i].name, rig->cameras[i].width,
                rig->cameras[i].height);
-        print_location(config->inputs[i].source.location);
+        print_hidden("  ", config->inputs[i].source.location);
         putchar('\n');
     }
     for (int s = 0; s < config->stream_count; s++) {
@@ -74,13 +74,13 @@ static void print_summary(const struct st_config *config, const struct st_output
 
         printf("stream    %s  %s", stream->name, st_codec_name(stream->codec));
         if (stream->codec != ST_CODEC_RAW)
-            printf(" by %s", st_outputs_setup_encoder(setup, s));
+            print_hidden(" by ", st_outputs_setup_encoder(setup, s));
         for (int i = 0; i < stream->sink_count; i++)
-            print_location(stream->sinks[i].location);
+            print_hidden("  ", stream->sinks[i].location);
         putchar('\n');
         if (stream->audio.kind) {
             printf("audio     %s  %s", stream->name, st_audio_codec_name(stream->audio.codec));
-            print_location(stream->audio.location);
+            print_hidden("  ", stream->audio.location);
             putchar('\n');
         }
     }

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "base/log.h"
 #include "base/secrets.h"
 #include "ctl/doctor/doctor.h"
 
@@ -8,10 +9,7 @@ static void put_line(const char *verdict, const char *topic, const char *text)
 {
     g_autofree char *safe = st_secrets_hide(text);
 
-    for (char *c = safe; *c; c++)
-        if (g_ascii_iscntrl(*c))
-            *c = ' ';
-    printf("%-6s%-9s%s\n", verdict, topic, safe);
+    printf("%-6s%-9s%s\n", verdict, topic, st_blank_controls(safe));
     fflush(stdout);
 }
 
