@@ -89,7 +89,7 @@ void st_supervisor_start(struct st_supervisor *supervisor, const struct st_duty 
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     st_bell_init(&supervisor->bell);
-    g_thread_unref(g_thread_new(subject.kind, supervise, supervisor));
+    pthread_detach(st_thread_start(subject.kind, supervise, supervisor));
 }
 
 void st_supervisor_retire(struct st_supervisor *supervisor, int64_t deadline_ns)
@@ -124,6 +124,7 @@ void st_supervisor_report_running(struct st_supervisor *supervisor)
     bool recovered = health->state == ST_OUTPUT_FAILED;
     health->state = ST_OUTPUT_RUNNING;
     health->error[0] = '\0';
+    supervisor->failure_is_logged = false;
     pthread_mutex_unlock(&supervisor->lock);
 
     if (recovered)
@@ -131,20 +132,26 @@ void st_supervisor_report_running(struct st_supervisor *supervisor)
                        "running again");
 }
 
+/* If the line is held back, a later try writes it, so the log does not end on "running again". */
 void st_supervisor_report_failure(struct st_supervisor *supervisor, const char *reason)
 {
     struct st_health *health = &supervisor->health;
 
     pthread_mutex_lock(&supervisor->lock);
-    bool news = strncmp(health->error, reason, sizeof(health->error) - 1) != 0;
+    bool news = !supervisor->failure_is_logged ||
+                strncmp(health->error, reason, sizeof(health->error) - 1) != 0;
     bool retired = supervisor->retire_by_ns != 0;
     health->state = ST_OUTPUT_FAILED;
     g_strlcpy(health->error, reason, sizeof(health->error));
+    supervisor->failure_is_logged = true;
     pthread_mutex_unlock(&supervisor->lock);
 
-    if (news)
-        st_log_limited(&supervisor->failure_log, ST_LOG_WARNING, &supervisor->subject, "%s%s",
-                       reason, retired ? "" : "; retrying");
+    if (!news || st_log_limited(&supervisor->failure_log, ST_LOG_WARNING, &supervisor->subject,
+                                "%s%s", reason, retired ? "" : "; retrying"))
+        return;
+    pthread_mutex_lock(&supervisor->lock);
+    supervisor->failure_is_logged = false;
+    pthread_mutex_unlock(&supervisor->lock);
 }
 
 struct st_health st_supervisor_health(struct st_supervisor *supervisor)

@@ -7,7 +7,7 @@
 #include "media/bell.h"
 #include "media/outputs.h"
 
-/* Counts supervisors, so that their end can be awaited. Any thread. */
+/* Counts the supervisors that are retiring, so that their end can be awaited. Any thread. */
 struct st_crew {
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -39,6 +39,7 @@ struct st_supervisor {
     struct st_log_limit failure_log, recovery_log;
     pthread_mutex_t lock;
     int64_t retire_by_ns;
+    bool failure_is_logged;
     struct st_health {
         enum st_output_state state;
         char error[512];

@@ -6,13 +6,8 @@
 #include "base/latency.h"
 #include "base/log.h"
 #include "base/workers.h"
-#include "tests/support/test.h"
-
-static int make_folder(void **state)
-{
-    *state = g_dir_make_tmp("stitchd-XXXXXX", NULL);
-    return *state ? 0 : -1;
-}
+#include "media/supervisor.h"
+#include "tests/support/folder.h"
 
 /* Fails if a test has left anything but its one file. */
 static int remove_folder(void **state)
@@ -91,13 +86,36 @@ TEST(the_log_keeps_to_one_line_and_holds_back_repeats)
     st_log(ST_LOG_INFO, ST_CAMERA("a\nb"), "lost");
     st_log(ST_LOG_DEBUG, NULL, "detail");
     for (int i = 0; i < 10; i++)
-        st_log_limited(&limit, ST_LOG_ERROR, NULL, "%d", i);
+        assert_int_equal(st_log_limited(&limit, ST_LOG_ERROR, NULL, "%d", i), i < 3);
     limit.window_start_ns -= 10 * ST_SECOND;
     st_log_limited(&limit, ST_LOG_ERROR, NULL, "later");
     st_log_set_writer(NULL);
 
     assert_string_equal(lines->str,
                         "camera \"a b\": lost|0|1|2|later (7 more like this were not logged)|");
+    g_string_free(lines, TRUE);
+}
+
+TEST(a_failure_that_was_held_back_is_logged_at_a_later_try)
+{
+    struct st_supervisor supervisor = { .subject = *ST_SINK("a"),
+                                        .lock = PTHREAD_MUTEX_INITIALIZER };
+
+    lines = g_string_new(NULL);
+    st_log_set_writer(keep_line);
+    for (int i = 0; i < 4; i++) {
+        st_supervisor_report_running(&supervisor);
+        st_supervisor_report_failure(&supervisor, "down");
+    }
+    assert_true(g_str_has_suffix(lines->str, "running again|"));
+    supervisor.failure_log.window_start_ns -= 10 * ST_SECOND;
+    st_supervisor_report_failure(&supervisor, "down");
+    st_supervisor_report_failure(&supervisor, "down");
+    st_log_set_writer(NULL);
+
+    assert_true(g_str_has_suffix(
+        lines->str,
+        "running again|sink \"a\": down; retrying (1 more like this were not logged)|"));
     g_string_free(lines, TRUE);
 }
 
@@ -181,11 +199,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(percentiles_are_those_of_the_recent_window),
-        cmocka_unit_test_setup_teardown(text_reads_alike_however_it_was_saved, make_folder,
+        cmocka_unit_test_setup_teardown(text_reads_alike_however_it_was_saved, folder_make,
                                         remove_folder),
-        cmocka_unit_test_setup_teardown(a_draft_replaces_its_file_only_when_committed, make_folder,
+        cmocka_unit_test_setup_teardown(a_draft_replaces_its_file_only_when_committed, folder_make,
                                         remove_folder),
         cmocka_unit_test(the_log_keeps_to_one_line_and_holds_back_repeats),
+        cmocka_unit_test(a_failure_that_was_held_back_is_logged_at_a_later_try),
         cmocka_unit_test(latency_forgets_all_but_its_window),
         cmocka_unit_test(back_off_doubles_to_its_limit_and_starts_afresh_after_a_good_run),
         cmocka_unit_test(frame_times_do_not_drift_in_a_century),

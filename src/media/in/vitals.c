@@ -46,8 +46,8 @@ void st_vitals_note_loss(struct st_vitals *vitals, const char *why)
     g_strlcpy(status->error, why, sizeof(status->error));
     if (strcmp(vitals->logged_loss, status->error) == 0)
         return;
-    st_log_limited(&vitals->loss_limit, ST_LOG_WARNING, ST_CAMERA(status->name), "lost: %s", why);
-    if (vitals->loss_limit.held_back == 0)
+    if (st_log_limited(&vitals->loss_limit, ST_LOG_WARNING, ST_CAMERA(status->name), "lost: %s",
+                       why))
         g_strlcpy(vitals->logged_loss, status->error, sizeof(vitals->logged_loss));
 }
 

@@ -1,6 +1,7 @@
 #include "media/out/encoder_choice.h"
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "media/out/encoder.h"
 #include "media/video_format.h"
 
@@ -77,7 +78,7 @@ static bool try_recipe(const struct st_recipe *recipe, struct st_raw_video input
 
     /* One that hangs is likely to hang while it stops, too. */
     if (st_now_ns() >= deadline_ns)
-        g_thread_unref(g_thread_new("st-trial", free_trial, trial));
+        pthread_detach(st_thread_start("trial", free_trial, trial));
     else
         free_trial(trial);
     return works;

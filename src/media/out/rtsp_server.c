@@ -2,10 +2,10 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <pthread.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "media/out/address.h"
 
 /* Each costs threads and descriptors. A larger audience belongs on a relay. */
@@ -27,7 +27,7 @@ struct st_rtsp_server {
     GstRTSPAddressPool *rtp_ports;
     GSocket *listener;
     GMainLoop *loop;
-    GThread *thread;
+    pthread_t thread;
     GList *mounts; /* of const struct st_sink_config */
 };
 
@@ -195,7 +195,7 @@ static struct st_rtsp_server *start_server(const char *address, int port, GError
     attach(server, g_socket_create_source(listener, G_IO_IN, NULL),
            (GSourceFunc)(void (*)(void))on_knock);
     attach(server, g_timeout_source_new_seconds(SESSION_SWEEP_S), sweep_sessions);
-    server->thread = g_thread_new("rtsp-server", serve, server->loop);
+    server->thread = st_thread_start("rtsp-server", serve, server->loop);
     return server;
 }
 
@@ -203,7 +203,7 @@ static void close_port(struct st_rtsp_server *server)
 {
     /* From inside the loop, which may not have begun to run yet. */
     attach(server, g_idle_source_new(), quit);
-    g_thread_join(server->thread);
+    pthread_join(server->thread, NULL);
     g_main_loop_unref(server->loop);
     g_socket_close(server->listener, NULL);
 }
