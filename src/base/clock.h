@@ -2,6 +2,7 @@
  * Timing logic takes the time as an argument instead of reading it, so that tests can supply it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -20,6 +21,17 @@ static inline int64_t st_now_ns(void)
 struct st_rate {
     int num, den;
 };
+
+/* Term by term, so 60/2 is not 30/1. */
+static inline bool st_rate_equal(struct st_rate a, struct st_rate b)
+{
+    return a.num == b.num && a.den == b.den;
+}
+
+static inline double st_rate_hertz(struct st_rate rate)
+{
+    return (double)rate.num / rate.den;
+}
 
 /* When frame @index begins, counted from frame 0. Free of overflow for centuries. */
 static inline int64_t st_rate_time_ns(struct st_rate rate, int64_t index)

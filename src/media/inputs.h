@@ -6,7 +6,7 @@
 #include "config/config.h"
 #include "engine/stitcher.h"
 
-typedef struct st_inputs StInputs;
+struct st_inputs;
 
 struct st_frame_set {
     int64_t slot;     /* rises by one, or by more where the frame thread fell behind */
@@ -39,6 +39,10 @@ bool st_inputs_next(struct st_inputs *inputs, struct st_frame_set *set);
 
 /* Any thread. */
 void st_inputs_interrupt(struct st_inputs *inputs);
+
+/* Closes the sources for good, and gives them a second to let go of their devices. The status can
+ * still be read. */
+void st_inputs_close(struct st_inputs *inputs);
 
 /* Stops the sources and frees @inputs, by @deadline_ns at the latest. Returns false if a source
  * was still stuck then; it is left behind, and the process should exit without more clean-up. */

@@ -265,6 +265,11 @@ bool st_frame_loop_halt(struct st_frame_loop *loop, int64_t deadline_ns)
     return ended;
 }
 
+void st_frame_loop_close_cameras(struct st_frame_loop *loop)
+{
+    st_inputs_close(loop->inputs);
+}
+
 bool st_frame_loop_free(struct st_frame_loop *loop, int64_t deadline_ns)
 {
     pthread_join(loop->thread, NULL);

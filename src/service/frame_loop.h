@@ -1,5 +1,5 @@
 /* The frame thread: takes each slot's set of frames, stitches it, and pushes the panorama to the
- * streams. It owns the stitcher and the cameras. */
+ * streams. It owns the cameras and the adapter, and stitches through the warden. */
 #pragma once
 
 #include "adapt/adapter.h"
@@ -29,6 +29,9 @@ void st_frame_loop_switch(struct st_frame_loop *loop, struct st_programme *progr
 
 /* Control thread. Ends the thread, so that nothing more is pushed. False if it is stuck. */
 bool st_frame_loop_halt(struct st_frame_loop *loop, int64_t deadline_ns);
+
+/* After a successful halt. As st_inputs_close(). */
+void st_frame_loop_close_cameras(struct st_frame_loop *loop);
 
 /* After a successful halt. False if a source was still stuck at @deadline_ns. */
 bool st_frame_loop_free(struct st_frame_loop *loop, int64_t deadline_ns);

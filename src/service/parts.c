@@ -16,8 +16,12 @@ void st_parts_start_engine(struct st_parts *parts, struct st_programme *programm
     int64_t deadline_ns = st_now_ns() + ENGINE_CHANGE_NS;
     struct st_frame_loop *old = parts->loop;
     bool halted = old && st_frame_loop_halt(old, deadline_ns);
-    struct st_frame_loop *loop = st_frame_loop_start(programme, parts->outputs);
 
+    /* A device can be open only once. */
+    if (halted)
+        st_frame_loop_close_cameras(old);
+
+    struct st_frame_loop *loop = st_frame_loop_start(programme, parts->outputs);
     pthread_mutex_lock(&parts->lock);
     parts->loop = loop;
     pthread_mutex_unlock(&parts->lock);

@@ -248,6 +248,16 @@ TEST(a_source_stuck_starting_holds_up_nothing)
     assert_int_equal(FAKE_GET(fake_cameras[1].stuck), 1);
 }
 
+TEST(closing_lets_go_of_the_sources_and_keeps_their_status)
+{
+    configure(CAMERAS(FAKE(0), FAKE(1)));
+    RUN_UNTIL(is_live(0) && is_live(1));
+    st_inputs_close(inputs);
+    RUN_UNTIL(FAKE_GET(fake_camera_elements) == 0 && !set.shots[0].frame && !set.shots[1].frame);
+    assert_int_equal(st_inputs_status(inputs, cameras), 2);
+    assert_int_equal(FAKE_GET(fake_cameras[0].starts), 1);
+}
+
 TEST(threads_stuck_stopping_do_not_pile_up)
 {
     FAKE_SET(fake_cameras[1].fault, FAKE_STUCK_STOPPING);
@@ -477,6 +487,7 @@ int main(void)
         RIG_TEST(two_hundred_ends_and_errors_leak_nothing),
         RIG_TEST(a_full_bus_is_explained_once_and_the_others_stream),
         RIG_TEST(a_source_stuck_starting_holds_up_nothing),
+        RIG_TEST(closing_lets_go_of_the_sources_and_keeps_their_status),
         RIG_TEST(threads_stuck_stopping_do_not_pile_up),
         RIG_TEST(short_buffers_are_dropped_and_counted),
         RIG_TEST(a_new_size_flows_on_if_the_camera_accepts_it),

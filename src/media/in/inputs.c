@@ -169,8 +169,8 @@ static void on_restarted(void *context, struct st_camera_feed *feed)
 
 struct st_inputs *st_inputs_new(struct st_config *config, struct st_stitcher *stitcher)
 {
-    static const struct st_feed_listener listener = { on_picture, on_dropped, on_warning, on_lost,
-                                                      on_restarted };
+    static const struct st_keeper_listener listener = { on_picture, on_dropped, on_warning, on_lost,
+                                                        on_restarted };
     struct st_inputs *inputs = g_new0(struct st_inputs, 1);
 
     st_monitor_init(&inputs->monitor);
@@ -303,6 +303,11 @@ void st_inputs_interrupt(struct st_inputs *inputs)
 
     inputs->interrupted = true;
     st_monitor_wake(&inputs->monitor);
+}
+
+void st_inputs_close(struct st_inputs *inputs)
+{
+    st_keeper_close(inputs->keeper);
 }
 
 static void close_all(struct st_inputs *inputs)

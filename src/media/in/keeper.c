@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/backoff.h"
+#include "media/bell.h"
 #include "media/in/attempt.h"
 #include "media/vigil.h"
 #include "rig/surface.h"
@@ -37,33 +38,15 @@ struct run {
 struct st_keeper {
     struct st_monitor *monitor;
     const struct st_grid *grid;
-    const struct st_feed_listener *listener;
+    const struct st_keeper_listener *listener;
     void *context;
     struct st_stage stage;
     pthread_t thread;
-    struct st_monitor bell; /* wakes the thread, which the monitor would do for every frame */
-    bool rung;              /* guarded by the bell */
+    struct st_bell bell; /* wakes the thread, which the monitor would do for every frame */
 
     GList *feeds, *runs;
-    bool stopping;
+    bool closed, stopping;
 };
-
-static void ring(struct st_keeper *keeper)
-{
-    ST_HOLD(&keeper->bell);
-
-    keeper->rung = true;
-    st_monitor_wake(&keeper->bell);
-}
-
-static void await_bell(struct st_keeper *keeper, int64_t until_ns)
-{
-    ST_HOLD(&keeper->bell);
-
-    if (!keeper->rung)
-        st_monitor_wait(&keeper->bell, until_ns);
-    keeper->rung = false;
-}
 
 static const struct st_source_config *source_of(const struct st_camera_feed *feed)
 {
@@ -108,7 +91,7 @@ static void on_picture(void *context, struct st_delivery *delivery)
     if (!run->feed)
         return;
     if (!run->vigil.delivered || run->feed->loss)
-        ring(keeper); /* silence is now to be noticed sooner */
+        st_bell_ring(&keeper->bell); /* silence is now to be noticed sooner */
     run->vigil = (struct st_vigil){ st_now_ns(), .delivered = true };
     g_clear_pointer(&run->feed->loss, g_free);
     if (owned.still) {
@@ -145,7 +128,7 @@ static void on_failed(void *context, const char *why)
         return;
     report_lost(run->keeper, run->feed, why);
     retry_later(run->feed, st_now_ns());
-    ring(run->keeper);
+    st_bell_ring(&run->keeper->bell);
 }
 
 static void on_finished(void *context)
@@ -154,7 +137,7 @@ static void on_finished(void *context)
     ST_HOLD(run->keeper->monitor);
 
     run->finished = true;
-    ring(run->keeper);
+    st_bell_ring(&run->keeper->bell);
 }
 
 static struct st_grid current_grid(void *context)
@@ -250,16 +233,16 @@ static int64_t make_round(struct st_keeper *keeper, GList **over)
             *over = g_list_concat(each, *over);
         }
     }
-    for (const GList *each = keeper->feeds; each; each = each->next) {
+    for (const GList *each = keeper->feeds; each && !keeper->closed; each = each->next) {
         struct st_camera_feed *feed = each->data;
         int64_t due_ns = (feed->run ? watch : start_when_due)(keeper, feed, now_ns);
 
         next_ns = MIN(next_ns, due_ns);
     }
-    if (!keeper->stopping || keeper->runs)
+    if (!keeper->closed || keeper->runs)
         return next_ns;
     st_monitor_wake(keeper->monitor);
-    return ST_NO_TIME;
+    return keeper->stopping ? ST_NO_TIME : ST_NEVER;
 }
 
 static void free_run(void *data)
@@ -282,13 +265,13 @@ static void *supervise(void *argument)
         g_list_free_full(over, free_run);
         if (next_ns == ST_NO_TIME)
             return NULL;
-        await_bell(keeper, next_ns);
+        st_bell_wait(&keeper->bell, next_ns);
     }
 }
 
 struct st_keeper *st_keeper_new(struct st_stitcher *stitcher, struct st_monitor *monitor,
-                                const struct st_grid *grid, const struct st_feed_listener *listener,
-                                void *context)
+                                const struct st_grid *grid,
+                                const struct st_keeper_listener *listener, void *context)
 {
     struct st_keeper *keeper = g_new(struct st_keeper, 1);
 
@@ -296,7 +279,7 @@ struct st_keeper *st_keeper_new(struct st_stitcher *stitcher, struct st_monitor 
         monitor, grid, listener, context, { stitcher, .scene_start_ns = grid->first_slot_ns }
     };
     st_playhead_init(&keeper->stage.files);
-    st_monitor_init(&keeper->bell);
+    st_bell_init(&keeper->bell);
     keeper->thread = st_thread_start("keeper", supervise, keeper);
     return keeper;
 }
@@ -307,7 +290,7 @@ struct st_camera_feed *st_keeper_add(struct st_keeper *keeper, struct st_config 
 
     *feed = (struct st_camera_feed){ st_config_ref(config), camera };
     keeper->feeds = g_list_append(keeper->feeds, feed);
-    ring(keeper);
+    st_bell_ring(&keeper->bell);
     return feed;
 }
 
@@ -319,7 +302,7 @@ void st_keeper_remove(struct st_keeper *keeper, struct st_camera_feed *feed)
     st_delivery_clear(&feed->still);
     g_free(feed->loss);
     g_free(feed);
-    ring(keeper);
+    st_bell_ring(&keeper->bell);
 }
 
 void st_keeper_remind(struct st_keeper *keeper, struct st_camera_feed *feed)
@@ -339,7 +322,7 @@ static bool wants_same_mode(const struct st_camera_feed *feed, const struct st_c
     const struct st_camera *now = &config->rig.cameras[camera];
 
     return (capture->width || (was->width == now->width && was->height == now->height)) &&
-           (capture->fps.num || memcmp(&feed->config->fps, &config->fps, sizeof(config->fps)) == 0);
+           (capture->fps.num || st_rate_equal(feed->config->fps, config->fps));
 }
 
 static bool simulates_the_same(const struct st_camera_feed *feed, const struct st_rig *rig,
@@ -373,25 +356,33 @@ bool st_camera_feed_adopt(struct st_camera_feed *feed, struct st_config *config,
     return true;
 }
 
-static bool await_runs(struct st_keeper *keeper, int64_t deadline_ns)
+static bool close_runs(struct st_keeper *keeper, bool stopping, int64_t deadline_ns)
 {
     ST_HOLD(keeper->monitor);
 
-    keeper->stopping = true;
-    ring(keeper);
+    keeper->closed = true;
+    keeper->stopping = stopping;
+    for (const GList *each = keeper->feeds; each; each = each->next)
+        abandon_run(each->data, st_now_ns());
+    st_bell_ring(&keeper->bell);
     while (keeper->runs && st_now_ns() < deadline_ns)
         st_monitor_wait(keeper->monitor, deadline_ns);
     return !keeper->runs;
 }
 
+void st_keeper_close(struct st_keeper *keeper)
+{
+    close_runs(keeper, false, st_now_ns() + CLOSING_NS);
+}
+
 bool st_keeper_stop(struct st_keeper *keeper, int64_t deadline_ns)
 {
-    if (!await_runs(keeper, deadline_ns)) {
+    if (!close_runs(keeper, true, deadline_ns)) {
         pthread_detach(keeper->thread);
         return false;
     }
     pthread_join(keeper->thread, NULL);
-    st_monitor_destroy(&keeper->bell);
+    st_bell_clear(&keeper->bell);
     st_playhead_destroy(&keeper->stage.files);
     g_free(keeper);
     return true;

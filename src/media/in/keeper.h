@@ -1,8 +1,8 @@
 /* Supervises the sources. Each is a feed; the keeper's thread starts an attempt for it, watches
  * that for silence, and after a failure starts another with back-off. It never waits for one.
  *
- * It shares its owner's monitor. Every call but new and stop is made with that held, and every
- * callback comes with it held, in any thread. */
+ * It shares its owner's monitor. Every call but new, close and stop is made with that held, and
+ * every callback comes with it held, in any thread. */
 #pragma once
 
 #include "media/in/delivery.h"
@@ -11,20 +11,20 @@
 
 struct st_camera_feed;
 
-struct st_feed_listener {
+struct st_keeper_listener {
     /* Borrows @delivery. Its capture time is on our clock. */
     void (*deliver)(void *context, struct st_camera_feed *feed, const struct st_delivery *delivery);
     void (*dropped)(void *context, struct st_camera_feed *feed);
     void (*warn)(void *context, struct st_camera_feed *feed, const char *text);
-    void (*lost)(void *context, struct st_camera_feed *feed,
-                 const char *why); /* until it delivers */
+    /* Until it delivers. */
+    void (*lost)(void *context, struct st_camera_feed *feed, const char *why);
     void (*restarted)(void *context, struct st_camera_feed *feed);
 };
 
 /* @grid is guarded by @monitor. The arguments must outlive the keeper. */
 struct st_keeper *st_keeper_new(struct st_stitcher *stitcher, struct st_monitor *monitor,
-                                const struct st_grid *grid, const struct st_feed_listener *listener,
-                                void *context);
+                                const struct st_grid *grid,
+                                const struct st_keeper_listener *listener, void *context);
 
 /* Starts camera number @camera's source soon. References @config. */
 struct st_camera_feed *st_keeper_add(struct st_keeper *keeper, struct st_config *config,
@@ -43,6 +43,9 @@ bool st_camera_feed_adopt(struct st_camera_feed *feed, struct st_config *config,
 
 /* As st_playhead_lap_ns(), of the video files. */
 int64_t st_keeper_lap_ns(struct st_keeper *keeper);
+
+/* Closes every source for good, and waits up to a second for that. The feeds stay. */
+void st_keeper_close(struct st_keeper *keeper);
 
 /* Once every feed is removed: waits for their sources to close, and frees @keeper. False if one
  * was still stuck at @deadline_ns; then nothing that was passed to new may be freed. */
