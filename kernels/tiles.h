@@ -82,3 +82,9 @@ ST_INLINE int st_detail_has_offsets(const struct st_tiles *tiles, struct st_deta
 {
     return detail.offsets && tiles->pyramid.values;
 }
+
+/* Of its mesh; a patch without a camera has none. */
+ST_INLINE int st_patch_nodes(const struct st_patch *patch)
+{
+    return patch->source < ST_MAX_CAMERAS ? st_mesh_nodes(patch->cell_shift) : 0;
+}

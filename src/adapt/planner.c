@@ -273,8 +273,5 @@ const struct st_loaded_layer *st_planner_await(struct st_planner *planner, const
 
 void st_planner_sizes(const struct st_planner *planner, struct st_size sizes[ST_MAX_CAMERAS])
 {
-    const struct st_geometry *geometry = geometry_of(planner->layers.full);
-
-    for (int i = 0; i < st_geometry_rig(geometry)->camera_count; i++)
-        sizes[i] = st_geometry_camera_size(geometry, i);
+    st_geometry_camera_sizes(geometry_of(planner->layers.full), sizes);
 }

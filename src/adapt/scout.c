@@ -53,8 +53,7 @@ static bool aim(struct st_scout *scout, const struct st_sight *sight, GError **e
     struct st_size sizes[ST_MAX_CAMERAS] = { { 0 } };
     uint32_t count;
 
-    for (int i = 0; i < st_geometry_rig(geometry)->camera_count; i++)
-        sizes[i] = st_geometry_camera_size(geometry, i);
+    st_geometry_camera_sizes(geometry, sizes);
     g_clear_pointer(&scout->survey, st_survey_free);
 
     const struct st_probe *probes = scout->mission->aim(scout->state, sight, &count);

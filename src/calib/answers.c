@@ -71,15 +71,10 @@ static bool take_model(struct st_import *import, int index, const char *text)
     return is_fisheye || g_ascii_strcasecmp(text, "pinhole") == 0;
 }
 
-static bool is_placed_by_homography(const struct st_import *import, int index)
-{
-    return import->rig.panorama.projection == ST_PROJECTION_GROUND &&
-           import->clues[index].homography != ST_HOMOGRAPHY_NONE;
-}
-
 static bool lacks_pose(const struct st_import *import, int index)
 {
-    return import->clues[index].pose == ST_POSE_MISSING && !is_placed_by_homography(import, index);
+    return import->clues[index].pose == ST_POSE_MISSING &&
+           !st_is_placed_by_homography(import, index);
 }
 
 static bool take_pose(struct st_import *import, int index, const char *text)
@@ -95,7 +90,7 @@ static bool take_pose(struct st_import *import, int index, const char *text)
 
 static bool lacks_facing(const struct st_import *import, int index)
 {
-    return is_placed_by_homography(import, index) &&
+    return st_is_placed_by_homography(import, index) &&
            import->clues[index].homography == ST_HOMOGRAPHY_TO_STRIP;
 }
 

@@ -122,8 +122,7 @@ bool st_import_arrange(struct st_import *import, const struct st_conventions *co
                        GError **error)
 {
     for (int i = 0; i < import->rig.camera_count; i++) {
-        if (import->rig.panorama.projection == ST_PROJECTION_GROUND &&
-            import->clues[i].homography != ST_HOMOGRAPHY_NONE) {
+        if (st_is_placed_by_homography(import, i)) {
             if (!place_on_ground(import, i, error))
                 return false;
         } else if (import->clues[i].pose != ST_POSE_FINAL) {

@@ -17,3 +17,9 @@ struct st_conventions {
 /* Sets the pose of every camera that has none yet from its clues, and warns of what it assumes. */
 bool st_import_arrange(struct st_import *import, const struct st_conventions *conventions,
                        GError **error);
+
+static inline bool st_is_placed_by_homography(const struct st_import *import, int index)
+{
+    return import->rig.panorama.projection == ST_PROJECTION_GROUND &&
+           import->clues[index].homography != ST_HOMOGRAPHY_NONE;
+}

@@ -8,7 +8,6 @@
 #include "config/config.h"
 #include "config/sections.h"
 
-#define REQUIRED NAN
 #define MOST_STOPS_FROM_MEAN 2
 
 enum {
@@ -115,7 +114,7 @@ int st_hugin_output_code(enum st_projection projection)
 
 void st_hugin_read_panorama(const struct st_pto_line *line, struct st_panorama *panorama)
 {
-    int code = st_pto_integer(line, "f", 0, 255, REQUIRED);
+    int code = st_pto_integer(line, "f", 0, 255, ST_PTO_REQUIRED);
     enum st_projection projection = 0;
     struct st_rect crop = { 0, ST_MAX_SIDE, 0, ST_MAX_SIDE };
 
@@ -130,9 +129,9 @@ void st_hugin_read_panorama(const struct st_pto_line *line, struct st_panorama *
         return;
     }
     panorama->projection = projection;
-    panorama->width = st_pto_integer(line, "w", 1, ST_MAX_SIDE, REQUIRED);
-    panorama->height = st_pto_integer(line, "h", 1, ST_MAX_SIDE, REQUIRED);
-    panorama->hfov = st_pto_number(line, "v", REQUIRED);
+    panorama->width = st_pto_integer(line, "w", 1, ST_MAX_SIDE, ST_PTO_REQUIRED);
+    panorama->height = st_pto_integer(line, "h", 1, ST_MAX_SIDE, ST_PTO_REQUIRED);
+    panorama->hfov = st_pto_number(line, "v", ST_PTO_REQUIRED);
 
     /* Hugin does this as it loads a project, so its tools all work on the wider canvas. */
     if (panorama->projection == ST_PROJECTION_EQUIRECTANGULAR)
@@ -153,7 +152,7 @@ static void read_lens(const struct project *project, int image, int code,
     if (!st_choice_name(st_hugin_projection_names, lens->hugin.projection))
         st_pto_refuse(line, "f is %d; expected a lens type: 0 to 4, 8, 10, 20 or 21", code);
 
-    lens->hfov = variable(project, image, "v", REQUIRED);
+    lens->hfov = variable(project, image, "v", ST_PTO_REQUIRED);
     if (!(lens->hfov > 0 && lens->hfov < st_lens_hfov_limit(lens)))
         st_pto_refuse(line, "v is %g; expected degrees above 0 and below %g for a lens of type f%d",
                       lens->hfov, st_lens_hfov_limit(lens), code);
@@ -198,10 +197,10 @@ static void read_translation(const struct project *project, int image, struct st
 static void read_camera(const struct project *project, int image, struct st_camera *camera)
 {
     const struct st_pto_line *line = &project->images[image].line;
-    int code = st_pto_integer(line, "f", 0, 255, REQUIRED);
+    int code = st_pto_integer(line, "f", 0, 255, ST_PTO_REQUIRED);
 
-    camera->width = st_pto_integer(line, "w", 2, ST_MAX_SIDE, REQUIRED);
-    camera->height = st_pto_integer(line, "h", 2, ST_MAX_SIDE, REQUIRED);
+    camera->width = st_pto_integer(line, "w", 2, ST_MAX_SIDE, ST_PTO_REQUIRED);
+    camera->height = st_pto_integer(line, "h", 2, ST_MAX_SIDE, ST_PTO_REQUIRED);
     read_lens(project, image, code, &camera->lens);
     read_crop(line, code, &camera->crop);
     camera->pose.yaw = fmod(variable(project, image, "y", 0), 360);
@@ -294,8 +293,9 @@ static void add_mask(const struct st_pto_line *line, struct st_camera *camera)
 
 static void read_mask(struct project *project, const struct st_pto_line *line)
 {
-    int owner = st_pto_integer(line, "i", 0, project->image_count - 1, REQUIRED);
-    enum mask_type type = st_pto_integer(line, "t", MASK_EXCLUDE, MASK_EXCLUDE_FROM_LENS, REQUIRED);
+    int owner = st_pto_integer(line, "i", 0, project->image_count - 1, ST_PTO_REQUIRED);
+    enum mask_type type =
+        st_pto_integer(line, "t", MASK_EXCLUDE, MASK_EXCLUDE_FROM_LENS, ST_PTO_REQUIRED);
 
     if (type == MASK_INCLUDE || type == MASK_INCLUDE_FROM_STACK) {
         st_import_warn(project->import, "%s:%d: the include mask (t%d) of image %d is not imported",

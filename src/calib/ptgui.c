@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/png_file.h"
+#include "calib/least_squares.h"
 
 #define SAMPLES 200
 #define TOLERANCE 0.05 /* pixels */
@@ -59,24 +60,18 @@ static double quartic(const double terms[4], double x)
 /* By least squares over the ideal of @factor. Returns the largest error in pixels. */
 static double fit_quartic(const struct st_ptgui_lens *lens, double factor, double terms[4])
 {
-    double widest = widest_angle(lens), sums[4][5] = { { 0 } }, worst = 0;
+    double widest = widest_angle(lens), worst = 0;
+    g_auto(StLeastSquares) problem = st_least_squares_new(4);
 
     if (widest * fabs(factor) >= M_PI_2)
         return INFINITY;
     for (int n = 1; n <= SAMPLES; n++) {
         double angle = widest * n / SAMPLES, x = st_ptgui_radius(factor, angle);
+        const double powers[4] = { x, x * x, pow(x, 3), pow(x, 4) };
 
-        for (int i = 0; i < 4; i++)
-            for (int j = 0; j < 5; j++)
-                sums[i][j] +=
-                    pow(x, i + 1) * (j < 4 ? pow(x, j + 1) : recorded_radius(lens, angle));
+        st_least_squares_add(&problem, powers, recorded_radius(lens, angle), 1);
     }
-    for (int pivot = 0; pivot < 4; pivot++)
-        for (int i = 0; i < 4; i++)
-            for (int j = 4; j >= pivot && i != pivot; j--)
-                sums[i][j] -= sums[pivot][j] * sums[i][pivot] / sums[pivot][pivot];
-    for (int i = 0; i < 4; i++)
-        terms[i] = sums[i][4] / sums[i][i];
+    st_least_squares_solve(&problem, terms);
     for (int n = 1; n <= SAMPLES; n++) {
         double angle = widest * n / SAMPLES;
 

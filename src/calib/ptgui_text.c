@@ -6,8 +6,6 @@
 #include "calib/picture_paths.h"
 #include "calib/ptgui.h"
 
-#define REQUIRED NAN
-
 enum lens_type {
     RECTILINEAR = 0,
     CIRCULAR_FISHEYE = 2,
@@ -89,8 +87,8 @@ static void read_lens(struct project *project, int image, int index)
     const struct st_pto_line *line = &project->images[image];
     struct st_camera *camera = &project->import->rig.cameras[index];
     struct st_rect frame = { 0, camera->width, 0, camera->height };
-    double type = variable(project, image, "f", REQUIRED),
-           hfov = variable(project, image, "v", REQUIRED);
+    double type = variable(project, image, "f", ST_PTO_REQUIRED),
+           hfov = variable(project, image, "v", ST_PTO_REQUIRED);
 
     if (type != RECTILINEAR && type != CIRCULAR_FISHEYE && type != FULL_FRAME_FISHEYE)
         st_pto_refuse(line, "f is %g; expected a rectilinear (f0) or a fisheye lens (f2, f3)",

@@ -30,7 +30,9 @@ void st_pto_refuse(const struct st_pto_line *line, const char *format, ...) G_GN
 /* NULL if the line has no such field. */
 const char *st_pto_text(const struct st_pto_line *line, const char *name);
 
-/* A @fallback that is not a number makes the field one that the line must have. */
+/* As a @fallback, makes the field one that the line must have. */
+#define ST_PTO_REQUIRED NAN
+
 double st_pto_number(const struct st_pto_line *line, const char *name, double fallback);
 
 /* The same for a whole number from @min to @max; gives @min after an error. */

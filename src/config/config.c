@@ -194,3 +194,12 @@ bool st_backend_from_name(const char *name, enum st_backend_choice *backend, GEr
     *backend = choice->value;
     return true;
 }
+
+int64_t st_config_offset_ns(const struct st_config *config, int camera)
+{
+    int64_t largest_ns = INT64_MIN;
+
+    for (int i = 0; i < config->rig.camera_count; i++)
+        largest_ns = MAX(largest_ns, config->inputs[i].offset_ns);
+    return config->inputs[camera].offset_ns - largest_ns;
+}

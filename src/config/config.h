@@ -253,3 +253,6 @@ const char *st_audio_codec_name(enum st_audio_codec codec);
 
 /* The size at which @stream is encoded: its own, or else that of the @panorama. */
 struct st_size st_stream_size(const struct st_stream_config *stream, struct st_size panorama);
+
+/* A camera's offset less the largest: only differences matter, and so no frame is in the future. */
+int64_t st_config_offset_ns(const struct st_config *config, int camera);

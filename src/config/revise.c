@@ -1,7 +1,6 @@
 #include "config/revise.h"
 
-#include <sys/stat.h>
-
+#include "base/file.h"
 #include "config/edits.h"
 #include "config/location.h"
 #include "config/writer.h"
@@ -51,10 +50,8 @@ static void anchor_sounds(GArray *edits, const struct st_config *config, const c
 static bool is_in_folder(const char *path, const char *folder)
 {
     g_autofree char *parent = g_path_get_dirname(path);
-    struct stat one, other;
 
-    return stat(parent, &one) == 0 && stat(folder, &other) == 0 && one.st_dev == other.st_dev &&
-           one.st_ino == other.st_ino;
+    return st_file_is_same(parent, folder);
 }
 
 static void revise_camera(GArray *edits, const char *camera, const char *written,

@@ -128,7 +128,7 @@ static bool capture_equal(const struct st_capture_config *a, const struct st_cap
             a->controls[i].value != b->controls[i].value)
             return false;
     return a->format == b->format && a->width == b->width && a->height == b->height &&
-           a->fps.num == b->fps.num && a->fps.den == b->fps.den && a->io_mode == b->io_mode;
+           st_rate_equal(a->fps, b->fps) && a->io_mode == b->io_mode;
 }
 
 bool st_source_config_equal(const struct st_source_config *a, const struct st_source_config *b)

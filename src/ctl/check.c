@@ -62,7 +62,7 @@ static void print_summary(const struct st_config *config, const struct st_output
     const struct st_rig *rig = &config->rig;
 
     printf("panorama  %dx%d at %.5g fps\n", st_panorama_output_width(&rig->panorama),
-           st_panorama_output_height(&rig->panorama), (double)config->fps.num / config->fps.den);
+           st_panorama_output_height(&rig->panorama), st_rate_hertz(config->fps));
     for (int i = 0; i < rig->camera_count; i++) {
         printf("camera    %s  %dx%d", rig->cameras[i].name, rig->cameras[i].width,
                rig->cameras[i].height);

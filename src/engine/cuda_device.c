@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "engine/cuda_check.h"
+#include "engine/cuda_facts.h"
 #include "engine/stitcher.h"
 #include "kernels/stitch_cuda.h"
 
@@ -91,10 +92,8 @@ static bool fetch_whole_lines(const struct cudaDeviceProp *properties G_GNUC_UNU
 bool st_cuda_device_open(int number, struct st_cuda_device *device, GError **error)
 {
     struct cudaDeviceProp properties;
-    int driver;
+    const int driver = st_cuda_versions().driver;
 
-    if (cudaDriverGetVersion(&driver) != cudaSuccess)
-        driver = 0;
     if (!find_device(number, driver, error) || !ST_CUDA(error, cudaSetDevice, number) ||
         !sleep_while_waiting(error) ||
         !ST_CUDA(error, cudaGetDeviceProperties, &properties, number) ||

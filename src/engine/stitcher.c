@@ -136,8 +136,7 @@ struct st_loaded_layer *st_stitcher_load(struct st_stitcher *stitcher, struct st
     const struct st_rig *rig = st_geometry_rig(geometry);
     struct st_size sizes[ST_MAX_CAMERAS];
 
-    for (int i = 0; i < rig->camera_count; i++)
-        sizes[i] = st_geometry_camera_size(geometry, i);
+    st_geometry_camera_sizes(geometry, sizes);
 
     struct st_loaded_layer *loaded = load(stitcher, st_layer_tiles(layer), rig, sizes, error);
     if (!loaded)

@@ -21,22 +21,12 @@ void st_pads_clear(struct st_pads *pads)
         g_clear_object(&pads->of[i]);
 }
 
-/* Less the greatest: only differences matter, and this way no frame is wanted before its time. */
-static int64_t offset_of(const struct st_config *config, int camera)
-{
-    int64_t greatest_ns = INT64_MIN;
-
-    for (int i = 0; i < config->rig.camera_count; i++)
-        greatest_ns = MAX(greatest_ns, config->inputs[i].offset_ns);
-    return config->inputs[camera].offset_ns - greatest_ns;
-}
-
 int64_t st_pads_offset_spread_ns(const struct st_config *config)
 {
     int64_t spread_ns = 0;
 
     for (int i = 0; i < config->rig.camera_count; i++)
-        spread_ns = MAX(spread_ns, -offset_of(config, i));
+        spread_ns = MAX(spread_ns, -st_config_offset_ns(config, i));
     return spread_ns;
 }
 
@@ -99,7 +89,8 @@ bool st_pads_gather(const struct st_pads *pads, struct st_slot slot, bool live, 
 
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
         if (pads->of[i])
-            complete &= st_camera_pad_catch_up(pads->of[i], &slot, live ? offset_of(config, i) : 0);
+            complete &= st_camera_pad_catch_up(pads->of[i], &slot,
+                                               live ? st_config_offset_ns(config, i) : 0);
     if (!complete && !timeout)
         return false;
 
@@ -109,7 +100,7 @@ bool st_pads_gather(const struct st_pads *pads, struct st_slot slot, bool live, 
             continue;
 
         struct st_showing showing =
-            st_camera_pad_show(pads->of[i], &slot, live ? offset_of(config, i) : 0);
+            st_camera_pad_show(pads->of[i], &slot, live ? st_config_offset_ns(config, i) : 0);
         shown[i] = showing.shot;
         set->leader_ns = set->leader_ns == ST_NO_TIME ? showing.lead_ns : set->leader_ns;
         set->all_ended &= showing.ended;

@@ -17,7 +17,7 @@ int64_t st_timeline_ends_ns(const struct st_timeline *timeline)
 
 void st_timeline_set_rate(struct st_timeline *timeline, struct st_rate fps)
 {
-    if (fps.num == timeline->grid.fps.num && fps.den == timeline->grid.fps.den)
+    if (st_rate_equal(fps, timeline->grid.fps))
         return;
 
     int64_t next_ns = timeline->slot > 0 || timeline->running ? st_timeline_begins_ns(timeline) : 0;

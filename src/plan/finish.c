@@ -18,7 +18,7 @@ static int16_t *shades_of(const struct st_tiles *tiles, const struct st_view vie
 
     for (uint32_t i = 0; i < tiles->patch_count; i++) {
         const struct st_patch *patch = &tiles->patches[i];
-        const int count = patch->source < ST_MAX_CAMERAS ? st_mesh_nodes(patch->cell_shift) : 0;
+        const int count = st_patch_nodes(patch);
 
         for (uint32_t node = patch->mesh; node < patch->mesh + count; node++)
             shades[node] = st_shade_at(&views[patch->source], tiles->nodes[node]);

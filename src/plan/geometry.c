@@ -102,6 +102,13 @@ struct st_size st_geometry_camera_size(const struct st_geometry *geometry, int c
     return geometry->views[camera].size;
 }
 
+void st_geometry_camera_sizes(const struct st_geometry *geometry,
+                              struct st_size sizes[ST_MAX_CAMERAS])
+{
+    for (int i = 0; i < geometry->rig.camera_count; i++)
+        sizes[i] = geometry->views[i].size;
+}
+
 int64_t st_geometry_bytes(const struct st_geometry *geometry)
 {
     size_t bytes = sizeof(*geometry);

@@ -230,11 +230,6 @@ static void draft_row(void *context, int row)
             copy_tile(job, column, row);
 }
 
-static int node_count(const struct st_patch *patch)
-{
-    return patch->source < ST_MAX_CAMERAS ? st_mesh_nodes(patch->cell_shift) : 0;
-}
-
 static bool allocate_tables(const struct job *job, struct st_tiles *tiles, GError **error)
 {
     uint64_t patches = 0, nodes = 0, blocks = 0;
@@ -245,7 +240,7 @@ static bool allocate_tables(const struct job *job, struct st_tiles *tiles, GErro
         patches += draft->patches->len;
         blocks += draft->weights->len / ST_TILE_PIXELS;
         for (guint i = 0; i < draft->patches->len; i++)
-            nodes += node_count(&g_array_index(draft->patches, struct st_patch, i));
+            nodes += st_patch_nodes(&g_array_index(draft->patches, struct st_patch, i));
     }
 
     /* One spare element each, so that an empty table is not mistaken for a failure. */
@@ -271,12 +266,12 @@ static void join_row(const struct job *job, int row, struct st_tiles *tiles)
     for (guint i = 0; i < draft->patches->len; i++) {
         struct st_patch patch = g_array_index(draft->patches, struct st_patch, i);
 
-        if (node_count(&patch)) {
+        if (st_patch_nodes(&patch)) {
             memcpy((struct st_node *)tiles->nodes + tiles->node_count,
                    &g_array_index(band_nodes, struct st_node, patch.mesh),
-                   node_count(&patch) * sizeof(struct st_node));
+                   st_patch_nodes(&patch) * sizeof(struct st_node));
             patch.mesh = tiles->node_count;
-            tiles->node_count += node_count(&patch);
+            tiles->node_count += st_patch_nodes(&patch);
         }
         if (patch.next) {
             patch.next = tiles->patch_count++;
@@ -317,8 +312,7 @@ static struct st_layer *build(struct st_geometry *geometry, struct job job, GErr
     layer->references = 1;
     layer->live = job.live;
     layer->geometry = st_geometry_ref(geometry);
-    for (int i = 0; i < geometry->rig.camera_count; i++)
-        sizes[i] = geometry->views[i].size;
+    st_geometry_camera_sizes(geometry, sizes);
     if (!build_tables(job, &layer->tiles, error))
         return NULL;
     st_tiles_finish(&layer->tiles, geometry);

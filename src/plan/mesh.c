@@ -195,7 +195,7 @@ bool st_mesh_fit(const struct st_view *view, const struct st_tile_rays *tile, do
                  struct st_mesh *mesh)
 {
     struct st_spot middle = tile_middle(tile);
-    double off_axis = st_ray_angle(view->ahead, st_view_ray_to(view, middle));
+    double off_axis = st_ray_angle(view->axes.ahead, st_view_ray_to(view, middle));
     double spread = apparent_radius(view, middle, tile_radius);
 
     if (off_axis - spread > view->reach)

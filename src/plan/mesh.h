@@ -7,7 +7,7 @@
 struct st_mesh {
     bool whole; /* the camera is sure to see every pixel of the tile */
     int cell_shift;
-    struct st_node nodes[(ST_TILE_WIDTH + 1) * (ST_TILE_HEIGHT + 1)];
+    struct st_node nodes[ST_MAX_NODES];
 };
 
 /* How far from the spot in the tile's middle the others lie, in their x, y and z. */

@@ -20,6 +20,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(StGeometry, st_geometry_unref)
 
 const struct st_rig *st_geometry_rig(const struct st_geometry *geometry);
 struct st_size st_geometry_camera_size(const struct st_geometry *geometry, int camera);
+void st_geometry_camera_sizes(const struct st_geometry *geometry,
+                              struct st_size sizes[ST_MAX_CAMERAS]);
 int64_t st_geometry_bytes(const struct st_geometry *geometry); /* of memory in use */
 
 /* The size of the frames that hold @panorama: its output, padded to even numbers. */

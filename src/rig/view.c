@@ -82,14 +82,10 @@ static struct st_vector plane_vector(const struct st_wall *plane)
 void st_view_prepare(struct st_view *view, const struct st_camera *camera, struct st_size size)
 {
     const double between_outline_points = st_radians(4);
-    struct st_axes axes = st_pose_axes(&camera->pose);
-
     *view = (struct st_view){
         .camera = camera,
         .size = size,
-        .right = axes.right,
-        .down = axes.down,
-        .ahead = axes.ahead,
+        .axes = st_pose_axes(&camera->pose),
         .position = st_pose_position(&camera->pose),
         .has_plane = camera->plane.distance > 0,
         .has_warp = st_ground_warp_size(camera->warp) > 0,
@@ -106,19 +102,13 @@ void st_view_prepare(struct st_view *view, const struct st_camera *camera, struc
     view->reach = fmin(view->lens.field, widest_outline_angle(view) + between_outline_points);
 }
 
-static struct st_ray to_camera_space(const struct st_view *view, struct st_ray ray)
-{
-    return (struct st_ray){ st_ray_dot(ray, view->right), st_ray_dot(ray, view->down),
-                            st_ray_dot(ray, view->ahead) };
-}
-
 static struct st_point to_frame(const struct st_view *view, struct st_point calibrated)
 {
     return (struct st_point){ (calibrated.x + 0.5) * view->scale.x - 0.5,
                               (calibrated.y + 0.5) * view->scale.y - 0.5 };
 }
 
-static struct st_point to_calibration(const struct st_view *view, struct st_point point)
+struct st_point st_view_to_calibration(const struct st_view *view, struct st_point point)
 {
     return (struct st_point){ (point.x + 0.5) / view->scale.x - 0.5,
                               (point.y + 0.5) / view->scale.y - 0.5 };
@@ -126,7 +116,7 @@ static struct st_point to_calibration(const struct st_view *view, struct st_poin
 
 bool st_view_project(const struct st_view *view, struct st_ray ray, struct st_point *point)
 {
-    bool in_field = st_lens_project(&view->lens, to_camera_space(view, ray), point);
+    bool in_field = st_lens_project(&view->lens, st_axes_enter(&view->axes, ray), point);
 
     *point = to_frame(view, *point);
     return in_field;
@@ -136,11 +126,9 @@ bool st_view_unproject(const struct st_view *view, struct st_point point, struct
 {
     struct st_ray own;
 
-    if (!st_lens_unproject(&view->lens, to_calibration(view, point), &own))
+    if (!st_lens_unproject(&view->lens, st_view_to_calibration(view, point), &own))
         return false;
-    ray->x = own.x * view->right.x + own.y * view->down.x + own.z * view->ahead.x;
-    ray->y = own.x * view->right.y + own.y * view->down.y + own.z * view->ahead.y;
-    ray->z = own.x * view->right.z + own.y * view->down.z + own.z * view->ahead.z;
+    *ray = st_axes_leave(&view->axes, own);
     return true;
 }
 
@@ -178,7 +166,7 @@ static double mask_quality(const struct st_view *view, struct st_point at)
  * their top edges, which would leave the seam between them undecided. */
 static double unmasked_quality(const struct st_view *view, struct st_ray ray, struct st_point *at)
 {
-    struct st_ray own = to_camera_space(view, ray);
+    struct st_ray own = st_axes_enter(&view->axes, ray);
 
     if (!st_lens_project(&view->lens, own, at))
         return 0;
@@ -221,7 +209,7 @@ double st_view_shade(const struct st_view *view, struct st_point point)
     const double *k = camera->lens.vignetting.k;
     const double half_diagonal_squared =
         (camera->width * camera->width + camera->height * camera->height) / 4.0;
-    struct st_point at = into_circle(view, to_calibration(view, point));
+    struct st_point at = into_circle(view, st_view_to_calibration(view, point));
     double dx = CLAMP(at.x, view->bounds.left, view->bounds.right) - view->brightest.x;
     double dy = CLAMP(at.y, view->bounds.top, view->bounds.bottom) - view->brightest.y;
     double r2 = (dx * dx + dy * dy) / half_diagonal_squared;
@@ -249,8 +237,8 @@ static enum st_cover mask_cover(const struct st_view *view, struct st_point midd
 
 enum st_cover st_view_cover(const struct st_view *view, struct st_box box)
 {
-    struct st_point low = to_calibration(view, (struct st_point){ box.left, box.top });
-    struct st_point high = to_calibration(view, (struct st_point){ box.right, box.bottom });
+    struct st_point low = st_view_to_calibration(view, (struct st_point){ box.left, box.top });
+    struct st_point high = st_view_to_calibration(view, (struct st_point){ box.right, box.bottom });
     struct st_point middle = { (low.x + high.x) / 2, (low.y + high.y) / 2 };
     double radius = hypot(high.x - low.x, high.y - low.y) / 2;
     double off_centre = hypot(middle.x - view->circle_centre.x, middle.y - view->circle_centre.y);

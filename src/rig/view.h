@@ -8,7 +8,7 @@ struct st_view {
     const struct st_camera *camera; /* borrowed */
     struct st_size size;            /* of its frames */
     struct st_lens lens;
-    struct st_ray right, down, ahead; /* the camera's axes in the rig's space */
+    struct st_axes axes; /* the camera's, in the rig's space */
     struct st_vector position;
     bool has_plane, has_warp;
     struct st_vector plane;        /* its normal over its distance */
@@ -23,6 +23,9 @@ struct st_view {
 };
 
 void st_view_prepare(struct st_view *view, const struct st_camera *camera, struct st_size size);
+
+/* A @point of its frames, in calibration pixels. */
+struct st_point st_view_to_calibration(const struct st_view *view, struct st_point point);
 
 /* One over the metres from the origin to the camera's plane, towards a spot of the panorama. Past
  * the plane's horizon it is 0. */

@@ -125,7 +125,7 @@ static double radians_a_pixel(const struct st_view *view, struct st_point centre
 
     if (!st_view_unproject(view, (struct st_point){ centre.x + 1, centre.y }, &beside))
         return M_PI / view->size.width;
-    return st_ray_angle(view->ahead, beside);
+    return st_ray_angle(view->axes.ahead, beside);
 }
 
 struct st_sim_camera *st_sim_camera_new(const struct st_panorama *panorama,

@@ -51,7 +51,7 @@ void st_sensor_prepare(struct st_sensor *sensor, const struct st_sim_options *op
         .seed = (uint64_t)options->seed << 32 | g_str_hash(name ? name : ""),
     };
     sensor->seed = next_random(&sensor->seed);
-    st_view_project(view, view->ahead, &sensor->centre);
+    st_view_project(view, view->axes.ahead, &sensor->centre);
     for (int i = 0; i < 3; i++) {
         sensor->light[i] = exp2(options->ev) * options->colour[i];
         sensor->is_true &= sensor->light[i] == 1;

@@ -68,7 +68,7 @@ TEST(every_lens_unprojects_what_it_projects)
             seen++;
             require(st_view_unproject(&view, point, &back), "lens %zu has no inverse", i);
             assert_near(st_ray_angle(ray, back), 0, 1e-6);
-            assert_true(st_ray_angle(ray, view.ahead) <= view.reach);
+            assert_true(st_ray_angle(ray, view.axes.ahead) <= view.reach);
         }
         assert_in_range(seen, 100, 2000);
     }

@@ -102,8 +102,7 @@ static double equation(const struct problem *problem, const struct estimate *est
             continue;
         }
 
-        const struct st_point at = { (side->point.x + 0.5) / view->scale.x - 0.5,
-                                     (side->point.y + 0.5) / view->scale.y - 0.5 };
+        const struct st_point at = st_view_to_calibration(view, side->point);
         const double s = squared_radius(view, at) / problem->rims[make];
         for (int term = 0; term < TERMS; term++)
             terms[shade_index(make, term)] += sign * pow(s, term + 1);

@@ -16,7 +16,7 @@ static bool never(void)
 
 static int64_t frames_between(const struct st_footage *footage, int instants, double interval_s)
 {
-    double fps = (double)footage->fps.num / footage->fps.den;
+    double fps = st_rate_hertz(footage->fps);
     double frames = interval_s > 0 ? interval_s * fps
                     : footage->frames == 0
                         ? LIVE_INTERVAL_S * fps

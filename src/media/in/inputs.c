@@ -53,21 +53,10 @@ bool st_inputs_check(const struct st_config *config, GError **error)
     return true;
 }
 
-/* Only the differences between offsets matter. Counting from the largest puts no frame in the
- * future. */
-static int64_t offset_of(const struct st_config *config, int camera)
-{
-    int64_t largest_ns = INT64_MIN;
-
-    for (int i = 0; i < config->rig.camera_count; i++)
-        largest_ns = MAX(largest_ns, config->inputs[i].offset_ns);
-    return config->inputs[camera].offset_ns - largest_ns;
-}
-
 static void push(struct st_inputs *inputs, int index, struct st_delivery delivery)
 {
     delivery.shot = st_shot_for_input(delivery.shot, &inputs->config->inputs[index]);
-    delivery.capture_ns += offset_of(inputs->config, index);
+    delivery.capture_ns += st_config_offset_ns(inputs->config, index);
     st_frame_ref(delivery.shot.frame);
     st_pairing_push(&inputs->pairing, &inputs->cameras[index]->lane, &delivery, st_now_ns());
 }

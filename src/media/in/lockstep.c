@@ -129,27 +129,22 @@ static bool open_track(struct st_lockstep *lockstep, int camera, struct st_stitc
     return st_gst_source_start(track->source, error);
 }
 
-static double hertz(struct st_rate rate)
-{
-    return (double)rate.num / rate.den;
-}
-
 static void add_to_footage(struct st_footage *footage, const struct track *track)
 {
     struct st_rate fps = track->picture.fps;
     int64_t duration_ns = st_gst_source_duration_ns(track->source);
-    int64_t frames = (int64_t)((double)duration_ns / ST_SECOND * hertz(fps) + 0.5);
+    int64_t frames = (int64_t)((double)duration_ns / ST_SECOND * st_rate_hertz(fps) + 0.5);
 
     footage->ends |= duration_ns > 0 || track->config->kind == ST_SOURCE_FILE;
     if (frames > 0 && (footage->frames == 0 || frames < footage->frames))
         footage->frames = frames;
     if (footage->fps.num == 0)
         footage->fps = fps;
-    else if (fps.num > 0 && ABS(hertz(fps) / hertz(footage->fps) - 1) > 0.01)
+    else if (fps.num > 0 && ABS(st_rate_hertz(fps) / st_rate_hertz(footage->fps) - 1) > 0.01)
         st_log(ST_LOG_WARNING, ST_CAMERA(track->camera),
                "it has %.4g frames a second where an earlier camera has %.4g; they are paired "
                "frame by frame, and will drift apart",
-               hertz(fps), hertz(footage->fps));
+               st_rate_hertz(fps), st_rate_hertz(footage->fps));
 }
 
 static bool survey(struct st_lockstep *lockstep, GError **error)

@@ -27,7 +27,7 @@ void st_pairing_configure(struct st_pairing *pairing, struct st_rate fps,
     struct st_grid *grid = &pairing->grid;
     const struct st_lane *leader = pairing->leader < 0 ? NULL : pairing->lanes[pairing->leader];
 
-    if (fps.num != grid->fps.num || fps.den != grid->fps.den)
+    if (!st_rate_equal(fps, grid->fps))
         *grid =
             (struct st_grid){ fps, pairing->slot - 1, st_grid_time_ns(grid, pairing->slot - 1) };
     pairing->leader = -1;

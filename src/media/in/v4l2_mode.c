@@ -96,9 +96,8 @@ static bool is_better(struct flaws a, struct flaws b)
 
 static void list_mode(GString *list, const struct mode *mode)
 {
-    g_autofree char *text =
-        g_strdup_printf(" %s %dx%d@%.4g", mode->format, mode->size.width, mode->size.height,
-                        (double)mode->fps.num / mode->fps.den);
+    g_autofree char *text = g_strdup_printf(" %s %dx%d@%.4g", mode->format, mode->size.width,
+                                            mode->size.height, st_rate_hertz(mode->fps));
 
     if (list->len < MAX_LISTED && !strstr(list->str, text))
         g_string_append_printf(list, "%s%s", list->len > 0 ? "," : "", text);

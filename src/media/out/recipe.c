@@ -19,8 +19,7 @@ bool st_raw_video_equal(const struct st_raw_video *a, const struct st_raw_video 
 {
     return a->format == b->format && a->size.width == b->size.width &&
            a->size.height == b->size.height && a->colour.matrix == b->colour.matrix &&
-           a->colour.full_range == b->colour.full_range && a->fps.num == b->fps.num &&
-           a->fps.den == b->fps.den;
+           a->colour.full_range == b->colour.full_range && st_rate_equal(a->fps, b->fps);
 }
 
 GstCaps *st_raw_video_caps(const struct st_raw_video *video)

@@ -129,7 +129,7 @@ static json_t *panorama_json(const struct st_panorama_status *panorama)
     return OBJECT({ "width", count(panorama->size.width) },
                   { "height", count(panorama->size.height) },
                   { "format", json_string(st_format_name(panorama->format)) },
-                  { "target_fps", rate((double)panorama->rate.num / panorama->rate.den) },
+                  { "target_fps", rate(st_rate_hertz(panorama->rate)) },
                   { "fps", rate(panorama->fps) }, { "age_ms", age(panorama->age_ns) },
                   { "longest_gap_ms", milliseconds(panorama->longest_gap_ns) },
                   { "frames", count(panorama->frames) }, { "missed", count(panorama->missed) },
