@@ -109,6 +109,7 @@ libstitchd_la_SOURCES = \
 	src/engine/backend.h \
 	src/engine/backend_cpu.c \
 	src/engine/camera_table.h \
+	src/engine/cpu_frames.c src/engine/cpu_frames.h \
 	src/engine/expected.c src/engine/expected.h \
 	src/engine/frame.c src/engine/frame.h \
 	src/engine/inspection.c src/engine/inspection.h \
@@ -141,6 +142,7 @@ libstitchd_la_SOURCES = \
 	src/config/streams.c \
 	src/config/syntax.c src/config/syntax.h \
 	src/config/text.c src/config/text.h \
+	src/config/values.c \
 	src/config/wording.c src/config/wording.h \
 	src/config/writer.c src/config/writer.h \
 	src/views/canvas.c src/views/canvas.h \
@@ -372,12 +374,14 @@ libcalibrator_la_SOURCES += \
 	src/calib/solve/circle.c src/calib/solve/circle.h \
 	src/calib/solve/consensus.c src/calib/solve/consensus.h \
 	src/calib/solve/eye.c src/calib/solve/eye.h \
+	src/calib/solve/fit.c \
 	src/calib/solve/framing.c \
-	src/calib/solve/ground.c src/calib/solve/ground.h \
+	src/calib/solve/ground.c \
 	src/calib/solve/knobs.c src/calib/solve/knobs.h \
 	src/calib/solve/level.c src/calib/solve/level.h \
 	src/calib/solve/light.c src/calib/solve/light.h \
 	src/calib/solve/link.c src/calib/solve/link.h \
+	src/calib/solve/marks.c src/calib/solve/marks.h \
 	src/calib/solve/overlaps.c \
 	src/calib/solve/patches.c src/calib/solve/patches.h \
 	src/calib/solve/seams.c src/calib/solve/seams.h \
@@ -400,6 +404,7 @@ stitchctl_LDADD = libcalibrator.la $(product_libs)
 stitchctl_SOURCES = \
 	src/ctl/bench.c \
 	src/ctl/camera_list.c src/ctl/camera_list.h \
+	src/ctl/camera_node.c src/ctl/camera_node.h \
 	src/ctl/check.c \
 	src/ctl/commands.c src/ctl/commands.h \
 	src/ctl/coverage_report.c src/ctl/coverage_report.h \
@@ -422,7 +427,6 @@ stitchctl_SOURCES = \
 	src/ctl/render/progress.c src/ctl/render/progress.h \
 	src/ctl/render/render.c \
 	src/ctl/doctor/build.c \
-	src/ctl/doctor/camera_node.c src/ctl/doctor/camera_node.h \
 	src/ctl/doctor/cameras.c \
 	src/ctl/doctor/doctor.c src/ctl/doctor/doctor.h \
 	src/ctl/doctor/engine.c \

@@ -1,5 +1,6 @@
-/* The readers of a config's parts. Each leaves any error in its key's reader, and what it has read
- * so far in a state that st_config_unref() can free. */
+/* The readers of a config's parts, and the words and ranges that they share with whatever writes a
+ * config. Each reader leaves any error in its key's reader, and what it has read so far in a state
+ * that st_config_unref() can free. */
 #pragma once
 
 #include "config/config.h"

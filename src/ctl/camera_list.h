@@ -1,7 +1,7 @@
 /* The machine's V4L2 nodes, by paths that last. Only asks, so a camera in use is not disturbed. */
 #pragma once
 
-#include "ctl/doctor/camera_node.h"
+#include "ctl/camera_node.h"
 
 struct st_listed_camera {
     char *node;  /* such as /dev/video0 */

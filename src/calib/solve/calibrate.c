@@ -1,18 +1,12 @@
 #include "calib/solve/calibrate.h"
 
-#include <string.h>
-
 #include "base/log.h"
-#include "calib/solve/adjust.h"
-#include "calib/solve/ground.h"
 #include "calib/solve/knobs.h"
 #include "calib/solve/level.h"
 #include "calib/solve/light.h"
 #include "calib/solve/stages.h"
-#include "rig/view.h"
 
-#define WORST_MARKS 0.01 /* of a picture: the median error beyond which marks are not believed */
-#define MOST_THREADS 8   /* each may hold 100 MB for SIFT */
+#define MOST_THREADS 8 /* each may hold 100 MB for SIFT */
 
 bool st_calibrator_is_built(GError **error)
 {
@@ -28,125 +22,6 @@ void st_calibration_say(const struct st_calibration *calibration, const char *fo
     g_autofree char *line = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     calibration->job->say(line);
-}
-
-static bool folds(const struct st_eye *eye)
-{
-    struct st_camera camera = *eye->camera;
-    struct st_view view;
-
-    camera.lens = eye->lens.params;
-    st_view_prepare(&view, &camera, (struct st_size){ camera.width, camera.height });
-    return st_view_folds(&view);
-}
-
-static bool any_solved_lens_folds(const struct st_eye eyes[], int count)
-{
-    for (int i = 0; i < count; i++)
-        if (!eyes[i].lens_is_known && folds(&eyes[i]))
-            return true;
-    return false;
-}
-
-static double typical_error(const struct st_eye eyes[], const GArray *ties, const GArray *marks)
-{
-    int count = (int)(ties ? ties : marks)->len;
-    g_autofree double *errors = g_new(double, count);
-
-    for (int i = 0; i < count; i++)
-        errors[i] = ties ? st_tie_error(eyes, &g_array_index(ties, struct st_tie, i))
-                         : st_mark_error(eyes, &g_array_index(marks, struct st_mark, i));
-    return st_median(errors, count);
-}
-
-/* A polynomial is free to do anything in the corners, where there are seldom ties. */
-static void unfold(struct st_calibration *calibration, struct st_adjustment adjustment)
-{
-    const GArray *ties = adjustment.ties, *marks = adjustment.marks;
-    struct st_eye trial[ST_MAX_CAMERAS];
-
-    memcpy(trial, calibration->eyes, sizeof(trial));
-
-    double allowed = 1.1 * typical_error(trial, ties, marks);
-    for (int round = 0; round < 4 && any_solved_lens_folds(trial, calibration->count); round++) {
-        adjustment.stiffness = 3 * adjustment.stiffness + 2;
-        st_adjust(trial, adjustment);
-        if (typical_error(trial, ties, marks) > allowed)
-            return;
-    }
-    if (!any_solved_lens_folds(trial, calibration->count))
-        memcpy(calibration->eyes, trial, sizeof(trial));
-}
-
-/* A second term of distortion has to earn its place. Where it is not needed it fits noise, and
- * between lenses back to back it lets the whole sphere stretch along their axis. */
-void st_fit_finally(struct st_calibration *calibration, const GArray *ties, const GArray *marks)
-{
-    struct st_adjustment plain = { ties, marks, ST_PLAIN_KNOBS },
-                         full = { ties, marks, ST_LENS_KNOBS };
-    struct st_eye trial[ST_MAX_CAMERAS];
-
-    st_adjust(calibration->eyes, plain);
-    memcpy(trial, calibration->eyes, sizeof(trial));
-    st_adjust(trial, full);
-
-    bool earns =
-        typical_error(trial, ties, marks) < 0.93 * typical_error(calibration->eyes, ties, marks);
-    if (earns)
-        memcpy(calibration->eyes, trial, sizeof(trial));
-    unfold(calibration, earns ? full : plain);
-}
-
-static bool judge_marks(const struct st_calibration *calibration, int index, const GArray *marks,
-                        GError **error)
-{
-    const struct st_eye *eye = &calibration->eyes[index];
-    const char *path = calibration->job->marks_path, *name = eye->camera->name;
-    double limit = WORST_MARKS * st_camera_extent(eye->camera);
-    g_autofree double *pixels = g_new(double, marks->len), *metres = g_new(double, marks->len);
-    int count = 0, astray = 0;
-
-    for (guint i = 0; i < marks->len; i++) {
-        const struct st_mark *mark = &g_array_index(marks, struct st_mark, i);
-
-        if (mark->eye != index)
-            continue;
-        pixels[count] = st_mark_error(calibration->eyes, mark);
-        metres[count] = st_mark_distance(eye, mark, &calibration->rig->panorama);
-        if (pixels[count] > limit) {
-            st_log(ST_LOG_WARNING, ST_CAMERA(name), "%s:%d: this point is %.0f pixels off", path,
-                   mark->line, pixels[count]);
-            astray++;
-        }
-        count++;
-    }
-    st_calibration_say(calibration, "  %s: %d points, median %.2f px (%.3f m on the ground)", name,
-                       count, st_median(pixels, count), st_median(metres, count));
-
-    /* Some pose fits any three points, so it takes five that agree to outvote a wrong one. */
-    if (astray > 0 && (3 * astray > count || count - astray < 5))
-        return st_fail(error, "the points of camera \"%s\" in %s contradict each other or its lens",
-                       name, path);
-    return true;
-}
-
-bool st_solve_ground(struct st_calibration *calibration, GError **error)
-{
-    g_autoptr(GArray) marks = st_read_marks(calibration->job->marks_path, calibration->rig, error);
-
-    if (!marks)
-        return false;
-    for (int i = 0; i < calibration->count; i++)
-        if (!st_place_by_marks(calibration->eyes, i, marks, &calibration->rig->panorama, error))
-            return false;
-    st_calibration_say(calibration, "Fitting the rig to %u marked points", marks->len);
-    st_adjust(calibration->eyes, (struct st_adjustment){ .marks = marks });
-    st_fit_finally(calibration, NULL, marks);
-    st_calibration_say(calibration, "Error for each camera:");
-    for (int i = 0; i < calibration->count; i++)
-        if (!judge_marks(calibration, i, marks, error))
-            return false;
-    return true;
 }
 
 /* Turns all the eyes so that what lay along @from lies along @to. */
@@ -206,7 +81,7 @@ static void keep(const struct st_calibration *calibration, int index)
     struct st_camera *camera = &calibration->rig->cameras[index];
     struct st_pose pose = st_pose_of_axes(&eye->axes);
 
-    if (folds(eye))
+    if (st_eye_folds(eye))
         st_log(ST_LOG_WARNING, ST_CAMERA(camera->name),
                "its distortion turns back inside the picture, and its view ends there");
     camera->pose = (struct st_pose){

@@ -1,6 +1,7 @@
 #include "calib/solve/eye.h"
 
 #include "rig/mask.h"
+#include "rig/view.h"
 
 struct st_box st_camera_box(const struct st_camera *camera)
 {
@@ -88,4 +89,14 @@ double st_tie_angle(const struct st_eye eyes[], const struct st_tie *tie)
         if (!st_eye_ray(&eyes[tie->eyes[side]], tie->points[side], &rays[side]))
             return M_PI;
     return st_ray_angle(rays[0], rays[1]);
+}
+
+bool st_eye_folds(const struct st_eye *eye)
+{
+    struct st_camera camera = *eye->camera;
+    struct st_view view;
+
+    camera.lens = eye->lens.params;
+    st_view_prepare(&view, &camera, (struct st_size){ camera.width, camera.height });
+    return st_view_folds(&view);
 }

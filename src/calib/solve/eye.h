@@ -58,3 +58,6 @@ double st_eye_span(const struct st_eye *eye);
 
 /* Radians between the two rays of @tie; pi if a lens has none there. */
 double st_tie_angle(const struct st_eye eyes[], const struct st_tie *tie);
+
+/* Whether its distortion turns back inside its picture. */
+bool st_eye_folds(const struct st_eye *eye);

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "ctl/doctor/camera_node.h"
+#include "ctl/camera_node.h"
 #include "ctl/doctor/doctor.h"
 #include "media/in/v4l2_mode.h"
 

@@ -1,4 +1,4 @@
-#include "ctl/doctor/camera_node.h"
+#include "ctl/camera_node.h"
 
 #include <errno.h>
 #include <fcntl.h>
