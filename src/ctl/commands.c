@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/version.h"
@@ -63,4 +64,19 @@ bool st_command_spares_sources(const struct st_config *config, const char *path,
             return st_invalid(error, "will not write %s: it is the source of camera \"%s\"", path,
                               config->rig.cameras[i].name);
     return true;
+}
+
+bool st_command_write_copy(const struct st_config *config, const char *path, const char *text,
+                           GError **error)
+{
+    g_autoptr(StDraft) draft = st_draft_new(path, error);
+    struct stat original, copy;
+
+    if (!draft)
+        return false;
+    if (draft->owner == (uid_t)-1 && stat(config->path, &original) == 0 &&
+        S_ISREG(original.st_mode) && fstat(fileno(draft->stream), &copy) == 0)
+        fchmod(fileno(draft->stream), copy.st_mode & (original.st_mode | S_IRWXU) & 0777);
+    fputs(text, draft->stream);
+    return st_draft_commit(draft, error);
 }

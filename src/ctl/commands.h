@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+struct st_config;
+
 /* @argv[0] is the command's name. main() logs the error and exits with its status. */
 typedef bool st_command(int argc, char **argv, GError **error);
 
@@ -29,5 +31,9 @@ bool st_command_parse(const struct st_usage *usage, int *argc, char ***argv, GEr
 bool st_command_may_write(const char *path, bool force, GError **error);
 
 /* Refuses a @path that is the source of one of @config's cameras. */
-struct st_config;
 bool st_command_spares_sources(const struct st_config *config, const char *path, GError **error);
+
+/* Writes @text, a revision of @config. It holds the same passwords, so others may read a new file
+ * only if they may read the original. One that is replaced keeps its mode. */
+bool st_command_write_copy(const struct st_config *config, const char *path, const char *text,
+                           GError **error);

@@ -372,6 +372,14 @@ def test_writing_a_copy_neither_reloads_nor_saves(rig, tmp_path):
     assert (ask(rig)["unsaved"], rig.log.count("reloaded")) == (True, reloads)
 
 
+def test_a_new_copy_is_as_private_as_the_config(rig, tmp_path):
+    private, copy = tmp_path / "private.conf", tmp_path / "copy.conf"
+    shutil.copy(rig.config, private)
+    private.chmod(0o600)
+    adjust(rig, private, "--pitch", "1", "-fo", copy)
+    assert copy.stat().st_mode & 0o777 == 0o600
+
+
 def test_a_replaced_config_keeps_its_link_owner_group_and_mode(rig, tmp_path):
     link, target = tmp_path / "link.conf", tmp_path / "target.conf"
     link.symlink_to(target.name)

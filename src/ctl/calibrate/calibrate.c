@@ -1,7 +1,6 @@
 /* stitchctl calibrate: finds a rig's poses and lenses from its own pictures. */
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -171,21 +170,6 @@ static bool choose_targets(struct request *request, GError **error)
     return check_target(request, request->preview, error);
 }
 
-/* The copy holds the same passwords, so others may read it only if they may read the original. */
-static bool write_config(const struct request *request, const char *text, GError **error)
-{
-    g_autoptr(StDraft) draft = st_draft_new(request->output, error);
-    struct stat original, copy;
-
-    if (!draft)
-        return false;
-    if (stat(request->config->path, &original) == 0 && S_ISREG(original.st_mode) &&
-        fstat(fileno(draft->stream), &copy) == 0)
-        fchmod(fileno(draft->stream), copy.st_mode & (original.st_mode | S_IRWXU) & 0777);
-    fputs(text, draft->stream);
-    return st_draft_commit(draft, error);
-}
-
 static bool write_results(const struct request *request, const struct st_takes *takes,
                           const struct st_rig *rig, GError **error)
 {
@@ -205,7 +189,7 @@ static bool write_results(const struct request *request, const struct st_takes *
         if (!preview || !st_render_output_finish(preview, error))
             return false;
     }
-    if (!write_config(request, text, error))
+    if (!st_command_write_copy(request->config, request->output, text, error))
         return false;
     printf("Wrote %s%s%s\n", request->output, preview ? " and " : "",
            preview ? request->preview : "");

@@ -57,7 +57,7 @@ static bool parse_command_line(int *argc, char ***argv, struct wishes *wishes, G
         { "save", 0, 0, G_OPTION_ARG_NONE, &wishes->save, "Keep the result over restarts", NULL },
         { "output", 'o', 0, G_OPTION_ARG_FILENAME, &wishes->output,
           "Write RIG, which must be a config file, with the result in it", "CONF" },
-        { "force", 0, 0, G_OPTION_ARG_NONE, &wishes->force, "Replace CONF if it exists", NULL },
+        { "force", 'f', 0, G_OPTION_ARG_NONE, &wishes->force, "Replace CONF if it exists", NULL },
         { "json", 0, 0, G_OPTION_ARG_NONE, &wishes->as_json, "Print it as " ROUTE " gives it",
           NULL },
         ST_SOCKET_OPTION(&wishes->socket),
@@ -244,7 +244,7 @@ static bool write_config(struct st_config *config, const json_t *state, const ch
     g_autoptr(StConfig) aligned = st_alignment_apply(&wanted, config, error);
     g_autofree char *text = aligned ? st_config_revise(config, &aligned->rig, NULL, path) : NULL;
     return text && st_command_spares_sources(config, path, error) &&
-           st_file_write(path, text, strlen(text), error);
+           st_command_write_copy(config, path, text, error);
 }
 
 /* A daemon that did not know of its own config's new values would save later adjustments against
