@@ -54,6 +54,7 @@ libstitchd_la_SOURCES = \
 	src/base/png_file.c src/base/png_file.h \
 	src/base/secrets.c src/base/secrets.h \
 	src/base/sort.h \
+	src/base/text.h \
 	src/base/thread.c src/base/thread.h \
 	src/base/thumbnail.c src/base/thumbnail.h \
 	src/base/version.h \

@@ -1,14 +1,13 @@
 #include "base/json.h"
 
 #include "base/secrets.h"
+#include "base/text.h"
 
 json_t *st_json_text(const char *raw)
 {
     g_autofree char *safe = st_secrets_hide(raw);
 
-    for (const char *bad = safe; !g_utf8_validate(bad, -1, &bad);)
-        safe[bad - safe] = '?';
-    return json_string(safe);
+    return json_string(st_mend_utf8(safe));
 }
 
 char *st_json_print(const json_t *json)

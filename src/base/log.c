@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/secrets.h"
+#include "base/text.h"
 
 #define LIMIT_WINDOW_NS (10 * ST_SECOND)
 #define LIMIT_LINES 3
@@ -27,14 +28,6 @@ static void write_to_stderr(enum st_log_level level,
 static char *safe_name(const struct st_log_subject *subject)
 {
     return subject->is_location ? st_secrets_hide(subject->name) : g_strdup(subject->name);
-}
-
-char *st_blank_controls(char *text)
-{
-    for (char *c = text; *c; c++)
-        if (g_ascii_iscntrl(*c))
-            *c = ' ';
-    return text;
 }
 
 G_GNUC_PRINTF(4, 0)

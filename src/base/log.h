@@ -50,6 +50,3 @@ void st_log_set_writer(st_log_writer *writer);
 
 /* The default is ST_LOG_INFO. */
 void st_log_set_level(enum st_log_level level);
-
-/* Puts a space in place of each control character. Returns @text. */
-char *st_blank_controls(char *text);

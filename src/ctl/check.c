@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/secrets.h"
+#include "base/text.h"
 #include "config/config.h"
 #include "ctl/commands.h"
 #include "ctl/coverage_report.h"

@@ -1,6 +1,7 @@
 /* stitchctl replay */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "config/config.h"
 #include "ctl/commands.h"
 #include "service/faults/replay.h"
@@ -14,7 +15,7 @@ G_GNUC_PRINTF(1, 2) static void print_line(const char *format, ...)
     g_autofree char *line = g_strdup_vprintf(format, arguments);
     va_end(arguments);
 
-    for (const char *at = line; *at; at = g_utf8_next_char(at))
+    for (const char *at = st_mend_utf8(line); *at; at = g_utf8_next_char(at))
         if (g_unichar_iscntrl(g_utf8_get_char(at)))
             putchar('?');
         else
