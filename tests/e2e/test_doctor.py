@@ -164,6 +164,13 @@ def test_cameras_are_listed_and_an_unused_one_only_warns(doctor):
     assert "warn  camera   this user may not open /dev/video2" in report
 
 
+def test_a_camera_that_is_named_by_its_link_is_listed_once(doctor, tmp_path):
+    (tmp_path / "dev/v4l/by-path").mkdir(parents=True)
+    (tmp_path / "dev/v4l/by-path/usb-1").symlink_to("../../video0")
+    config = sim_rig(cameras={0: 'source = "/dev/v4l/by-path/usb-1";'})
+    assert doctor(config, {"dev/video0": "UYVY 640x480"}).count("; UYVY 640x480\n") == 1
+
+
 def test_missing_plugins_are_named_and_secrets_are_not(doctor):
     need_encoder()
     config = sim_rig(cameras={0: 'pipeline = "nosuchsrc";', 1: 'source = "hunter2-token.mp4";'})

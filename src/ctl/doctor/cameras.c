@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "ctl/camera_node.h"
 #include "ctl/doctor/doctor.h"
 #include "media/in/v4l2_mode.h"
@@ -61,11 +62,17 @@ static void examine_source(struct st_doctor *doctor, int camera)
                           source->location, g_strerror(errno));
 }
 
-static bool is_in_config(const struct st_config *config, const char *path)
+/* A config may name it by a link, as under /dev/v4l/by-path. */
+static bool is_in_config(struct st_doctor *doctor, const char *node)
 {
-    for (int i = 0; config && i < config->rig.camera_count; i++)
-        if (strcmp(config->inputs[i].source.location, path) == 0)
+    for (int i = 0; doctor->config && i < doctor->config->rig.camera_count; i++) {
+        const struct st_source_config *source = &doctor->config->inputs[i].source;
+        g_autofree char *file =
+            source->kind == ST_SOURCE_DEVICE ? st_doctor_path(doctor, source->location) : NULL;
+
+        if (file && st_file_is_same(file, node))
             return true;
+    }
     return false;
 }
 
@@ -82,7 +89,7 @@ void st_examine_cameras(struct st_doctor *doctor)
         const char *path = g_strrstr(found.gl_pathv[i], "/dev/");
         g_auto(StCameraNode) node = { 0 };
 
-        if (!is_in_config(doctor->config, path))
+        if (!is_in_config(doctor, found.gl_pathv[i]))
             examine_node(doctor, false, path, &node);
     }
     globfree(&found);
