@@ -91,7 +91,8 @@ void st_read_control(struct st_key key, struct st_config *config)
     check_port_is_free(st_key_optional(key, "listen"), config);
 
     struct st_key path = st_key_optional(key, "socket");
-    control->socket = g_strdup(st_key_text(path, "a path"));
+    const char *socket = st_key_text(path, "a path");
+    control->socket = socket ? st_path_resolve(key.reader->folder, socket) : NULL;
     if (control->socket && strlen(control->socket) > LONGEST_SOCKET_PATH)
         st_key_refuse(path, "expected a path of at most %zu bytes", LONGEST_SOCKET_PATH);
 }

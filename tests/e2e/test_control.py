@@ -341,10 +341,18 @@ def on_air(config, **environment):
         assert process.poll() is None, log.read_text()
         yield process
         process.terminate()
-        process.wait(PATIENCE)
+        assert process.wait(PATIENCE) in (0, -signal.SIGKILL), log.read_text()
     finally:
         process.kill()
         process.wait()
+
+
+def test_a_relative_socket_is_found_from_any_folder(tmp_path):
+    config = tmp_path / "rig.conf"
+    config.write_text(sim_rig(128) + 'control = { socket = "s"; };')
+    with on_air(config):
+        assert (tmp_path / "s").is_socket()
+        assert "cam0" in stitchctl("status", config, cwd="/").stdout
 
 
 def test_stitchctl_finds_a_daemon_by_its_name_or_config(tmp_path):
