@@ -1,5 +1,6 @@
 #include "calib/answers.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "calib/arrange.h"
@@ -112,8 +113,8 @@ static bool lacks_source(const struct st_import *import, int index)
 
 static bool take_source(struct st_import *import, int index, const char *text)
 {
-    g_autofree char *working_directory = g_get_current_dir();
-    bool is_path = !strstr(text, "://") && !g_str_has_prefix(text, "sim:");
+    g_autofree char *working_directory = realpath(".", NULL); /* not $PWD, which may hold links */
+    bool is_path = !strstr(text, "://") && g_ascii_strncasecmp(text, "sim:", 4) != 0;
 
     g_free(import->feeds[index].source);
     import->feeds[index].source =

@@ -249,10 +249,14 @@ static bool read_extrinsics(const struct group *group, struct st_placement *plac
 static void read_homography(const struct group *group, const struct st_lens_params *lens,
                             struct st_clues *clues)
 {
-    const struct st_node *strip = find(group, "project_matrix");
-    const struct st_node *node = strip ? strip : find(group, HOMOGRAPHY);
+    struct st_node *strip = find(group, "project_matrix");
+    struct st_node *node = strip ? strip : find(group, HOMOGRAPHY);
     double h[9], scale[2] = { 1, 1 }, shift[2] = { 0, 0 };
 
+    if (node && node->kind == ST_NODE_TEXT && st_key_spells(node->key, "H")) {
+        node->used = false; /* it is a height */
+        return;
+    }
     if (!st_node_vector(group->tree, node, h, 9))
         return;
     st_node_vector(group->tree, find(group, "scale_xy"), scale, 2);

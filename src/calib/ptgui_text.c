@@ -25,6 +25,7 @@ struct project {
     struct st_pto_line panorama, images[ST_MAX_CAMERAS + 1];
     int image_count, camera_count, cameras_announced;
     struct preamble next;
+    bool has_output_crop;
     double output_crop[4];
     unsigned warned; /* a bit for each of the omissions */
 };
@@ -157,6 +158,14 @@ static const char *after(const char *text, const char *prefix)
     return g_str_has_prefix(text, prefix) ? text + strlen(prefix) : NULL;
 }
 
+static void read_output_crop(struct project *project, const struct st_pto_line *line,
+                             const char *text)
+{
+    project->has_output_crop = scan_numbers(text, project->output_crop, 4);
+    if (!project->has_output_crop)
+        st_pto_refuse(line, "expected four numbers after #-outputcrop, with decimal points");
+}
+
 static void read_comment(struct project *project, const struct st_pto_line *line, const char *text)
 {
     const char *rest;
@@ -169,8 +178,8 @@ static void read_comment(struct project *project, const struct st_pto_line *line
         project->next.mask = rest;
     else if ((rest = after(text, "#-imgrotate"))) /* a digit for each image */
         project->cameras_announced = (int)strspn(rest, G_CSET_DIGITS);
-    else if ((rest = after(text, "#-outputcrop ")) && !scan_numbers(rest, project->output_crop, 4))
-        st_pto_refuse(line, "expected four numbers after #-outputcrop, with decimal points");
+    else if ((rest = after(text, "#-outputcrop ")))
+        read_output_crop(project, line, rest);
 
     for (size_t i = 0; i < G_N_ELEMENTS(omissions); i++)
         if ((rest = after(text, omissions[i].comment)) && strpbrk(rest, "123456789") &&
@@ -210,7 +219,6 @@ bool st_ptgui_text_import(struct st_import *import, char *text, const char *path
             error, "%s: PTGui's trial encrypts its projects; save it with a licensed copy", path);
     project->import = import;
     project->path = path;
-    crop[1] = crop[3] = 1;
     read_lines(project, text);
     if (!project->error && project->camera_count < MAX(1, project->cameras_announced))
         return st_invalid(error, "%s: it has only %d of its images; is the file cut short?", path,
@@ -219,8 +227,9 @@ bool st_ptgui_text_import(struct st_import *import, char *text, const char *path
         return st_invalid(error, "%s: not a PTGui project; it has no 'p' line", path);
     if (!project->error && st_import_wants_panorama(import, path)) {
         st_hugin_read_panorama(&project->panorama, &import->rig.panorama);
-        st_ptgui_crop_output(&import->rig.panorama,
-                             (struct st_box){ crop[0], crop[1], crop[2], crop[3] });
+        if (project->has_output_crop)
+            st_ptgui_crop_output(&import->rig.panorama,
+                                 (struct st_box){ crop[0], crop[1], crop[2], crop[3] });
     }
     if (project->error)
         g_propagate_error(error, project->error);
