@@ -47,6 +47,9 @@ async function refresh() {
 
   if (status.reload_error) notices.push(`The last reload was refused: ${status.reload_error}`);
   if (status.fallback) notices.push(`After repeated GPU faults, stitchd fell back to "${status.fallback}".`);
+  if (status.violations) notices.push("Checked mode has found a bad access. The log names it.");
+  for (const { name } of status.cameras.filter((camera) => camera.refused))
+    notices.push(`A frame of camera "${name}" failed the check before a launch. The log says why.`);
   page.hidden = false;
   page.classList.remove("stale");
   showNotices(notices);

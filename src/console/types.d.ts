@@ -17,6 +17,7 @@ interface Camera extends Part {
   format: string | null;
   fps: number;
   skew_ms: number;
+  refused: number;
 }
 
 interface Sink extends Part {
@@ -30,6 +31,7 @@ interface Stream extends Part {
   encoder: string;
   width: number;
   height: number;
+  audio: { error: string | null } | null;
   sinks: Sink[];
 }
 
@@ -39,6 +41,7 @@ interface Status {
   uptime_ms: number;
   backend: string;
   device: string;
+  violations: number;
   fallback: string | null;
   reload_error: string | null;
   panorama: { width: number; height: number; fps: number; target_fps: number; latency: Latency };
@@ -70,5 +73,4 @@ interface Adjustments {
   current: Alignment;
   saved: Alignment;
   configured: Alignment;
-  config: string;
 }

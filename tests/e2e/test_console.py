@@ -10,7 +10,7 @@ import pictures
 import pytest
 from browser import DOWN, ENTER, HOME, RIGHT, SELECT_ALL, TAB, UP, chromium
 from geometry import grid, rotation
-from harness import Daemon, free_port, need_element, sim_rig, stitchctl, wait_for
+from harness import Daemon, free_port, need_element, need_encoder, sim_rig, stitchctl, wait_for
 
 ODD_NAME = '<img src=x> & "é" +%s'
 STILL = 'source = "sim:still";'
@@ -117,6 +117,16 @@ def test_an_installer_watches_adjusts_and_saves(browser, daemon, tmp_path):
     browser.click("#camera option:nth-child(4)")
     assert browser.text("#angle-yaw") == "137.1"
     assert "yaw 137.1" in stitchctl("adjust", "--socket", stitchd.socket).stdout
+
+
+def test_a_source_of_sound_that_has_failed_is_named(browser, daemon):
+    need_encoder("h264")
+    need_element("opusenc", "tcpclientsrc")
+    port, nobody = free_port(), free_port()
+    sound = f'{{ pipeline = "tcpclientsrc host=127.0.0.1 port={nobody}"; codec = "opus"; }}'
+    daemon(small_rig(port) + f'streams = ({{ send = "a.mkv"; audio = {sound}; }});')
+    browser.open(f"http://127.0.0.1:{port}/")
+    browser.wait_for_text(".stream .error", "Sound: ")
 
 
 def test_a_phone_signs_in_and_the_keys_alone_level_the_rig(browser, daemon):
