@@ -67,6 +67,9 @@ static void shrink_row(const struct shrinker *shrinker, int y, int width, uint8_
 GBytes *st_thumbnail_encode(const struct st_image *image, struct st_colour colour, int width,
                             int height, int longest, GError **error)
 {
+    if (longest == 0)
+        return st_picture_encode(ST_PICTURE_JPEG, image, colour, width, height, error);
+
     double ratio = fmax(1, (double)MAX(width, height) / longest);
     struct st_rgb_picture rgb = { NULL, MAX(1, (int)lround(width / ratio)),
                                   MAX(1, (int)lround(height / ratio)) };

@@ -6,6 +6,6 @@
 #include "kernels/image.h"
 
 /* The top left @width by @height pixels of @image, shrunk to no more than @longest pixels a side.
- * The caller unrefs the result. */
+ * If that is 0, it is encoded whole, as a file would be. The caller unrefs the result. */
 GBytes *st_thumbnail_encode(const struct st_image *image, struct st_colour colour, int width,
                             int height, int longest, GError **error);

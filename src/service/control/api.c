@@ -72,8 +72,7 @@ static GBytes *picture_of_panorama(struct st_service *service, const struct st_r
         return NULL;
     if (choice.kind != ST_VIEW_PANORAMA)
         return st_studio_view(st_service_studio(service), &choice, longest, error);
-    return longest ? st_studio_preview(st_service_studio(service), NULL, longest, error)
-                   : st_studio_snapshot(st_service_studio(service), error);
+    return st_studio_preview(st_service_studio(service), NULL, longest, error);
 }
 
 /* Takes @file, which is NULL after an @error. */

@@ -1,5 +1,5 @@
 /* Keeps the making of pictures for people from taking what the streams need: it is done one at a
- * time, and for no more than half of the time. Any thread. */
+ * time, with a rest as long as the work after each, up to a second. Any thread. */
 #pragma once
 
 #include <pthread.h>

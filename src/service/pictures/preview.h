@@ -1,4 +1,4 @@
-/* Small pictures of the panorama and the cameras, made only when they are asked for. The frame
+/* Pictures of the panorama and the cameras, made only when they are asked for. The frame
  * thread does nothing for them. Any other thread. */
 #pragma once
 
@@ -14,6 +14,6 @@ struct st_preview {
 bool st_preview_begin(struct st_preview *preview, struct st_frame_loop *loop, const char *camera,
                       GError **error);
 
-/* Slow, and needs the loop no more. Drops the reference, and returns a JPEG file of at most
- * @longest pixels a side. */
+/* Slow, and needs the loop no more. Drops the reference, and returns what
+ * st_thumbnail_encode() makes of the picture. */
 GBytes *st_preview_finish(struct st_preview *preview, int longest, GError **error);

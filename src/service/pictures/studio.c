@@ -1,6 +1,5 @@
 #include "service/pictures/studio.h"
 
-#include "base/picture.h"
 #include "service/pictures/pacer.h"
 #include "service/pictures/preview.h"
 #include "service/pictures/viewer.h"
@@ -38,22 +37,6 @@ static bool begin(struct st_studio *studio, struct st_preview *preview, const ch
     bool begun = st_preview_begin(preview, loop, camera, error);
     st_parts_give_back(studio->parts);
     return begun;
-}
-
-GBytes *st_studio_snapshot(struct st_studio *studio, GError **error)
-{
-    struct st_preview preview = { 0 };
-    const struct st_snapshot *latest = &preview.source;
-    GBytes *file = NULL;
-
-    st_pacer_enter(&studio->pacer);
-    if (begin(studio, &preview, NULL, error)) {
-        file = st_picture_encode(ST_PICTURE_JPEG, st_frame_image(latest->frame), latest->colour,
-                                 latest->size.width, latest->size.height, error);
-        st_frame_unref(latest->frame);
-    }
-    st_pacer_leave(&studio->pacer);
-    return file;
 }
 
 GBytes *st_studio_preview(struct st_studio *studio, const char *camera, int longest, GError **error)

@@ -10,11 +10,8 @@ struct st_studio;
 struct st_studio *st_studio_new(struct st_parts *parts);
 void st_studio_free(struct st_studio *studio);
 
-/* The latest panorama, at full size. */
-GBytes *st_studio_snapshot(struct st_studio *studio, GError **error);
-
-/* The same, or the picture of @camera if that is not NULL, at most @longest pixels a side. An
- * unknown camera is ST_ERROR_INVALID. */
+/* The latest panorama, or the picture of @camera if that is not NULL, as st_thumbnail_encode()
+ * makes it. An unknown camera is ST_ERROR_INVALID. */
 GBytes *st_studio_preview(struct st_studio *studio, const char *camera, int longest,
                           GError **error);
 

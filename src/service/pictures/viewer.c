@@ -1,6 +1,5 @@
 #include "service/pictures/viewer.h"
 
-#include "base/picture.h"
 #include "base/thread.h"
 #include "base/thumbnail.h"
 
@@ -35,10 +34,8 @@ static void paint(void *data)
     const struct st_size size = st_panorama_size(&rig->panorama);
 
     st_painter_paint(job->painter, job->sitting, &job->copy, job->colour);
-    job->file = job->longest ? st_thumbnail_encode(&job->copy, job->colour, size.width, size.height,
-                                                   job->longest, job->error)
-                             : st_picture_encode(ST_PICTURE_JPEG, &job->copy, job->colour,
-                                                 size.width, size.height, job->error);
+    job->file = st_thumbnail_encode(&job->copy, job->colour, size.width, size.height, job->longest,
+                                    job->error);
 }
 
 /* The copies are made at normal priority, so that the frames are soon back in their pools. */
