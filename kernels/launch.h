@@ -25,7 +25,7 @@ struct st_source {
     int16_t matrix[3][3];
     int16_t gain;
     int16_t most_shade; /* that which takes the gain to ST_MOST_GAIN */
-    uint8_t black;      /* its luma level */
+    uint8_t black;      /* the luma of its black */
     uint8_t converts;   /* zero if, without a shade, that would change nothing */
 
     uint8_t site_x, site_y; /* the luma position of the first chroma sample, as a node's */
@@ -34,7 +34,7 @@ struct st_source {
 struct st_launch {
     struct st_tiles tiles;
     struct st_image panorama; /* of even width and height */
-    int32_t black;            /* its luma level */
+    int32_t black;            /* the luma of its black */
     struct st_source sources[ST_MAX_CAMERAS];
     struct st_violation *violation; /* NULL, or where the checked CUDA kernel is to report */
 };

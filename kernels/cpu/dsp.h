@@ -15,7 +15,6 @@
 
 enum {
     ST_PAIRS = ST_TILE_WIDTH / 2,
-    ST_FILTER_ONE = 1 << ST_FILTER_BITS,
     ST_NODE_SLACK = 16, /* elements past a mesh of 16-bit values that may be loaded, and not used */
 };
 
@@ -40,7 +39,7 @@ struct st_levels {
 /* What st_convert() takes besides a pixel and its gain. */
 struct st_conversion {
     int16_t matrix[3][3];
-    uint8_t own_black, black; /* the camera's luma level, and the panorama's */
+    uint8_t own_black, black; /* the luma of black: the camera's, and the panorama's */
 };
 
 /* The pixels of a patch or a tile. Converting them is put off, since storing can do it for less. */
@@ -73,14 +72,14 @@ struct st_plane {
     int16_t step, pitch; /* bytes to the next sample on the right, and below */
     struct st_axis x, y;
     bool half_width, half_height;
-    bool
-        clamps; /* if not, no position is beyond the last sample, nor before a luma plane's first */
+    /* If not, no position is beyond the last sample, nor before a luma plane's first. */
+    bool clamps;
 };
 
 /* Where to read and how to weigh 2x2 samples. All four lie in the plane: a position on its far edge
  * has the samples before the edge, and a weight of one for the second. */
 struct st_taps {
-    struct st_grid across, down;                /* 0 to ST_FILTER_ONE */
+    struct st_grid across, down;                /* 0 to 1 << ST_FILTER_BITS */
     uint32_t offsets[ST_TILE_HEIGHT][ST_PAIRS]; /* bytes; a row's order is the implementation's */
 };
 

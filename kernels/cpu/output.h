@@ -16,5 +16,5 @@ struct st_output {
 void st_output_open(struct st_output *output, const struct st_dsp *dsp,
                     const struct st_image *panorama, int left, int top);
 
-/* The last one must be followed by the fence() of the @dsp that it was opened with. */
+/* The last one must be followed by the fence() of the @dsp that it was opened with, if any. */
 void st_output_store(const struct st_output *output, const struct st_drawing *drawing);

@@ -14,7 +14,7 @@ enum st_pace {
     ST_PACE_IN_STEP,
 };
 
-typedef struct st_adapter StAdapter;
+struct st_adapter;
 
 /* Any thread. References @config; @stitcher must outlive the adapter. Takes what @layers holds,
  * which were built for @config. They may be NULL if the first set is to be in step. */
@@ -23,7 +23,6 @@ struct st_adapter *st_adapter_new(struct st_stitcher *stitcher, struct st_config
 
 /* Any thread. Waits for the work in progress. Takes NULL. */
 void st_adapter_free(struct st_adapter *adapter);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(StAdapter, st_adapter_free)
 
 /* Never waits. Unless the rig is unchanged, @layers are for @config, and are exchanged for the old
  * ones. A camera that keeps its name keeps its matched gains. */

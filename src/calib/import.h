@@ -73,7 +73,8 @@ bool st_import_save(const struct st_import *import, const char *path, GError **e
 void st_import_warn(struct st_import *import, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* Returns the new camera's number, or -1 if the rig is full or *@error is set already. It is called
- * @name, or after the file at @path if that is empty, unfit or taken. */
+ * @name, or after the file at @path if that is empty, unfit or taken; for NULL, cam0 and so on.
+ * @error must not be NULL. */
 int st_import_add_camera(struct st_import *import, const char *path, const char *name,
                          GError **error);
 

@@ -1,5 +1,4 @@
 /* Kalibr's camchain, under any names for its cameras. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "calib/robotics.h"

@@ -3,15 +3,14 @@
 
 #include "calib/tree.h"
 
-/* Whether @key is @name, which is lower-case letters and digits, but for its case and its other
- * characters: "Camera_Matrix" is "cameramatrix". */
+/* Whether @key is @name but for case and punctuation: "cameraMatrix" is "camera_matrix". */
 bool st_key_spells(const char *key, const char *name);
 
-/* The value in @map of the first that it has of @names, which are spelt that way and stand between
- * spaces. Marks it used. An empty value counts as absent; two that differ are an error. */
+/* The value in @map of the first that it has of @names, which stand between spaces. Marks it used.
+ * An empty value counts as absent; two that differ are an error. */
 struct st_node *st_node_find(struct st_tree *tree, const struct st_node *map, const char *names);
 
-/* The same, but it is an error if @map lacks it. @key is spelt as the user knows it. */
+/* The same, but it is an error if @map lacks it. */
 struct st_node *st_node_require(struct st_tree *tree, const struct st_node *map, const char *key);
 
 /* Item @index of a list. */

@@ -1,6 +1,5 @@
 /* OpenCV's FileStorage and ROS's camera_info. The keys are the writer's choice, so each value is
  * looked for under the names in common use. */
-#include <string.h>
 
 #include "calib/homography.h"
 #include "calib/robotics.h"

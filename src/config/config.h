@@ -130,8 +130,9 @@ enum st_sink_kind {
 
 struct st_sink_config {
     enum st_sink_kind kind;
-    char *
-        location; /* with its scheme in lower case; a relative path starts at the state directory */
+    /* With its scheme in lower case. A relative path starts at the state directory. */
+    char *location;
+
     /* The parts of a URI, unescaped; NULL or 0 where there is none. */
     char *user, *password;
     char *host; /* without brackets; 127.0.0.1 if a served URI leaves it out */
@@ -155,7 +156,7 @@ enum st_audio_codec {
 
 struct st_audio_config {
     enum st_audio_kind kind;
-    char *location;       /* an absolute path, a URI, a pipeline's text, or as it was written */
+    char *location;       /* an absolute path, a URI, a pipeline, "silence" or "alsa:..." */
     bool follows_cameras; /* a file that a camera plays too */
     enum st_audio_codec codec;
     int bitrate_kbps, channels;

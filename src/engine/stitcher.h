@@ -52,6 +52,7 @@ struct st_loaded_layer *st_stitcher_load(struct st_stitcher *stitcher, struct st
 void st_loaded_layer_free(struct st_loaded_layer *loaded);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StLoadedLayer, st_loaded_layer_free)
 
+/* Borrowed; NULL if it was loaded from tables. */
 const struct st_layer *st_loaded_layer_source(const struct st_loaded_layer *loaded);
 
 /* The same for tables that come from elsewhere, with no layer behind them. They are borrowed, as is
@@ -79,7 +80,8 @@ struct st_stitch {
 
 /* Composes the panorama and returns when it is there; it allocates nothing. A bad table entry is
  * refused and logged, its camera treated as absent, and its bit set in @refused (which may be
- * NULL). False means that the backend has failed, and a GPU will not recover in this process.
+ * NULL). False means that the backend has failed, and a GPU will not recover in this process; or
+ * that the panorama or the layer is not for this stitcher, which leaves @refused unset.
  *
  * With no findings to fill in, a violation in checked mode is an error too, but leaves the stitcher
  * sound. Either way, the panorama is complete but for the accesses that were refused. */

@@ -6,7 +6,7 @@
 #include "config/config.h"
 #include "engine/frame.h"
 
-typedef struct st_outputs StOutputs;
+struct st_outputs;
 
 /* The encoders chosen for a config's streams. */
 typedef struct st_outputs_setup StOutputsSetup;
@@ -69,7 +69,7 @@ struct st_sink_status {
     char error[512];
     int viewers; /* of a served sink */
     uint64_t frames, bytes, drops, restarts;
-    struct st_latency_summary queue; /* from leaving the encoder to entering the sink */
+    struct st_latency_summary queue; /* from the encoder, and any wait for sound, to the sink */
 };
 
 struct st_audio_status {

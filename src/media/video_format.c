@@ -61,7 +61,7 @@ GstCaps *st_video_caps(enum st_format format, int width, int height, struct st_c
     return gst_video_info_to_caps(&info);
 }
 
-GstVideoMeta *st_buffer_add_layout(GstBuffer *buffer, const struct st_layout *layout)
+void st_buffer_add_layout(GstBuffer *buffer, const struct st_layout *layout)
 {
     gsize offset[GST_VIDEO_MAX_PLANES] = { 0 };
     gint stride[GST_VIDEO_MAX_PLANES] = { 0 };
@@ -71,7 +71,7 @@ GstVideoMeta *st_buffer_add_layout(GstBuffer *buffer, const struct st_layout *la
         offset[plane] = layout->offset[plane];
         stride[plane] = (gint)layout->pitch[plane];
     }
-    return gst_buffer_add_video_meta_full(buffer, GST_VIDEO_FRAME_FLAG_NONE,
-                                          st_format_to_gst(layout->format), layout->width,
-                                          layout->height, planes, offset, stride);
+    gst_buffer_add_video_meta_full(buffer, GST_VIDEO_FRAME_FLAG_NONE,
+                                   st_format_to_gst(layout->format), layout->width, layout->height,
+                                   planes, offset, stride);
 }

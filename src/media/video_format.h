@@ -19,4 +19,4 @@ GstCaps *st_video_caps(enum st_format format, int width, int height, struct st_c
                        struct st_rate fps);
 
 /* Tells readers of @buffer the pitches and offsets of @layout. */
-GstVideoMeta *st_buffer_add_layout(GstBuffer *buffer, const struct st_layout *layout);
+void st_buffer_add_layout(GstBuffer *buffer, const struct st_layout *layout);

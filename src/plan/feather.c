@@ -80,8 +80,8 @@ static struct standing rough_standing(const struct st_view *view, const struct s
                               quality - quality_at(view, tile, x, y - 1) };
 }
 
-static void survey(const struct st_view *view, const struct st_tile_rays *tile,
-                   struct standing standings[SURVEY_POINTS])
+static void sample_standings(const struct st_view *view, const struct st_tile_rays *tile,
+                             struct standing standings[SURVEY_POINTS])
 {
     for (int y = 0; y <= ST_TILE_HEIGHT; y += SURVEY_STEP)
         for (int x = 0; x <= ST_TILE_WIDTH; x += SURVEY_STEP)
@@ -106,7 +106,7 @@ uint32_t st_feather_contenders(const struct st_rival rivals[], int count,
     if (count == 1 || tile->torn)
         return (uint32_t)((UINT64_C(1) << count) - 1);
     for (int i = 0; i < count; i++)
-        survey(rivals[i].view, tile, standings[i]);
+        sample_standings(rivals[i].view, tile, standings[i]);
     for (int own = 0; own < count; own++) {
         bool beaten = false;
 

@@ -9,7 +9,7 @@ enum {
 };
 
 /* Exact positions, projected when first asked for: most tiles need only a few. */
-struct probe {
+struct fitting {
     const struct st_view *view;
     const struct st_tile_rays *tile;
     struct st_point points[ST_APRON_PIXELS];
@@ -18,17 +18,17 @@ struct probe {
     bool left_field;
 };
 
-static struct st_point exact_position(struct probe *probe, int x, int y)
+static struct st_point exact_position(struct fitting *fitting, int x, int y)
 {
     int index = st_apron_index(x, y);
 
-    if (!probe->projected[index]) {
-        struct st_ray ray = st_tile_ray(probe->tile, probe->view, x, y);
+    if (!fitting->projected[index]) {
+        struct st_ray ray = st_tile_ray(fitting->tile, fitting->view, x, y);
 
-        probe->left_field |= !st_view_project(probe->view, ray, &probe->points[index]);
-        probe->projected[index] = true;
+        fitting->left_field |= !st_view_project(fitting->view, ray, &fitting->points[index]);
+        fitting->projected[index] = true;
     }
-    return probe->points[index];
+    return fitting->points[index];
 }
 
 /* A position outside the lens's field may be anything, but a node is always finite. */
@@ -41,14 +41,14 @@ static int32_t quantise(double pixels)
     return position < ST_POSITION_LIMIT ? (int32_t)lrint(position) : ST_POSITION_LIMIT;
 }
 
-static void place_nodes(struct probe *probe, int cell_shift, struct st_mesh *mesh)
+static void place_nodes(struct fitting *fitting, int cell_shift, struct st_mesh *mesh)
 {
     struct st_node *node = mesh->nodes;
 
     mesh->cell_shift = cell_shift;
     for (int y = 0; y <= ST_TILE_HEIGHT; y += 1 << cell_shift)
         for (int x = 0; x <= ST_TILE_WIDTH; x += 1 << cell_shift) {
-            struct st_point point = exact_position(probe, x, y);
+            struct st_point point = exact_position(fitting, x, y);
 
             *node++ = (struct st_node){ quantise(point.x), quantise(point.y) };
         }
@@ -61,7 +61,7 @@ static int next_try(int i, int stride, int size)
     return i < size - 1 && i + stride >= size ? size - 1 : i + stride;
 }
 
-static bool is_close_enough(struct probe *probe, const struct st_mesh *mesh)
+static bool is_close_enough(struct fitting *fitting, const struct st_mesh *mesh)
 {
     int stride = mesh->whole ? MAX(1, (1 << mesh->cell_shift) / 4) : 1;
 
@@ -70,10 +70,10 @@ static bool is_close_enough(struct probe *probe, const struct st_mesh *mesh)
 
         st_mesh_row(mesh->nodes, mesh->cell_shift, y, positions);
         for (int x = 0; x < ST_TILE_WIDTH; x = next_try(x, stride, ST_TILE_WIDTH)) {
-            if (!mesh->whole && !probe->seen[st_apron_index(x, y)])
+            if (!mesh->whole && !fitting->seen[st_apron_index(x, y)])
                 continue;
 
-            struct st_point exact = exact_position(probe, x, y);
+            struct st_point exact = exact_position(fitting, x, y);
             double dx = (double)positions[x].x / ST_POSITION_ONE - exact.x;
             double dy = (double)positions[x].y / ST_POSITION_ONE - exact.y;
             if (!(dx * dx + dy * dy <= TOLERANCE * TOLERANCE))
@@ -90,31 +90,31 @@ static double bend(struct st_point before, struct st_point at, struct st_point a
 
 /* Judges the tile by a few points, widening their box by how sharply the lines between them bend.
  * Near a lens's singularity that is a great deal, and the verdict is "in part". */
-static enum st_cover survey(struct probe *probe)
+static enum st_cover judge_cover(struct fitting *fitting)
 {
     struct st_box box = { INFINITY, -INFINITY, INFINITY, -INFINITY };
     double margin = 0;
 
     for (int y = 0; y <= ST_TILE_HEIGHT; y += SURVEY_STEP)
         for (int x = 0; x <= ST_TILE_WIDTH; x += SURVEY_STEP) {
-            struct st_point at = exact_position(probe, x, y);
+            struct st_point at = exact_position(fitting, x, y);
 
             box = (struct st_box){ MIN(box.left, at.x), MAX(box.right, at.x), MIN(box.top, at.y),
                                    MAX(box.bottom, at.y) };
             if (x > 0 && x < ST_TILE_WIDTH)
-                margin = fmax(margin, bend(exact_position(probe, x - SURVEY_STEP, y), at,
-                                           exact_position(probe, x + SURVEY_STEP, y)));
+                margin = fmax(margin, bend(exact_position(fitting, x - SURVEY_STEP, y), at,
+                                           exact_position(fitting, x + SURVEY_STEP, y)));
             if (y > 0 && y < ST_TILE_HEIGHT)
-                margin = fmax(margin, bend(exact_position(probe, x, y - SURVEY_STEP), at,
-                                           exact_position(probe, x, y + SURVEY_STEP)));
+                margin = fmax(margin, bend(exact_position(fitting, x, y - SURVEY_STEP), at,
+                                           exact_position(fitting, x, y + SURVEY_STEP)));
         }
-    if (probe->left_field || !isfinite(margin))
+    if (fitting->left_field || !isfinite(margin))
         return ST_COVER_PART;
-    return st_view_cover(probe->view, (struct st_box){ box.left - margin, box.right + margin,
-                                                       box.top - margin, box.bottom + margin });
+    return st_view_cover(fitting->view, (struct st_box){ box.left - margin, box.right + margin,
+                                                         box.top - margin, box.bottom + margin });
 }
 
-static bool find_seen_pixels(struct probe *probe)
+static bool find_seen_pixels(struct fitting *fitting)
 {
     bool any = false;
 
@@ -122,18 +122,18 @@ static bool find_seen_pixels(struct probe *probe)
         for (int x = 0; x < ST_TILE_WIDTH; x++) {
             int i = st_apron_index(x, y);
 
-            probe->seen[i] =
-                st_view_quality(probe->view, st_tile_ray(probe->tile, probe->view, x, y),
-                                &probe->points[i]) > 0;
-            probe->projected[i] = true;
-            any |= probe->seen[i];
+            fitting->seen[i] =
+                st_view_quality(fitting->view, st_tile_ray(fitting->tile, fitting->view, x, y),
+                                &fitting->points[i]) > 0;
+            fitting->projected[i] = true;
+            any |= fitting->seen[i];
         }
     return any;
 }
 
 /* With a node on every pixel, those that the camera does not see may be anywhere. Left on another
  * face of a cube, they would make the patch read, and its footprint cover, most of the picture. */
-static void gather_unseen_nodes(const struct probe *probe, struct st_mesh *mesh)
+static void gather_unseen_nodes(const struct fitting *fitting, struct st_mesh *mesh)
 {
     struct st_node anchor = { 0, 0 };
 
@@ -142,7 +142,7 @@ static void gather_unseen_nodes(const struct probe *probe, struct st_mesh *mesh)
 
         for (int y = 0; y <= ST_TILE_HEIGHT; y++)
             for (int x = 0; x <= ST_TILE_WIDTH; x++, node++)
-                if (x < ST_TILE_WIDTH && y < ST_TILE_HEIGHT && probe->seen[st_apron_index(x, y)])
+                if (x < ST_TILE_WIDTH && y < ST_TILE_HEIGHT && fitting->seen[st_apron_index(x, y)])
                     anchor = *node;
                 else
                     *node = anchor;
@@ -201,19 +201,19 @@ bool st_mesh_fit(const struct st_view *view, const struct st_tile_rays *tile, do
     if (off_axis - spread > view->reach)
         return false;
 
-    struct probe probe = { .view = view, .tile = tile };
+    struct fitting fitting = { .view = view, .tile = tile };
     bool smooth = !tile->torn && off_axis + spread < view->lens.field &&
                   !is_creased(view, middle, tile_radius);
-    enum st_cover cover = smooth ? survey(&probe) : ST_COVER_PART;
-    if (cover == ST_COVER_NONE || (cover == ST_COVER_PART && !find_seen_pixels(&probe)))
+    enum st_cover cover = smooth ? judge_cover(&fitting) : ST_COVER_PART;
+    if (cover == ST_COVER_NONE || (cover == ST_COVER_PART && !find_seen_pixels(&fitting)))
         return false;
 
     mesh->whole = cover == ST_COVER_WHOLE;
     for (int cell_shift = ST_MAX_CELL_SHIFT;; cell_shift--) {
-        place_nodes(&probe, cell_shift, mesh);
+        place_nodes(&fitting, cell_shift, mesh);
         if (cell_shift == 0 && tile->torn)
-            gather_unseen_nodes(&probe, mesh);
-        if (cell_shift == 0 || is_close_enough(&probe, mesh))
+            gather_unseen_nodes(&fitting, mesh);
+        if (cell_shift == 0 || is_close_enough(&fitting, mesh))
             return true;
     }
 }

@@ -3,8 +3,8 @@
  * A layer's own weights blend the finest band. For the coarser ones, each camera gets an offset
  * that takes its picture to the blend:
  *
- *     offset of i = sum over bands b and cameras j of  weight(b, j) * band b of (picture j -
- * picture i)
+ *     offset of i = sum over bands b and cameras j of
+ *                   weight(b, j) * band b of (picture j - picture i)
  *
  * That equals blending the cameras' own pyramids, but it needs only their differences, which are
  * known in the overlaps and are smooth enough to carry on beyond them. So no black border or mask

@@ -1,4 +1,4 @@
-/* Where points and boxes lie against a mask's polygon. Any thread. */
+/* Where points lie against a mask's polygon, and drawing it. Any thread. */
 #pragma once
 
 #include "rig/rig.h"

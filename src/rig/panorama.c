@@ -165,12 +165,6 @@ struct st_spot st_panorama_spot(const struct st_panorama *panorama, struct st_po
     return spot;
 }
 
-void st_panorama_spots(const struct st_panorama *panorama, struct st_rect block,
-                       struct st_spot spots[])
-{
-    st_panorama_face_spots(panorama, ST_SEVERAL_FACES, block, spots);
-}
-
 int st_panorama_face(const struct st_panorama *panorama, struct st_rect block)
 {
     if (!st_panorama_is_cube(panorama))

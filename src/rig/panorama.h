@@ -66,18 +66,14 @@ double st_panorama_scale(const struct st_panorama *panorama);
  * Every spot of a panorama has the same w; but for the ground's, its x, y and z are a ray. */
 struct st_spot st_panorama_spot(const struct st_panorama *panorama, struct st_point point);
 
-/* The spots of a block of output pixels, row by row; much quicker than one by one. */
-void st_panorama_spots(const struct st_panorama *panorama, struct st_rect block,
-                       struct st_spot spots[]);
-
 #define ST_SEVERAL_FACES (-1)
 
 /* The face of a cubemap that holds all of @block, or ST_SEVERAL_FACES. Other projections have one.
  */
 int st_panorama_face(const struct st_panorama *panorama, struct st_rect block);
 
-/* As st_panorama_spots(), but carrying @face on past its edges. With ST_SEVERAL_FACES, it is the
- * same. */
+/* The spots of a block of output pixels, row by row; much quicker than one by one. It carries @face
+ * on past its edges, unless that is ST_SEVERAL_FACES. */
 void st_panorama_face_spots(const struct st_panorama *panorama, int face, struct st_rect block,
                             struct st_spot spots[]);
 

@@ -133,8 +133,6 @@ static void publish(struct st_service *service, struct change *change)
 
 static bool commit(struct st_service *service, struct change *change, GError **error)
 {
-    struct change old = { .setup = service->setup };
-
     if (!set_committing(service, true))
         return st_fail(error, "stitchd is stopping");
     st_outputs_configure(service->parts.outputs, change->setup);
@@ -147,8 +145,8 @@ static bool commit(struct st_service *service, struct change *change, GError **e
     set_committing(service, false);
 
     st_adjustments_log(&service->adjustments, service->overlay_path);
+    st_outputs_setup_free(service->setup);
     service->setup = g_steal_pointer(&change->setup);
-    clear_change(&old);
     return true;
 }
 

@@ -36,7 +36,7 @@ void st_service_request_reload(struct st_service *service);
 /* The same, waiting for the outcome. */
 bool st_service_reload(struct st_service *service, GError **error);
 
-/* NULL while the service is starting. The caller frees the result with g_free(). */
+/* NULL while the service is starting or stopping. The caller frees it with g_free(). */
 struct st_status *st_service_status(struct st_service *service);
 
 /* A reference to the config on air, adjustments and all; NULL while the service is starting. */

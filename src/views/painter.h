@@ -18,7 +18,7 @@ typedef struct st_sitting {
 
 /* Quick enough for the frame thread: it takes references. @table is that of a stitch that has just
  * been made with @layer. Fails if the chosen camera is unknown, which is ST_ERROR_INVALID, or has
- * no picture. */
+ * no picture. Clear @sitting either way. */
 bool st_sitting_begin(struct st_sitting *sitting, const struct st_view_choice *choice,
                       struct st_stitcher *stitcher, const struct st_layer *layer,
                       const struct st_camera_table *table, GError **error);

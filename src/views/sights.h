@@ -5,7 +5,7 @@
 #include "plan/plan.h"
 #include "views/canvas.h"
 
-typedef struct st_sights StSights;
+struct st_sights;
 
 /* References @geometry. It works out which pixels each camera sees as it is asked, and remembers.
  */

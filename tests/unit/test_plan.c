@@ -63,8 +63,9 @@ static void audit_row(struct audit *audit, const struct st_tiles *tiles,
 {
     struct st_spot spots[ST_TILE_WIDTH];
 
-    st_panorama_spots(&audit->rig->panorama,
-                      (struct st_rect){ left, left + ST_TILE_WIDTH, top + y, top + y + 1 }, spots);
+    st_panorama_face_spots(&audit->rig->panorama, ST_SEVERAL_FACES,
+                           (struct st_rect){ left, left + ST_TILE_WIDTH, top + y, top + y + 1 },
+                           spots);
     for (int i = 0; i < chain->count; i++) {
         const struct st_patch *patch = chain->patches[i];
         struct st_node positions[ST_TILE_WIDTH] = { 0 };

@@ -254,7 +254,7 @@ TEST(a_block_of_spots_equals_its_pixels)
         };
         const struct st_spot *spot = spots;
 
-        st_panorama_spots(&panorama, block, spots);
+        st_panorama_face_spots(&panorama, ST_SEVERAL_FACES, block, spots);
         for (int y = block.top; y < block.bottom; y++)
             for (int x = block.left; x < block.right; x++, spot++) {
                 struct st_spot single = st_panorama_spot(&panorama, (struct st_point){ x, y });

@@ -121,9 +121,9 @@ static double split_of(const struct st_layer *layer, struct scenery scenery)
         int top = tile / tiles->columns * ST_TILE_HEIGHT;
         struct st_spot spots[ST_TILE_PIXELS];
 
-        st_panorama_spots(panorama,
-                          (struct st_rect){ left, left + ST_TILE_WIDTH, top, top + ST_TILE_HEIGHT },
-                          spots);
+        st_panorama_face_spots(
+            panorama, ST_SEVERAL_FACES,
+            (struct st_rect){ left, left + ST_TILE_WIDTH, top, top + ST_TILE_HEIGHT }, spots);
         read_chain(tiles, tile, chain);
         for (int pixel = 0; pixel < ST_TILE_PIXELS; pixel++) {
             struct st_ray ray = { spots[pixel].x, spots[pixel].y, spots[pixel].z };
@@ -287,9 +287,9 @@ static void audit(const struct trial *trial)
         int gaps[2][2][ST_TILE_PIXELS] = { 0 };
         struct st_spot spots[ST_TILE_PIXELS];
 
-        st_panorama_spots(&geometry->rig.panorama,
-                          (struct st_rect){ left, left + ST_TILE_WIDTH, top, top + ST_TILE_HEIGHT },
-                          spots);
+        st_panorama_face_spots(
+            &geometry->rig.panorama, ST_SEVERAL_FACES,
+            (struct st_rect){ left, left + ST_TILE_WIDTH, top, top + ST_TILE_HEIGHT }, spots);
         for (int side = 0; side < 2; side++) {
             read_chain(st_layer_tiles(side ? trial->layer : trial->fixed), tile, &chains[side]);
             for (int i = 0; i < chains[side].count * ST_TILE_PIXELS; i++) {

@@ -149,7 +149,7 @@ static void check_delay(const char *factory)
 
     need_element("avdec_aac");
     need_element(factory);
-    assert_string_equal(st_sound_encoder_name(ST_AUDIO_AAC, NULL), factory);
+    assert_string_equal(st_sound_encoder_name(ST_AUDIO_AAC), factory);
 
     g_autoptr(StSoundEncoder) encoder = st_sound_encoder_new(&audio, 0, NULL);
     while (st_sound_encoder_reached(encoder) < 2 * click) {

@@ -175,9 +175,13 @@ void st_matcher_reconfigure(struct st_matcher *matcher, const struct st_config *
     matcher->config = config;
 }
 
-/* Goes @share of the way to the goals. */
-static void glide(struct st_matcher *matcher, double share, int64_t time_ns)
+/* Towards the goals; the first time, all the way. */
+static void glide(struct st_matcher *matcher, int64_t time_ns)
 {
+    const double share = matcher->has_begun
+                             ? -expm1(-seconds_between(matcher->time_ns, time_ns) / GLIDE_SECONDS)
+                             : 1;
+
     for (int i = 0; i < matcher->config->rig.camera_count; i++)
         for (int c = 0; c < 3; c++) {
             double *gain = &matcher->gains[i][c];
@@ -188,12 +192,6 @@ static void glide(struct st_matcher *matcher, double share, int64_t time_ns)
     matcher->time_ns = time_ns;
 }
 
-static double glide_share(const struct st_matcher *matcher, int64_t time_ns)
-{
-    return matcher->has_begun ? -expm1(-seconds_between(matcher->time_ns, time_ns) / GLIDE_SECONDS)
-                              : 1;
-}
-
 void st_matcher_offer(struct st_matcher *matcher, const struct st_sight *sight)
 {
     if (!matcher->config->matching.enabled) {
@@ -201,7 +199,7 @@ void st_matcher_offer(struct st_matcher *matcher, const struct st_sight *sight)
         return;
     }
     st_scout_offer(matcher->scout, sight);
-    glide(matcher, glide_share(matcher, sight->time_ns), sight->time_ns);
+    glide(matcher, sight->time_ns);
 }
 
 bool st_matcher_run(struct st_matcher *matcher, const struct st_sight *sight, GError **error)
@@ -212,7 +210,7 @@ bool st_matcher_run(struct st_matcher *matcher, const struct st_sight *sight, GE
     }
     if (!st_scout_run(matcher->scout, sight, error))
         return false;
-    glide(matcher, glide_share(matcher, sight->time_ns), sight->time_ns);
+    glide(matcher, sight->time_ns);
     return true;
 }
 

@@ -1,18 +1,17 @@
 /* Dynamic seams: finds where the seams should run, and makes the layers that follow them. It keeps
- * no clock, so the same readings give the same layers. One thread at a time, and never the frame
- * thread. */
+ * no clock, so the same readings give the same layers. One thread at a time. It is slow, so
+ * a live frame thread leaves it to a scout. */
 #pragma once
 
 #include "engine/camera_table.h"
 #include "kernels/probes.h"
 #include "plan/plan.h"
 
-typedef struct st_seam_finder StSeamFinder;
+struct st_seam_finder;
 
 /* For the geometry and the live cameras of @fixed, which it references. This is slow. */
 struct st_seam_finder *st_seam_finder_new(struct st_layer *fixed);
 void st_seam_finder_free(struct st_seam_finder *finder); /* takes NULL */
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(StSeamFinder, st_seam_finder_free)
 
 /* What it needs to have read. There are none if no seam has room to move. */
 const struct st_probe *st_seam_finder_probes(const struct st_seam_finder *finder, uint32_t *count);

@@ -214,10 +214,8 @@ static void grant(const struct claim *claim, uint32_t node)
 {
     struct st_routes *routes = claim->routes;
 
-    routes->strays -= is_stray(routes, node);
     routes->owners[node] = claim->camera;
     routes->changed_at[node] = claim->seconds;
-    routes->strays += is_stray(routes, node);
 }
 
 static bool settle(const struct claim *claim)

@@ -10,7 +10,6 @@
 struct st_routes {
     const struct st_terrain *terrain; /* borrowed */
     uint8_t *owners;                  /* for each node */
-    uint32_t strays;                  /* the nodes that are not their home camera's */
 
     uint32_t contenders;            /* the cameras of all contests, as bits */
     uint32_t *border, border_count; /* the contests that lie at a seam */

@@ -6,7 +6,7 @@
 #include "plan/plan.h"
 
 #define LIVE_INTERVAL_S 1.0
-#define LONGEST_INTERVAL_S 5.0 /* every frame on the way has to be decoded */
+#define LONGEST_SPREAD_S 5.0 /* every frame on the way has to be decoded */
 
 /* Nothing is being written yet, so a signal may simply end the process. */
 static bool never(void)
@@ -20,7 +20,7 @@ static int64_t frames_between(const struct st_footage *footage, int instants, do
     double frames = interval_s > 0 ? interval_s * fps
                     : footage->frames == 0
                         ? LIVE_INTERVAL_S * fps
-                        : fmin((double)footage->frames / (instants + 1), LONGEST_INTERVAL_S * fps);
+                        : fmin((double)footage->frames / (instants + 1), LONGEST_SPREAD_S * fps);
 
     return MAX((int64_t)frames, 1);
 }

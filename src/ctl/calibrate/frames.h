@@ -15,7 +15,7 @@ typedef struct st_takes {
 } StTakes;
 
 /* Takes up to @instants sets of frames, @interval_s apart, and closes the sources again. With an
- * interval of 0, videos are covered evenly. Stills have one instant. */
+ * interval of 0, videos are covered evenly, at most 5 s apart. Stills have one instant. */
 bool st_takes_read(struct st_takes *takes, const struct st_config *config, int instants,
                    double interval_s, GError **error);
 

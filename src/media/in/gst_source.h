@@ -4,7 +4,7 @@
 
 #include "media/in/delivery.h"
 
-typedef struct st_gst_source StGstSource;
+struct st_gst_source;
 
 /* Called in any thread, until st_gst_source_stop() has returned. */
 struct st_gst_source_listener {
@@ -52,4 +52,3 @@ void st_gst_source_stop(struct st_gst_source *source);
 
 /* Stops it, if that is still to do. */
 void st_gst_source_free(struct st_gst_source *source);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(StGstSource, st_gst_source_free)

@@ -203,7 +203,7 @@ bool st_pipeline_is_still(GstBin *pipeline, const struct st_source_config *sourc
     if (source->kind != ST_SOURCE_FILE || has_ending(source->location, mjpeg_endings))
         return false;
     if (!media)
-        return true; /* it has the bitmap decoder */
+        return true; /* only stills are read without decodebin */
     return g_str_has_prefix(media, "image/") && strcmp(media, "image/gif") != 0;
 }
 

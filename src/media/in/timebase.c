@@ -1,5 +1,7 @@
 #include "media/in/timebase.h"
 
+#include <glib.h>
+
 /* A jitter buffer's smoothed stamps can run a little ahead of a prompt frame. */
 #define MAX_LEAD_NS (100 * ST_MS)
 

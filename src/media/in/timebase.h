@@ -3,7 +3,7 @@
  * Pure: it reads no clock and takes no lock. */
 #pragma once
 
-#include "media/in/delivery.h"
+#include "base/clock.h"
 
 /* Stamps that are older than this on arrival are taken to be of another clock. */
 #define ST_MAX_DELAY_NS (500 * ST_MS)

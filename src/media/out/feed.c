@@ -99,10 +99,10 @@ static void ignore_clock(const GValue *item, void *data G_GNUC_UNUSED)
 static bool check(struct st_feed *feed, bool *ended, GError **error)
 {
     pthread_mutex_lock(&feed->lock);
-    bool sound = !feed->failure || st_fail(error, "%s", feed->failure);
+    bool healthy = !feed->failure || st_fail(error, "%s", feed->failure);
     *ended = feed->ended;
     pthread_mutex_unlock(&feed->lock);
-    return sound;
+    return healthy;
 }
 
 struct st_feed *st_feed_start(struct st_chain *chain, struct st_feed_options options,

@@ -12,7 +12,7 @@ typedef struct st_packet {
     GstCaps *caps;
     int64_t pts_ns;  /* the time of its slot */
     int64_t dts_ns;  /* earlier than that only if the encoder reorders frames */
-    int64_t made_ns; /* when it left the encoder */
+    int64_t made_ns; /* when it left the encoder, or when its sound had joined it */
     bool key;        /* a decoder can start here */
 
     /* The frames of sound that begin during it, stamped on our clock. NULL in a silent stream. */
@@ -67,4 +67,5 @@ bool st_packet_queue_pop(struct st_packet_queue *queue, int64_t now_ns, struct s
 /* For a reader that starts afresh: drops all that precedes the newest key frame. */
 void st_packet_queue_restart(struct st_packet_queue *queue);
 
+/* Drops every packet, counts them, and waits for a key frame. It stays usable. */
 void st_packet_queue_clear(struct st_packet_queue *queue);

@@ -9,7 +9,8 @@
 struct st_rtsp_server;
 
 /* Serves @factory at the host, port and path of @sink, to those who know its user and password if
- * it has any. Starts listening if this is the port's first mount. References @factory. */
+ * it has any. Starts listening if this is the port's first mount. References @factory, and borrows
+ * @sink until that same pointer is unmounted. */
 struct st_rtsp_server *st_rtsp_server_mount(const struct st_sink_config *sink,
                                             GstRTSPMediaFactory *factory, GError **error);
 

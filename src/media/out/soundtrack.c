@@ -30,7 +30,7 @@ struct st_soundtrack *st_soundtrack_new(GList **open, struct st_config *config,
 
     track->config = st_config_ref(config);
     track->audio = audio;
-    track->encoder_name = st_sound_encoder_name(audio->codec, NULL);
+    track->encoder_name = st_sound_encoder_name(audio->codec);
     if (audio->kind != ST_AUDIO_SILENCE)
         track->source = st_sound_source_open(open, config, audio, crew);
     return track;

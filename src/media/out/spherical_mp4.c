@@ -79,7 +79,8 @@ static void shorten_codec_box(guint8 *moov, size_t size, const GByteArray *sv3d)
 }
 
 /* The muxer writes the `moov` box once more when it finishes. */
-static GstPadProbeReturn free_sv3d(GstPad *pad G_GNUC_UNUSED, GstPadProbeInfo *probe, gpointer sv3d)
+static GstPadProbeReturn detach_sv3d(GstPad *pad G_GNUC_UNUSED, GstPadProbeInfo *probe,
+                                     gpointer sv3d)
 {
     GstBuffer *buffer = GST_PAD_PROBE_INFO_BUFFER(probe);
     GstMapInfo map;
@@ -100,6 +101,6 @@ void st_spherical_mark_mp4(GstElement *muxer, const struct st_sphere_part *part)
         return;
     gst_pad_add_probe(muxer->sinkpads->data, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, extend_codec_data,
                       make_sv3d(part), (GDestroyNotify)g_byte_array_unref);
-    gst_pad_add_probe(muxer->srcpads->data, GST_PAD_PROBE_TYPE_BUFFER, free_sv3d, make_sv3d(part),
+    gst_pad_add_probe(muxer->srcpads->data, GST_PAD_PROBE_TYPE_BUFFER, detach_sv3d, make_sv3d(part),
                       (GDestroyNotify)g_byte_array_unref);
 }

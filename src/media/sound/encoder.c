@@ -42,9 +42,9 @@ static const struct model *find_model(enum st_audio_codec codec, GError **error)
     return NULL;
 }
 
-const char *st_sound_encoder_name(enum st_audio_codec codec, GError **error)
+const char *st_sound_encoder_name(enum st_audio_codec codec)
 {
-    const struct model *model = find_model(codec, error);
+    const struct model *model = find_model(codec, NULL);
 
     return model ? model->factory : NULL;
 }

@@ -12,8 +12,8 @@ enum {
 
 typedef struct st_sound_encoder StSoundEncoder;
 
-/* The element that is installed for @codec; NULL and an error if there is none. Any thread. */
-const char *st_sound_encoder_name(enum st_audio_codec codec, GError **error);
+/* The element that is installed for @codec; NULL if there is none. Any thread. */
+const char *st_sound_encoder_name(enum st_audio_codec codec);
 
 /* Whether it really encodes as @audio asks. Any thread. */
 bool st_sound_encoder_check(const struct st_audio_config *audio, GError **error);

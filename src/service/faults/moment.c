@@ -107,7 +107,7 @@ static void add_pixels(struct st_capture *capture, const struct st_moment *momen
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
         if (moment->frames[i])
             capture->frames[i] = st_frame_read(moment->frames[i], NULL);
-    if (moment->panorama)
+    if (moment->panorama) /* lent: the capture is freed before the moment */
         capture->panorama_pixels = g_bytes_new_static(st_frame_image(moment->panorama)->data,
                                                       moment->panorama_layout.bytes);
 }

@@ -5,7 +5,7 @@
 #include "config/config.h"
 #include "engine/stitcher.h"
 
-typedef struct st_moment StMoment;
+struct st_moment;
 
 /* @stitch has findings. Pixels are held only if @config allows, and the panorama only if it is
  * @finished. @stitcher must outlive the moment. */
@@ -13,7 +13,6 @@ struct st_moment *st_moment_take(struct st_stitcher *stitcher, struct st_config 
                                  const struct st_stitch *stitch, uint64_t frame_number,
                                  bool finished);
 void st_moment_free(struct st_moment *moment); /* takes NULL */
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(StMoment, st_moment_free)
 
 /* The capture's file. Slow. @reason may be NULL for what the stitch itself found. */
 GBytes *st_moment_capture(const struct st_moment *moment, const char *reason, GError **error);

@@ -24,7 +24,7 @@ struct st_stitcher *st_warden_stitcher(const struct st_warden *warden);
 
 /* Frame thread. As st_stitcher_stitch(), but a violation is logged, and stitching goes on. The
  * error of a fault says where its capture is. A capture may keep a reference to the panorama and
- * read it later, so take the next one from the pool. */
+ * read it later, so take the next one from the pool. @refused must not be NULL. */
 bool st_warden_stitch(struct st_warden *warden, struct st_config *config, struct st_stitch stitch,
                       uint32_t *refused, GError **error);
 

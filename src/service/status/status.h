@@ -19,7 +19,8 @@ struct st_status {
 enum st_health {
     ST_HEALTH_STARTING, /* no panorama yet */
     ST_HEALTH_OK,
-    ST_HEALTH_DEGRADED, /* on air, but a camera, stream or sink is down, or the GPU suspect */
+    ST_HEALTH_DEGRADED, /* on air, but a camera, stream, sound or sink is down, or the GPU suspect
+                         */
     ST_HEALTH_STALLED,  /* panoramas have stopped coming */
 };
 
