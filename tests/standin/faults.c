@@ -25,7 +25,6 @@ static int number_in_environment(const char *name)
 
 __attribute__((constructor)) static void read_environment(void)
 {
-    standin_fail_call(number_in_environment("STITCHD_STANDIN_FAIL"));
     standin_crash_launch(number_in_environment("STITCHD_STANDIN_CRASH"));
     standin_hang_launch(number_in_environment("STITCHD_STANDIN_HANG"));
 }

@@ -7,7 +7,6 @@
  * A kernel's illegal or misaligned address is a sticky error, as on a GPU.
  *
  * For a whole program, the environment can plant a fault at start:
- *     STITCHD_STANDIN_FAIL=N    standin_fail_call(N)
  *     STITCHD_STANDIN_CRASH=N   standin_crash_launch(N)
  *     STITCHD_STANDIN_HANG=N    standin_hang_launch(N)
  * With STITCHD_STANDIN_DISCRETE set it claims to be a discrete GPU, and managed memory aborts. */

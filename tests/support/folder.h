@@ -31,6 +31,8 @@ static inline int folder_remove(void **state)
     return 0;
 }
 
+#define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, folder_make, folder_remove)
+
 static inline int compare_names(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);

@@ -221,3 +221,10 @@ void read_chain(const struct st_tiles *tiles, int tile, struct tile_chain *chain
         }
     }
 }
+
+guint32 rigs_to_try(guint32 usual)
+{
+    const char *asked = g_getenv("STITCHD_TEST_RIGS");
+
+    return asked ? g_ascii_strtoull(asked, NULL, 10) : usual;
+}

@@ -28,3 +28,6 @@ struct tile_chain {
     int weights[ST_MAX_CAMERAS + 2][ST_TILE_PIXELS];
 };
 void read_chain(const struct st_tiles *tiles, int tile, struct tile_chain *chain);
+
+/* STITCHD_TEST_RIGS, or else @usual. */
+guint32 rigs_to_try(guint32 usual);

@@ -31,3 +31,13 @@ void need_engine(const struct st_engine_options *options);
 
 /* Replays the first capture of a fault in @state_directory. Returns its findings, a line each. */
 char *replay_first_fault(const char *state_directory, enum st_backend_choice backend);
+
+/* A case whose state is the options @engine. By a set-up function, because the cmocka 1.0 of L4T
+ * R28 has no initial state. */
+#define DEFINE_SET_UP(engine)                \
+    static int choose_##engine(void **state) \
+    {                                        \
+        *state = (void *)&(engine);          \
+        return 0;                            \
+    }
+#define ON(engine, test) ((struct CMUnitTest){ #test "_on_" #engine, test, choose_##engine })

@@ -34,7 +34,17 @@
 #define assert_contains(text, part) \
     require(strstr(text, part), "\"%s\" does not contain \"%s\"", text, part)
 
-#define assert_near(value, expected, tolerance)                                            \
-    require(ABS((double)(value) - (double)(expected)) <= (tolerance),                      \
-            "%s is %g, not within %g of %g", #value, (double)(value), (double)(tolerance), \
-            (double)(expected))
+#define assert_near(value, expected, tolerance)                                                \
+    do {                                                                                       \
+        const double found_ = (double)(value), wanted_ = (double)(expected);                   \
+        require(ABS(found_ - wanted_) <= (tolerance), "%s is %g, not within %g of %g", #value, \
+                found_, (double)(tolerance), wanted_);                                         \
+    } while (0)
+
+/* A file of the source tree, for the caller to free. By hand, run a test from build/. */
+static inline char *source_path(const char *folder, const char *name)
+{
+    const char *source = g_getenv("STITCHD_SOURCE");
+
+    return g_build_filename(source ? source : "..", folder, name, NULL);
+}

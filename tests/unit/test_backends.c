@@ -95,8 +95,7 @@ static void compare_on_rig(struct st_stitcher *stitcher, bool exact, guint32 see
 
 static void compare(struct st_stitcher *stitcher, bool exact)
 {
-    const char *asked = g_getenv("STITCHD_TEST_RIGS");
-    guint32 rigs = asked ? g_ascii_strtoull(asked, NULL, 10) : USUAL_RIGS;
+    guint32 rigs = rigs_to_try(USUAL_RIGS);
     struct tally tally = { 0 };
 
     for (guint32 seed = 1; seed <= rigs; seed++)

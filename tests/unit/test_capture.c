@@ -21,8 +21,7 @@ enum {
 
 static GByteArray *read_fixture(const char *name)
 {
-    const char *source = g_getenv("STITCHD_SOURCE");
-    g_autofree char *path = g_build_filename(source ? source : ".", "tests/data", name, NULL);
+    g_autofree char *path = source_path("tests/data", name);
     char *data;
     gsize size;
 
@@ -238,8 +237,6 @@ static void a_damaged_record_of_faults_counts_as_none(void **state)
     assert_int_equal(truncate(path, 20), 0);
     assert_int_equal(st_ladder_read(*state), 0);
 }
-
-#define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, folder_make, folder_remove)
 
 int main(void)
 {

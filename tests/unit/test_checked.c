@@ -393,18 +393,10 @@ static void a_bad_tap_and_a_garbled_pointer_are_captured_and_named_by_replay(voi
         remove_tree(folder);
 }
 
-/* Set-up functions, because the cmocka 1.0 of L4T R28 has no initial state. */
-#define DEFINE_SET_UP(engine)                \
-    static int choose_##engine(void **state) \
-    {                                        \
-        *state = (void *)&(engine);          \
-        return 0;                            \
-    }
 DEFINE_SET_UP(cpu)
 DEFINE_SET_UP(device)
 DEFINE_SET_UP(managed)
 
-#define ON(engine, test) ((struct CMUnitTest){ #test "_on_" #engine, test, choose_##engine })
 #define ON_GPU(test) ON(device, test), ON(managed, test)
 #define EVERYWHERE(test) ON(cpu, test), ON_GPU(test)
 

@@ -389,8 +389,6 @@ TEST(a_pad_can_be_released_while_it_plays)
     rig_stop(&rig);
 }
 
-#define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, folder_make, folder_remove)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {

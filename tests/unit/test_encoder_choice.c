@@ -94,6 +94,7 @@ TEST(a_panorama_that_is_too_large_falls_back_or_is_explained)
 TEST(without_x264_it_is_openh264_and_without_both_the_package_is_named)
 {
     need_h264();
+    need_element("openh264enc");
     element_hide("x264enc");
     assert_choice(128, PLAIN, "openh264enc", ST_FORMAT_I420);
     element_hide("openh264enc");

@@ -160,11 +160,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_call_failing_in_turn_is_reported_and_leaks_nothing),
         cmocka_unit_test(each_reason_not_to_start_has_its_own_message),
-        cmocka_unit_test_setup_teardown(a_device_node_that_is_closed_to_the_user_is_named,
-                                        folder_make, folder_remove),
-        cmocka_unit_test_setup_teardown(
-            a_crash_after_dozens_of_launches_is_captured_and_named_without_a_gpu, folder_make,
-            folder_remove),
+        IN_FOLDER(a_device_node_that_is_closed_to_the_user_is_named),
+        IN_FOLDER(a_crash_after_dozens_of_launches_is_captured_and_named_without_a_gpu),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

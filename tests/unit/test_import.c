@@ -11,9 +11,7 @@ static const char *const samples[] = { "ground.yaml", "hugin.pto",      "kalibr.
 
 static char *read_sample(const char *name)
 {
-    const char *source = g_getenv("STITCHD_SOURCE");
-    g_autofree char *path =
-        g_build_filename(source ? source : "..", "tests/data/calibrations", name, NULL);
+    g_autofree char *path = source_path("tests/data/calibrations", name);
     g_autoptr(GError) error = NULL;
     char *text = st_file_read_text(path, ST_MAX_CALIBRATION_BYTES, &error);
 

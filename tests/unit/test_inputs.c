@@ -146,8 +146,8 @@ TEST(a_source_that_takes_our_pool_is_not_copied)
                                "identity drop-allocation=true"),
                       PIPELINE("videotestsrc is-live=true ! video/x-raw,width=64,height=48 ! "
                                "tee name=t t. ! fakesink async=false t.")));
-    RUN_UNTIL(is_live(0) && is_live(1) && is_live(2) && cameras[2].frames > 3);
-    assert_true(cameras[0].zero_copy);
+    RUN_UNTIL(is_live(0) && is_live(1) && is_live(2) && cameras[2].frames > 3 &&
+              cameras[0].zero_copy);
     assert_int_equal(cameras[0].format, ST_FORMAT_UYVY);
     assert_false(cameras[1].zero_copy);
     assert_false(cameras[2].zero_copy);
@@ -242,7 +242,7 @@ TEST(a_source_stuck_starting_holds_up_nothing)
 {
     FAKE_SET(fake_cameras[1].fault, FAKE_STUCK_STARTING);
     configure(CAMERAS(FAKE(0), FAKE(1)));
-    RUN_UNTIL(is_live(0) && is_lost(1, "no frame has come yet"));
+    RUN_UNTIL(is_live(0) && is_lost(1, "no frame has come yet") && FAKE_GET(fake_cameras[1].stuck));
     configure(CAMERAS(FAKE(0), FAKE(2)));
     RUN_UNTIL(is_live(0) && is_live(1));
     assert_int_equal(FAKE_GET(fake_cameras[1].stuck), 1);

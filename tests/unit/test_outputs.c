@@ -184,6 +184,7 @@ TEST(a_raw_pipeline_that_keeps_every_frame_is_stopped)
 {
     tap_set(0, (struct tap){ .hoards = true, .reads_meta = true });
     configure(HEALTHY);
+    push_through(0, 1);
     push_until(status(0)->drops > 200 || status(0)->sinks[0].restarts > 0);
     assert_in_range(tap_read(0).passed, 1, 200);
 }
@@ -278,6 +279,7 @@ TEST(a_reload_restarts_only_what_changed)
     push_through(1, 10);
     assert_int_equal(tap_read(0).starts, 1);
     assert_int_equal(tap_read(1).starts, 1);
+    wait_until(status(1)->sinks[1].frames >= 13);
     assert_int_equal(status(1)->sinks[1].frames, 13);
 
     configure(HEALTHY ", { name = 'encoded'; width = 48; height = 24; send = 'new.ts'; }");
@@ -317,7 +319,7 @@ TEST(stopping_keeps_its_deadline_and_finishes_the_recording_beside_a_stuck_sink)
     tap_set(1, (struct tap){ .stuck = true });
     configure("{ send = 'a.mp4'; pipeline = 'tap id=1 ! fakesink'; }");
     push_and_encode(0, 5);
-    wait_until(tap_read(1).entered == 1);
+    wait_until(tap_read(1).entered == 1 && status(0)->sinks[0].frames == 5);
 
     assert_false(st_outputs_stop(outputs, st_now_ns() + 3 * ST_SECOND / 2));
     assert_true(g_file_get_contents(path, &contents, &size, NULL));

@@ -140,8 +140,7 @@ static uint8_t *weights_of(const struct st_rig *rig, int camera)
 
 TEST(random_rigs_are_exact_whole_and_in_bounds)
 {
-    const char *asked = g_getenv("STITCHD_TEST_RIGS");
-    guint32 rigs = asked ? g_ascii_strtoull(asked, NULL, 10) : RANDOM_RIGS;
+    guint32 rigs = rigs_to_try(RANDOM_RIGS);
     long blended = 0, black = 0, lost = 0;
 
     for (guint32 seed = 1; seed <= rigs; seed++) {

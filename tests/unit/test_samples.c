@@ -10,9 +10,7 @@
 
 static char *sample_folder(void)
 {
-    const char *source = g_getenv("STITCHD_SOURCE");
-
-    return g_build_filename(source ? source : "..", "conf", NULL);
+    return source_path("conf", NULL);
 }
 
 static struct st_config *read_sample(const char *name)

@@ -314,8 +314,7 @@ static void audit(const struct trial *trial)
 
 TEST(random_rigs_get_sound_layers_from_any_readings)
 {
-    const char *asked = g_getenv("STITCHD_TEST_RIGS");
-    const guint32 rigs = asked ? g_ascii_strtoull(asked, NULL, 10) : 100;
+    const guint32 rigs = rigs_to_try(100);
     int moves = 0;
 
     for (guint32 seed = 1; seed <= rigs; seed++) {

@@ -107,18 +107,16 @@ TEST(a_folder_that_cannot_be_made_is_named)
     assert_contains(error->message, "/file: Not a directory");
 }
 
-#define CASE(name) cmocka_unit_test_setup_teardown(name, folder_make, folder_remove)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        CASE(numbers_start_at_zero_in_a_folder_that_is_made),
-        CASE(a_restart_goes_on_from_the_highest_number),
-        CASE(a_single_name_is_never_overwritten_or_removed),
-        CASE(the_cap_removes_the_lowest_numbers_and_no_more_than_it_must),
-        CASE(the_cap_spares_every_file_that_is_not_its_own),
-        CASE(a_path_is_no_printf_format),
-        CASE(a_folder_that_cannot_be_made_is_named),
+        IN_FOLDER(numbers_start_at_zero_in_a_folder_that_is_made),
+        IN_FOLDER(a_restart_goes_on_from_the_highest_number),
+        IN_FOLDER(a_single_name_is_never_overwritten_or_removed),
+        IN_FOLDER(the_cap_removes_the_lowest_numbers_and_no_more_than_it_must),
+        IN_FOLDER(the_cap_spares_every_file_that_is_not_its_own),
+        IN_FOLDER(a_path_is_no_printf_format),
+        IN_FOLDER(a_folder_that_cannot_be_made_is_named),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

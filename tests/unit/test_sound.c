@@ -6,6 +6,7 @@
 #include "media/sound/arrivals.h"
 #include "media/sound/encoder.h"
 #include "tests/support/elements.h"
+#include "tests/support/stand_ins.h"
 #include "tests/support/stream_config.h"
 
 #define START_NS (1000 * ST_SECOND)
@@ -207,12 +208,7 @@ TEST(each_frame_of_sound_travels_once_with_the_picture_of_its_time)
 /* Last, since the better encoder stays away. */
 TEST(a_click_comes_out_of_the_other_encoder_at_its_own_time)
 {
-    GstPluginFeature *better = gst_registry_lookup_feature(gst_registry_get(), "avenc_aac");
-
-    if (better) {
-        gst_registry_remove_feature(gst_registry_get(), better);
-        gst_object_unref(better);
-    }
+    element_hide("avenc_aac");
     check_delay("voaacenc");
 }
 

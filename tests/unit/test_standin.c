@@ -12,7 +12,7 @@
 
 typedef void deed(bool by_the_rules);
 
-/* Returns the signal that ended it, or 0. */
+/* Returns the signal that ended it, or minus its exit status. */
 static int run_apart(deed *act, bool by_the_rules)
 {
     int status;
@@ -27,7 +27,7 @@ static int run_apart(deed *act, bool by_the_rules)
         _exit(0);
     }
     assert_int_equal(waitpid(child, &status, 0), child);
-    return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    return WIFSIGNALED(status) ? WTERMSIG(status) : -WEXITSTATUS(status);
 }
 
 static void assert_bites(deed *act)

@@ -161,10 +161,10 @@ TEST(probes_that_fail_the_proof_are_refused)
     }
 }
 
-#define ON(options, test)                                             \
-    {                                                                 \
-#test " (" #options ")", test, NULL, NULL, (void *)&(options) \
-    }
+DEFINE_SET_UP(cpu)
+DEFINE_SET_UP(device)
+DEFINE_SET_UP(managed)
+DEFINE_SET_UP(checked)
 
 int main(void)
 {
