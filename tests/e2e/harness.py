@@ -99,18 +99,23 @@ def wait_for(condition, what, timeout=PATIENCE):
 
 
 _ports = iter(range(os.getpid() * 200, 2**62, 2))
+_claims = []  # other test processes skip these ports, though nothing is bound to them yet
 
 
 def free_port():
     """An even port that is free for TCP and UDP, below those that the kernel hands out itself."""
     for _ in range(1000):
         port = 10000 + next(_ports) % 22000
+        claim = socket.socket(socket.AF_UNIX)
         try:
+            claim.bind(f"\0stitchd-test-port-{port}")
             for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
                 with socket.socket(socket.AF_INET, kind) as probe:
                     probe.bind(("127.0.0.1", port))
         except OSError:
+            claim.close()
             continue
+        _claims.append(claim)
         return port
     raise AssertionError("no free port")
 
@@ -182,6 +187,7 @@ class Daemon:
                 self.wait_for_log("on air")
         except BaseException:
             self.stop(signal.SIGKILL)
+            print(self.log)
             raise
 
     @property

@@ -146,8 +146,8 @@ class Viewer:
         self.answer()
         transport = "RTP/AVP/TCP;unicast;interleaved=0-1"
         if self.media:
-            port = free_port()
-            self.media.bind(("127.0.0.1", port))
+            self.media.bind(("127.0.0.1", 0))
+            port = self.media.getsockname()[1]
             self.media.settimeout(PATIENCE)
             transport = f"RTP/AVP;unicast;client_port={port}-{port + 1}"
         self.ask("SETUP", "/stream=0", f"Transport: {transport}\r\n")

@@ -194,11 +194,14 @@ def test_a_source_that_fails_is_silent_until_it_is_back(daemon, tmp_path):
         server.settimeout(PATIENCE)
         for stalls in (True, False):
             with server.accept()[0] as connection:
-                wanted = sinks(running)[0]["frames"] + 8
-                while sinks(running)[0]["frames"] < wanted:
+                wanted, deadline = sinks(running)[0]["frames"] + 8, time.monotonic() + PATIENCE
+                while (
+                    sinks(running)[0]["frames"] < wanted
+                    or audio_status(running)["state"] != "running"
+                ):
+                    assert time.monotonic() < deadline, "gave up waiting for the sound"
                     connection.sendall(TONE)
                     time.sleep(len(TONE) / 16000)
-                assert audio_status(running)["state"] == "running"
                 if stalls:
                     assert wait_for_audio(running, "failed")["error"] == "its sound has stopped"
     assert "audio tcpclientsrc" in stitchctl("status", "--socket", running.socket).stdout

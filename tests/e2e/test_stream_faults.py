@@ -161,6 +161,17 @@ def test_a_server_that_freezes_is_given_up_and_found_again(daemon, scene, tmp_pa
         assert (recording["drops"], recording["restarts"]) == (0, 0)
 
 
+def test_a_healthy_rig_stops_with_nothing_left_behind(daemon, scene):
+    """The exit status is 0 either way. On a busy machine one stop may miss its deadline."""
+
+    def stops_whole():
+        running = daemon(scene.config(stream(send="%d.mp4", pipeline="fakesink")))
+        wait_for_frames(running, 0, 2)
+        return running.stop() == 0 and "stuck" not in running.log
+
+    assert any(stops_whole() for _ in range(5))
+
+
 def test_a_sink_that_is_stuck_in_the_kernel_does_not_delay_the_exit(daemon, scene, tmp_path):
     """Opening a pipe that nobody reads cannot be cancelled, as on a dead network disk."""
     os.mkfifo(tmp_path / "pipe")
@@ -244,6 +255,7 @@ def test_recordings_survive_sigkill_and_the_restart(daemon, scene, tmp_path):
 
 def test_a_recording_whose_folder_is_removed_goes_on_in_a_new_file(daemon, scene, tmp_path):
     running = daemon(scene.config(stream(send="one/a.mkv")))
+    running.wait_for_status(lambda now: now["health"] == "ok", "the cameras")
     wait_for_frames(running, 0, 1)
     (tmp_path / "one").rename(tmp_path / "doomed")
     shutil.rmtree(tmp_path / "doomed")

@@ -202,7 +202,8 @@ def test_colour_bars_come_out_true_and_are_tagged(daemon, tmp_path, matrix, leve
                       lens = {{ model = "pinhole"; hfov = 60; }}; }});
         streams = ({", ".join(streams)});""")
     running.wait_for_status(lambda now: now["cameras"][0]["state"] == "live", "the camera")
-    wait_for_frames(running, 0, KEY_FRAMES + 2)
+    for index in range(len(streams)):
+        wait_for_frames(running, index, KEY_FRAMES + 2)
     assert running.stop() == 0
     stitchctl("render", running.config, "-o", tmp_path / "movie.mp4", "--frames", "3")
 
