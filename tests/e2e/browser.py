@@ -29,7 +29,7 @@ FLAGS = [
     "--disable-accelerated-2d-canvas",
 ]
 ELEMENT = "element-6066-11e4-a52e-4f735466cecf"  # WebDriver's key for a reference to one
-TAB, ENTER, SHIFT, HOME = "\ue004", "\ue007", "\ue008", "\ue011"
+TAB, ENTER, HOME = "\ue004", "\ue007", "\ue011"
 UP, RIGHT, DOWN = "\ue013", "\ue014", "\ue015"
 SELECT_ALL = "\ue009a\ue000"
 
@@ -98,15 +98,6 @@ class Browser:
     def canvas(self, selector):
         url = self.run("return $(arguments[0]).toDataURL()", selector)
         return pictures.load(io.BytesIO(base64.b64decode(url.partition(",")[2])))
-
-    def screenshot(self, path):
-        """Of the whole page."""
-        width, height = self.run("return [innerWidth, document.documentElement.scrollHeight]")
-        clip = {"x": 0, "y": 0, "width": width, "height": height, "scale": 1}
-        shot = self.devtools(
-            "Page.captureScreenshot", {"clip": clip, "captureBeyondViewport": True}
-        )
-        path.write_bytes(base64.b64decode(shot["data"]))
 
     def complaints(self):
         """Since the last call: exceptions and the like, but not requests that failed."""

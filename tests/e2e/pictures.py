@@ -16,6 +16,12 @@ def load(path):
     return np.asarray(Image.open(path).convert("RGB"))
 
 
+def snapshot(stitchd, query=""):
+    """None while there is no panorama."""
+    status, body = stitchd.request("/api/v1/snapshot.jpg" + (query and f"?{query}"))
+    return load(io.BytesIO(body)) if status == 200 else None
+
+
 def decode_command(source, options=(), frames=1):
     """An ffmpeg that writes the last of the first few frames of source as a picture for parse()."""
     return [

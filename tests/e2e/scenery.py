@@ -5,19 +5,10 @@ import re
 from dataclasses import dataclass, field
 
 import numpy as np
+from geometry import rotation
 from PIL import Image
 
 WORLD = (2048, 1024)
-
-
-def turn(yaw=0.0, pitch=0.0, roll=0.0):
-    """The matrix from a camera's space to the world's."""
-    (cy, cp, cr), (sy, sp, sr) = (f(np.radians([yaw, pitch, roll])) for f in (np.cos, np.sin))
-    return (
-        np.array([[cy, 0, sy], [0, 1, 0], [-sy, 0, cy]])
-        @ np.array([[1, 0, 0], [0, cp, -sp], [0, sp, cp]])
-        @ np.array([[cr, -sr, 0], [sr, cr, 0], [0, 0, 1]])
-    )
 
 
 def degrees_between(one, other):
@@ -84,7 +75,7 @@ class Camera:
         return np.arctan(ideal) if self.model == "pinhole" else ideal
 
     def project(self, rays):
-        own = rays @ turn(*self.pose)
+        own = rays @ rotation(*self.pose)
         sideways = np.hypot(own[..., 0], own[..., 1])
         ideal = self.ideal_radius(np.arctan2(sideways, own[..., 2]))
         radius = self.focal * ideal * (1 + self.k1 * ideal**2)
@@ -98,7 +89,7 @@ class Camera:
         angle = self.angle_at(np.interp(radius / self.focal, curve, ideals))
         rays = np.stack([x / radius * np.sin(angle), y / radius * np.sin(angle), np.cos(angle)], -1)
         random = np.random.default_rng(seed)
-        levels = look_up(world, rays @ turn(*self.pose).T) * random.uniform(0.7, 1.05)
+        levels = look_up(world, rays @ rotation(*self.pose).T) * random.uniform(0.7, 1.05)
         levels = levels * (radius < self.circle) + random.normal(0, 1.5, radius.shape)
         return levels.clip(0, 255).astype(np.uint8)
 
@@ -117,5 +108,5 @@ def groups_in(config, key):
 
 def turns_in(config):
     return [
-        turn(*(pose[a] for a in ("yaw", "pitch", "roll"))) for pose in groups_in(config, "pose")
+        rotation(*(pose[a] for a in ("yaw", "pitch", "roll"))) for pose in groups_in(config, "pose")
     ]

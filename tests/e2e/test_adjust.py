@@ -1,7 +1,6 @@
 """Adjusting a running rig, and the overlay file that keeps the adjustments."""
 
 import contextlib
-import io
 import json
 import os
 import re
@@ -35,7 +34,7 @@ def pose(alignment, camera):
 
 
 def snapshot(stitchd):
-    return pictures.load(io.BytesIO(stitchd.request("/api/v1/snapshot.jpg")[1])).astype(int)
+    return pictures.snapshot(stitchd).astype(int)
 
 
 def alike(a, b):

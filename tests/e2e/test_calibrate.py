@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from geometry import our_map
+from geometry import our_map, rotation
 from harness import BUILD, need_element, need_shared, stitchctl
 from PIL import Image
 from scenery import (
@@ -15,7 +15,6 @@ from scenery import (
     degrees_between,
     groups_in,
     save,
-    turn,
     turns_in,
 )
 
@@ -72,7 +71,7 @@ def calibrate(folder, *options, status=0):
 
 def worst_error(config, cameras):
     """Degrees, in the turn from any camera to any other."""
-    both = zip(turns_in(config), (turn(*camera.pose) for camera in cameras), strict=True)
+    both = zip(turns_in(config), (rotation(*camera.pose) for camera in cameras), strict=True)
     worst = max(
         degrees_between(found_a.T @ found_b, true_a.T @ true_b)
         for (found_a, true_a), (found_b, true_b) in itertools.combinations(both, 2)
@@ -83,7 +82,7 @@ def worst_error(config, cameras):
 
 def tilt(config, cameras):
     """Degrees between down as found and the world's."""
-    cosine = turns_in(config)[0][1] @ turn(*cameras[0].pose)[1]
+    cosine = turns_in(config)[0][1] @ rotation(*cameras[0].pose)[1]
     return np.degrees(np.arccos(min(cosine, 1)))
 
 
@@ -113,7 +112,7 @@ def test_four_fisheyes_on_their_sides_in_any_order(tmp_path):
 def test_five_barrelled_pinholes_are_levelled_by_the_scene(tmp_path):
     cameras = ring("pinhole", 100, range(0, 360, 72), k1=-0.04)
     for camera in cameras:
-        rolled = turn(0, 7, -5) @ turn(*camera.pose)
+        rolled = rotation(0, 7, -5) @ rotation(*camera.pose)
         camera.pose = np.degrees(
             [np.arctan2(*rolled[[0, 2], 2]), -np.arcsin(rolled[1, 2]), np.arctan2(*rolled[1, :2])]
         )
@@ -148,7 +147,7 @@ def test_two_220_degree_circles_in_one_picture(tmp_path):
     text = "".join(f"{(angle / 360 + 0.5) * 256 - 0.5} 63.5\n" for angle in angles)
     found = stitchctl("map", tmp_path / "out.conf", 0, input=text).stdout.split()
     rays = np.stack([np.sin(np.radians(angles)), 0 * angles, np.cos(np.radians(angles))], -1)
-    expected = cameras[0].project(rays @ turn(*cameras[0].pose).T)
+    expected = cameras[0].project(rays @ rotation(*cameras[0].pose).T)
     assert np.abs(np.array(found, float).reshape(-1, 2) - expected).max() < 0.5
 
 
@@ -362,7 +361,7 @@ def set_up_ground(folder):
     for i, (camera, position) in enumerate(CAR):
         save(camera.shoot(clouds()), folder / f"{i}.png")
         for right, ahead in itertools.product((-3, -1, 0, 1, 3), (0.3, 1, 2.5)):
-            x, _, z = position + turn(camera.pose[0]) @ (right, 0, ahead)
+            x, _, z = position + rotation(camera.pose[0]) @ (right, 0, ahead)
             column, row = camera.project(np.array([x, 0, z]) - position)
             lines.append(f"cam{i} {column:.2f} {row:.2f} {x:.4f} {z:.4f}")
     write_config(
@@ -386,7 +385,7 @@ def test_a_ground_view_is_solved_from_marks_despite_a_wrong_one(tmp_path):
     for pose, found, (camera, at) in zip(
         groups_in(config, "pose"), turns_in(config), CAR, strict=True
     ):
-        assert degrees_between(found, turn(*camera.pose)) < 0.1
+        assert degrees_between(found, rotation(*camera.pose)) < 0.1
         assert (pose["x"], pose["y"], pose["z"]) == pytest.approx(at, abs=0.005)
 
 

@@ -1,7 +1,6 @@
 """The daemon with real files and a real network camera."""
 
 import contextlib
-import io
 import re
 import subprocess
 
@@ -29,8 +28,8 @@ def wait_for_state(stitchd, state):
 
 def wait_for_scene(stitchd):
     def shows_scene():
-        code, body = stitchd.request("/api/v1/snapshot.jpg")
-        return code == 200 and pictures.psnr(pictures.load(io.BytesIO(body)), scene()) > 30
+        picture = pictures.snapshot(stitchd)
+        return picture is not None and pictures.psnr(picture, scene()) > 30
 
     wait_for(shows_scene, "the scene in a snapshot")
 

@@ -1,6 +1,5 @@
 """The console, in Chromium."""
 
-import io
 import json
 import os
 import time
@@ -47,10 +46,6 @@ def still(tmp_path_factory):
     stitchd.wait_for_status(lambda now: now["health"] == "ok", "all the cameras")
     yield stitchd
     assert stitchd.stop() == 0
-
-
-def snapshot(stitchd, query=""):
-    return pictures.load(io.BytesIO(stitchd.request(f"/api/v1/snapshot.jpg?{query}")[1]))
 
 
 def wait_for_picture(browser, selector, expected, decibels):
@@ -177,7 +172,7 @@ def test_each_view_is_shown_and_none_is_fetched_unwatched(browser, still):
         ("camera:cam1", "view=camera&camera=cam1"),
     ):
         browser.click(f'#view [value="{option}"]')
-        expected = snapshot(still, query)
+        expected = pictures.snapshot(still, query)
         assert all(pictures.psnr(expected, earlier) < 22 for earlier in shown)
         wait_for_picture(browser, "#flat", expected, 24)
         shown.append(expected)
@@ -205,7 +200,7 @@ def look_into(panorama, size, **gaze):
 
 def open_sphere(browser, stitchd):
     """Returns its size, and a function that waits until it shows the scene with a certain gaze."""
-    panorama = snapshot(stitchd)
+    panorama = pictures.snapshot(stitchd)
     browser.resize(300, 500)
     browser.open(stitchd.url)
     browser.wait_for_text("#health", "on air")

@@ -3,12 +3,12 @@
 What a camera should see is worked out here from the project, not by our code.
 """
 
-import io
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+from geometry import hugins_map, our_map
 from harness import need_program, need_shared, run, stitchctl
 from PIL import Image
 
@@ -102,19 +102,6 @@ def winding(polygon, points):
     return np.rint(turns / (2 * np.pi))
 
 
-def as_lines(points):
-    return "".join(f"{x} {y}\n" for x, y in points.tolist())
-
-
-def our_map(config, image, points):
-    return np.loadtxt(io.StringIO(stitchctl("map", config, image, input=as_lines(points)).stdout))
-
-
-def hugins_map(project, image, points):
-    result = run(need_program("pano_trafo"), "-r", project.path, image, input=as_lines(points))
-    return np.loadtxt(io.StringIO(result.stdout))
-
-
 def compare_with_pano_trafo(path, folder):
     project, config = Project(path), folder / "rig.conf"
     stitchctl("import", path, "-o", config)
@@ -123,7 +110,7 @@ def compare_with_pano_trafo(path, folder):
     on_canvas = points + [left, top]
     worst = 0
     for image in range(len(project.images)):
-        ours, theirs = our_map(config, image, points), hugins_map(project, image, on_canvas)
+        ours, theirs = our_map(config, image, points), hugins_map(project.path, image, on_canvas)
         field = FIELDS.get(project.value(image, "f"), 180)
         off_axis = project.off_axis(image, on_canvas)
         seen = project.shows(image, theirs) & (off_axis < field)

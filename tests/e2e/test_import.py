@@ -3,12 +3,12 @@
 The files are read again here, by OpenCV or PyYAML, so nothing of ours is on the expected side.
 """
 
-import io
 import json
 import re
 
 import numpy as np
 import pytest
+from geometry import our_map, sphere_rays
 from harness import SOURCE, need_shared, stitchctl
 from PIL import Image
 
@@ -45,11 +45,6 @@ def write(name, text, encoding="utf-8"):
     with open(name, "wb") as file:
         file.write(text.encode(encoding))
     return name
-
-
-def our_map(camera, points):
-    lines = "".join(f"{x} {y}\n" for x, y in points.tolist())
-    return np.loadtxt(io.StringIO(stitchctl("map", "rig.conf", camera, input=lines).stdout))
 
 
 def storage(path):
@@ -115,7 +110,7 @@ def kalibr_lens(camera):
 def compare(camera, points, rays, lens, size):
     """We see what the lens does, up to where its radius stops growing, and at the same place."""
     rays = rays / np.linalg.norm(rays, axis=1, keepdims=True)
-    ours, theirs = our_map(camera, points), lens(rays)
+    ours, theirs = our_map("rig.conf", camera, points), lens(rays)
     angles = np.linspace(0, np.pi, 1801)
     reach = lens(np.c_[np.sin(angles), 0 * angles, np.cos(angles)])[:, 0]
     end = angles[np.argmin(np.diff(reach) > 0)]
@@ -134,8 +129,7 @@ def compare_on_sphere(camera, lens, size, to_camera=None):
     """With a 4x4 transform from the rig's space, on a sphere of 3 m, so that positions count."""
     width = int(re.search(r"width = (\d+)", config())[1])
     points = (np.random.default_rng(1).random((4000, 2)) * [width - 1, width / 2 - 1]).round(3)
-    right, down = ((points + 0.5 - [width / 2, width / 4]) * 2 * np.pi / width).T
-    rays = np.c_[np.cos(down) * np.sin(right), np.sin(down), np.cos(down) * np.cos(right)]
+    rays = sphere_rays(points, width)
     if to_camera is not None:
         write(
             "rig.conf",

@@ -8,6 +8,7 @@ import zlib
 import numpy as np
 import pytest
 from harness import stitchctl, wait_for
+from pictures import snapshot
 from PIL import Image
 
 WIDTH, HEIGHT = 64, 48
@@ -187,8 +188,8 @@ def test_bad_mask_is_refused(masks, complaint, tmp_path):
 
 def test_reload_notices_a_repainted_file(daemon, tmp_path):
     def left_side_is_black():
-        status, jpeg = running.request("/api/v1/snapshot.jpg")
-        return status == 200 and np.array(Image.open(io.BytesIO(jpeg)))[:, :24].max() < 8
+        shown = snapshot(running)
+        return shown is not None and shown[:, :24].max() < 8
 
     picture = Image.new("L", (WIDTH, HEIGHT))
     picture.save(tmp_path / "mask.png")

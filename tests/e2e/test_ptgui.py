@@ -1,27 +1,16 @@
 """Imported PTGui projects. PTGui does not run here, so the judges are the control points in real
 projects, which must meet in our panorama, and the formulas that those confirm."""
 
-import io
 import json
 import re
 
 import numpy as np
 import pytest
+from geometry import our_map, sphere_rays
 from harness import SOURCE, need_element, need_shared, stitchctl
 from PIL import Image
 
 SAMPLES = SOURCE / "tests/data/calibrations"
-
-
-def our_map(config, camera, points):
-    lines = "".join(f"{x} {y}\n" for x, y in points.tolist())
-    output = stitchctl("map", config, camera, input=lines).stdout
-    return np.loadtxt(io.StringIO(output), ndmin=2)
-
-
-def rays_at(points, width):
-    right, down = ((points + 0.5 - [width / 2, width / 4]) * 2 * np.pi / width).T
-    return np.c_[np.cos(down) * np.sin(right), np.sin(down), np.cos(down) * np.cos(right)]
 
 
 def rays_of(config, camera, pixels, width):
@@ -35,7 +24,7 @@ def rays_of(config, camera, pixels, width):
         slopes = np.stack([right - here, below - here], axis=2) / 0.1
         known = ~np.isnan(slopes).any(axis=(1, 2))
         points[known] += np.linalg.solve(slopes[known], (pixels - here)[known, :, None])[..., 0]
-    return np.where(known[:, None], rays_at(points, width), np.nan)
+    return np.where(known[:, None], sphere_rays(points, width), np.nan)
 
 
 def gaps(config, pairs, width):
@@ -100,7 +89,7 @@ def compare(config, width, lens):
     ours = our_map(config, 0, points)
     seen = ~np.isnan(ours[:, 0])
     assert seen.sum() > 200
-    assert np.abs(ours[seen] - lens(rays_at(points[seen], width))).max() <= 0.05
+    assert np.abs(ours[seen] - lens(sphere_rays(points[seen], width))).max() <= 0.05
     return ours[seen]
 
 

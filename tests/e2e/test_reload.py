@@ -1,7 +1,6 @@
 """Changing the config of a running stitchd."""
 
 import contextlib
-import io
 import re
 import signal
 import socket
@@ -46,11 +45,6 @@ def flat_rig(*cameras, width=360, fps=4, rest=""):
     )
 
 
-def snapshot(stitchd):
-    status, body = stitchd.request("/api/v1/snapshot.jpg")
-    return pictures.load(io.BytesIO(body)) if status == 200 else None
-
-
 def shows(picture, colours):
     """colours maps a yaw on the horizon to what should be there."""
     if picture is None:
@@ -61,7 +55,7 @@ def shows(picture, colours):
 
 
 def wait_to_show(stitchd, colours):
-    wait_for(lambda: shows(snapshot(stitchd), colours), f"{colours} in the snapshot")
+    wait_for(lambda: shows(pictures.snapshot(stitchd), colours), f"{colours} in the snapshot")
 
 
 def wait_for_frames(stitchd, more):
@@ -238,7 +232,7 @@ def test_the_panorama_changes_its_size(daemon):
     stream = 'streams = ({ codec = "mjpeg"; pipeline = "fakesink"; });'
     stitchd = daemon(flat_rig(rest=stream))
     stitchd.reload(flat_rig(width=480, rest=stream))
-    wait_for(lambda: snapshot(stitchd).shape == (240, 480, 3), "the new size")
+    wait_for(lambda: pictures.snapshot(stitchd).shape == (240, 480, 3), "the new size")
     wait_to_show(stitchd, {-90: RED, 0: GREEN, 90: BLUE})
     stitchd.wait_for_status(
         lambda now: (now["streams"][0]["width"], now["health"]) == (480, "ok"), "the stream"
@@ -300,7 +294,7 @@ def test_neighbours_take_over_from_a_lost_camera_and_the_rest_is_striped(daemon)
     stitchd.wait_for_status(lambda now: now["cameras"][1]["state"] == "lost", "the loss")
     wait_to_show(stitchd, {-35: RED, 35: BLUE})
 
-    gap = snapshot(stitchd)[70:110, 160:200].astype(int)
+    gap = pictures.snapshot(stitchd)[70:110, 160:200].astype(int)
     assert np.ptp(gap, axis=2).max() < 30, "the gap is not grey"
     assert 0.3 < np.mean(gap > 65) < 0.7, "the gap is not striped"
     assert stitchd.request("/healthz") == (200, b"degraded\n")

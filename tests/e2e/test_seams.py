@@ -1,11 +1,10 @@
 """Dynamic seams as a user meets them: in render and in the daemon."""
 
-import io
 import re
 
 import numpy as np
 from harness import stitchctl, wait_for
-from pictures import load
+from pictures import load, snapshot
 
 DYNAMIC = 'blend = { seams = "dynamic"; };'
 
@@ -52,8 +51,7 @@ def test_the_daemon_moves_its_seams_and_follows_reloads(daemon, tmp_path):
     running = daemon(rig(DYNAMIC))
 
     def area():
-        status, body = running.request("/api/v1/snapshot.jpg")
-        return ball_area(load(io.BytesIO(body)) if status == 200 else None)
+        return ball_area(snapshot(running))
 
     wait_for(lambda: area() > 0.75 * whole, "the ball to be whole")
     assert running.status()["panorama"]["seam_moves"] > 0

@@ -39,8 +39,8 @@ def wait_for_colours(stitchd, width, allowed):
     """allowed gives, for the middle of each camera's quarter, the cameras that may show there."""
 
     def shown():
-        picture = pictures.load(io.BytesIO(stitchd.request("/api/v1/snapshot.jpg")[1]))
-        if picture.shape[1] != width:
+        picture = pictures.snapshot(stitchd)
+        if picture is None or picture.shape[1] != width:
             return False
         row = picture[width // 4].astype(int)
         return all(

@@ -1,7 +1,5 @@
 """Positions, the stitch distance and the output projections, against geometry and against peers."""
 
-import io
-
 import numpy as np
 import pictures
 import pytest
@@ -228,8 +226,8 @@ def test_a_reload_follows_each_key_and_the_simulated_scene_moves_with_it(daemon,
         return np.percentile(np.abs(a - b)[..., 1], 85)
 
     def shows(expected):
-        status, body = stitchd.request("/api/v1/snapshot.jpg")
-        return status == 200 and difference(pictures.load(io.BytesIO(body)), expected) < 15
+        picture = pictures.snapshot(stitchd)
+        return picture is not None and difference(picture, expected) < 15
 
     ground = f'{SPHERE} projection = "ground"; pixels_per_metre'
     steps = [
