@@ -371,6 +371,21 @@ def test_other_layouts(layout):
     compare_on_sphere(0, pinhole(K, D), (640, 480))
 
 
+def test_a_single_h_is_no_homography():
+    write("a.json", json.dumps({"fx": 500, "fy": 500, "cx": 320, "cy": 240, "w": 640, "h": 480}))
+    imported("a.json", "--size", "640x480")
+    assert "fx = 500" in config()
+
+
+def test_a_source_stays_relative_in_a_folder_that_is_reached_by_a_link(tmp_path, monkeypatch):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+    monkeypatch.chdir(tmp_path / "link")
+    monkeypatch.setenv("PWD", str(tmp_path / "link"))
+    imported(SAMPLES / "ros.yaml", "--source", "a.png")
+    assert 'source = "a.png"' in config()
+
+
 def test_several_files_make_one_rig():
     files = [write(name, (SAMPLES / "ros.yaml").read_text()) for name in ("a.yaml", "b.yaml")]
     assert "no pose (porch, b)" in refusal(*files)

@@ -145,3 +145,10 @@ def test_text_lens_is_measured_against_its_crop(tmp_path):
 def test_what_cannot_be_honoured_is_named(name, old, new, status, message, tmp_path):
     (tmp_path / "a.pts").write_text((SAMPLES / name).read_text().replace(old, new))
     assert message in stitchctl("import", "a.pts", "-o", "a", cwd=tmp_path, status=status).stderr
+
+
+def test_without_an_output_crop_the_p_lines_own_holds(tmp_path):
+    text = re.sub(r"#-outputcrop.*\n", "", (SAMPLES / "ptgui-text.pts").read_text())
+    (tmp_path / "a.pts").write_text(re.sub(r"(?m)^p ", "p S0,400,50,150 ", text))
+    stitchctl("import", tmp_path / "a.pts", "-o", tmp_path / "rig.conf")
+    assert "top = 50; bottom = 150;" in (tmp_path / "rig.conf").read_text()
