@@ -227,7 +227,7 @@ def test_plain_lens_is_hugins(model, lens, hfov, tmp_path):
         " pose = { yaw = 30; pitch = -20; roll = 90; }; } );"
     )
     points = np.mgrid[215:250:5, 100:150:7].reshape(2, -1).T
-    theirs = hugins_map(Project(tmp_path / "rig.pto"), 0, points)
+    theirs = hugins_map(tmp_path / "rig.pto", 0, points)
     assert np.abs(our_map(tmp_path / "rig.conf", 0, points) - theirs).max() <= TOLERANCE
 
 
