@@ -14,6 +14,7 @@ build_packages=(
 test_packages=(
     ffmpeg hugin-tools iproute2 python3-numpy python3-opencv python3-pil python3-pytest
     bash-completion groff-base chromium chromium-driver python3-jsonschema python3-yaml
+    locales-all # for a locale with a decimal comma
 )
 
 as_root() {
