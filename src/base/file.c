@@ -91,13 +91,11 @@ static bool fail_to_write(const char *path, GError **error)
     return st_fail(error, "cannot write %s: %s", path, g_strerror(errno));
 }
 
-/* A replaced config may hold passwords, and the service may read it only through its group. A group
- * that cannot be kept must not pass its rights to another. */
-static void inherit_access(struct st_draft *draft, const struct stat *old)
+/* A config may hold passwords, and the service may read it only through its group. A group that
+ * cannot be kept must not pass its rights to another. */
+static void set_access(struct st_draft *draft, gid_t group, mode_t mode)
 {
-    mode_t mode = old->st_mode & 0777;
-
-    if (fchown(fileno(draft->stream), (uid_t)-1, old->st_gid) != 0) {
+    if (fchown(fileno(draft->stream), (uid_t)-1, group) != 0) {
         mode_t narrower = mode & (0707 | (mode & 07) << 3);
 
         if (narrower != mode)
@@ -106,7 +104,6 @@ static void inherit_access(struct st_draft *draft, const struct stat *old)
         mode = narrower;
     }
     fchmod(fileno(draft->stream), mode); /* not every file system has modes */
-    draft->owner = old->st_uid;
 }
 
 /* @old is what stands at @path, or NULL. */
@@ -129,9 +126,9 @@ static struct st_draft *begin_draft(const char *path, const struct stat *old, GE
     draft->path = g_strdup(path);
     draft->temporary_path = g_steal_pointer(&temporary_path);
     draft->stream = fdopen(descriptor, "wb");
-    draft->owner = (uid_t)-1;
+    draft->owner = old ? old->st_uid : (uid_t)-1;
     if (old)
-        inherit_access(draft, old);
+        set_access(draft, old->st_gid, old->st_mode & 0777);
     return draft;
 }
 
@@ -154,6 +151,17 @@ struct st_draft *st_draft_new(const char *path, GError **error)
     g_set_error(error, ST_ERROR, ST_ERROR_INVALID, "cannot write %s: its link cannot be followed",
                 path);
     return NULL;
+}
+
+void st_draft_keep_private(struct st_draft *draft, const char *original)
+{
+    const bool replaces = draft->owner != (uid_t)-1;
+    struct stat model, copy;
+
+    if (stat(original, &model) != 0 || !S_ISREG(model.st_mode) || model.st_mode & S_IROTH ||
+        fstat(fileno(draft->stream), &copy) != 0 || (replaces && !(copy.st_mode & S_IROTH)))
+        return;
+    set_access(draft, model.st_gid, copy.st_mode & (model.st_mode | S_IRWXU) & 0777);
 }
 
 /* So that the new name outlasts a power cut. Not every file system can. */

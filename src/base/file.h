@@ -26,6 +26,10 @@ typedef struct st_draft {
  * old file's owner, group and mode are kept, as far as the process may; if not, it warns. */
 struct st_draft *st_draft_new(const char *path, GError **error);
 
+/* For a copy of @original. If not everyone may read that, the draft takes its group and no wider a
+ * mode, unless it replaces a file whose owner has already closed it to everyone else. */
+void st_draft_keep_private(struct st_draft *draft, const char *original);
+
 /* Flushes the draft to disk and gives it its name, replacing any file of that name. */
 bool st_draft_commit(struct st_draft *draft, GError **error);
 

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/version.h"
@@ -70,13 +69,10 @@ bool st_command_write_copy(const struct st_config *config, const char *path, con
                            GError **error)
 {
     g_autoptr(StDraft) draft = st_draft_new(path, error);
-    struct stat original, copy;
 
     if (!draft)
         return false;
-    if (draft->owner == (uid_t)-1 && stat(config->path, &original) == 0 &&
-        S_ISREG(original.st_mode) && fstat(fileno(draft->stream), &copy) == 0)
-        fchmod(fileno(draft->stream), copy.st_mode & (original.st_mode | S_IRWXU) & 0777);
+    st_draft_keep_private(draft, config->path);
     fputs(text, draft->stream);
     return st_draft_commit(draft, error);
 }

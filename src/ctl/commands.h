@@ -33,7 +33,6 @@ bool st_command_may_write(const char *path, bool force, GError **error);
 /* Refuses a @path that is the source of one of @config's cameras. */
 bool st_command_spares_sources(const struct st_config *config, const char *path, GError **error);
 
-/* Writes @text, a revision of @config. It holds the same passwords, so others may read a new file
- * only if they may read the original. One that is replaced keeps its mode. */
+/* Writes @text, a revision of @config. It holds the same passwords, so it is kept as private. */
 bool st_command_write_copy(const struct st_config *config, const char *path, const char *text,
                            GError **error);

@@ -371,12 +371,30 @@ def test_writing_a_copy_neither_reloads_nor_saves(rig, tmp_path):
     assert (ask(rig)["unsaved"], rig.log.count("reloaded")) == (True, reloads)
 
 
-def test_a_new_copy_is_as_private_as_the_config(rig, tmp_path):
-    private, copy = tmp_path / "private.conf", tmp_path / "copy.conf"
-    shutil.copy(rig.config, private)
-    private.chmod(0o600)
-    adjust(rig, private, "--pitch", "1", "-fo", copy)
-    assert copy.stat().st_mode & 0o777 == 0o600
+@pytest.mark.parametrize(
+    ("config_mode", "old_mode", "mode", "takes_the_group"),
+    [
+        (0o600, None, 0o600, True),
+        (0o640, None, 0o640, True),
+        (0o600, 0o644, 0o600, True),
+        (0o600, 0o640, 0o640, False),
+        (0o644, None, 0o644, False),
+    ],
+)
+def test_a_copy_is_as_private_as_the_config(
+    rig, tmp_path, config_mode, old_mode, mode, takes_the_group
+):
+    config, copy = tmp_path / "private.conf", tmp_path / "copy.conf"
+    shutil.copy(rig.config, config)
+    config.chmod(config_mode)
+    with contextlib.suppress(OSError):  # only root may
+        os.chown(config, -1, 54321)
+    if old_mode:
+        copy.touch()
+        copy.chmod(old_mode)
+    stitchctl("adjust", "--socket", rig.socket, config, "--pitch=1", "-fo", copy, umask=0o022)
+    assert copy.stat().st_mode & 0o777 == mode
+    assert copy.stat().st_gid == (config.stat().st_gid if takes_the_group else os.getegid())
 
 
 def test_a_replaced_config_keeps_its_link_owner_group_and_mode(rig, tmp_path):
