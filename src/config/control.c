@@ -94,5 +94,8 @@ void st_read_control(struct st_key key, struct st_config *config)
     const char *socket = st_key_text(path, "a path");
     control->socket = socket ? st_path_resolve(key.reader->folder, socket) : NULL;
     if (control->socket && strlen(control->socket) > LONGEST_SOCKET_PATH)
-        st_key_refuse(path, "expected a path of at most %zu bytes", LONGEST_SOCKET_PATH);
+        st_key_refuse(
+            path,
+            "expected a path of at most %zu bytes, the config's folder included if it is relative",
+            LONGEST_SOCKET_PATH);
 }

@@ -47,6 +47,14 @@ static void anchor_sounds(GArray *edits, const struct st_config *config, const c
     }
 }
 
+static void anchor_socket(GArray *edits, const struct st_config *config, const char *folder)
+{
+    struct st_span control = st_text_find(config->text, "control");
+
+    if (control.start)
+        anchor_path(edits, st_text_find(control.start + 1, "socket"), folder);
+}
+
 static bool is_in_folder(const char *path, const char *folder)
 {
     g_autofree char *parent = g_path_get_dirname(path);
@@ -126,8 +134,10 @@ char *st_config_revise(const struct st_config *config, const struct st_rig *rig,
         if (!is_in_folder(path, folder))
             anchor_paths(edits, camera, config->inputs[i].source.kind == ST_SOURCE_FILE, folder);
     }
-    if (!is_in_folder(path, folder))
+    if (!is_in_folder(path, folder)) {
         anchor_sounds(edits, config, folder);
+        anchor_socket(edits, config, folder);
+    }
     revise_panorama(edits, st_text_find(config->text, "panorama").start + 1,
                     st_text_find(written, "panorama").start + 1, &config->rig.panorama,
                     &rig->panorama);

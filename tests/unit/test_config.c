@@ -363,6 +363,9 @@ TEST(keys_that_disagree_are_explained)
         { STREAM("send = 'a.mp4'; max_disk_mb = 9;"), "only a numbered recording" },
         { STREAM("send = '%d.mp4'; max_disk_mb = 9; keyframe_s = 10;"), "at least 20, to hold" },
         { STREAM("codec = 'raw'; serve = 'rtsp:///a';"), "only a pipeline can take" },
+        { CONTROL("socket = 'a-long-way-down/a-long-way-down/a-long-way-down/"
+                  "a-long-way-down/a-long-way-down/a-long-way-down/a-long-way-down/s';"),
+          "at most 107 bytes, the config's folder included" },
         { CONTROL("listen = '0.0.0.0:8080';"), "beyond loopback needs control.token" },
         { CONTROL("listen = '[::]:8080';"), "beyond loopback needs control.token" },
         { STREAM("serve = 'rtsp:///a';") "control = { listen = ':8554'; };",
@@ -562,19 +565,21 @@ TEST(a_revision_keeps_every_comment)
         assert_contains(text, *kept);
 }
 
-TEST(a_revision_in_another_folder_plays_the_same_sounds)
+TEST(a_revision_in_another_folder_has_the_same_sounds_and_socket)
 {
     g_autoptr(StConfig) config = accepted(
         TOP("streams = ( { pipeline = 'fakesink'; audio = 'a.wav'; },\n"
             "  { pipeline = 'fakesink'; audio = { channels = 1; source = 'b/c.wav'; }; },\n"
             "  { pipeline = 'fakesink'; audio = 'silence'; }, { pipeline = 'fakesink'; },\n"
-            "  { pipeline = 'fakesink'; audio = { source = 'alsa:hw:1'; }; } );"));
+            "  { pipeline = 'fakesink'; audio = { source = 'alsa:hw:1'; }; } );\n"
+            "control = { socket = 'run/s'; };"));
     g_autofree char *text = st_config_revise(config, &config->rig, NULL, "/elsewhere/rig.conf");
     g_autoptr(StConfig) moved = st_config_parse(text, "/elsewhere/rig.conf", NULL);
 
     assert_non_null(moved);
     for (int i = 0; i < config->stream_count; i++)
         assert_true(st_audio_source_equal(&config->streams[i].audio, &moved->streams[i].audio));
+    assert_string_equal(moved->control.socket, config->control.socket);
 }
 
 int main(void)
@@ -594,7 +599,7 @@ int main(void)
         cmocka_unit_test(sources_are_replaced_by_camera_or_as_shared),
         cmocka_unit_test(what_is_written_reads_back_exactly),
         cmocka_unit_test(a_revision_keeps_every_comment),
-        cmocka_unit_test(a_revision_in_another_folder_plays_the_same_sounds),
+        cmocka_unit_test(a_revision_in_another_folder_has_the_same_sounds_and_socket),
         cmocka_unit_test(a_decimal_comma_locale_makes_no_difference),
         cmocka_unit_test(a_damaged_config_is_read_or_refused),
     };
