@@ -85,10 +85,13 @@ def test_an_installer_watches_adjusts_and_saves(browser, daemon, tmp_path):
 
     assert browser.text(f"{card} .name") == ODD_NAME
     wait_for(is_red, "the camera's own picture")
+    browser.wait_for_text(f"{card} .rate", " fps")
+    browser.wait_for_text(f"{card} .skew", " ms")
     frame.rename(away)
     browser.wait_for_text(f"{card} .badge", "lost")
     browser.wait_for_text(f"{card} .error", "frame.uyvy")
     assert (browser.text("#health"), is_red()) == ("degraded", False)
+    assert "fps" not in browser.text(f"{card} .rate")
     away.rename(frame)
     browser.wait_for_text(f"{card} .badge", "live")
     wait_for(is_red, "its picture again")
