@@ -54,7 +54,7 @@ def whole_view(report: Report, yaw: float, ball: str) -> Path:
     return path
 
 
-def measure_crossing(report: Report, name: str, roll: float, size: float, bound: bool) -> None:
+def measure_crossing(report: Report, name: str, roll: float, size: float, roomy: bool) -> None:
     def window(config: Path, count: int = FRAMES) -> Pixels:
         return report.frames(config, WIDTH, HEIGHT, count)[WINDOW].copy()
 
@@ -77,8 +77,10 @@ def measure_crossing(report: Report, name: str, roll: float, size: float, bound:
         report.figure(f"{name}: wrong area, {what}", areas[what], "px")
         strips.append(np.vstack(list(rgb_of(frames[22:44:3]))))
     cv2.imwrite(str(report.folder / f"{name}.png"), np.hstack(strips)[..., ::-1].clip(0, 255))
-    ratio = areas["dynamic feather"] / areas["fixed feather"]
-    report.figure(f"{name}: dynamic over fixed feather", ratio, at_most=0.25 if bound else None)
+    # Multiband spreads the coarse bands beyond a seam, so it needs room beside the ball.
+    for what, bound in ("dynamic feather", 0.25), ("dynamic multiband", 0.25 if roomy else None):
+        ratio = areas[what] / areas["fixed feather"]
+        report.figure(f"{name}: {what} over fixed feather", ratio, at_most=bound)
 
 
 def measure(report: Report) -> None:
