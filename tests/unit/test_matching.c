@@ -236,7 +236,7 @@ TEST(a_step_is_followed_smoothly_within_two_seconds)
     run(&stand, 2);
     assert_matched(&stand, 0xf);
     assert_near(stand.largest_step, 0.03, 0.025);
-    assert_int_equal(stand.status.exposure.surveys, 25);
+    assert_int_equal(stand.status.exposure.surveys, 13);
     tear_down(&stand);
 }
 
@@ -344,6 +344,29 @@ TEST(lost_cameras_leave_the_rest_as_they_were_and_rejoin)
         shoot(&stand, i, faults[CAMERAS - 1 - i]);
     run(&stand, 2);
     assert_matched(&stand, 0xf);
+    tear_down(&stand);
+}
+
+/* Cameras 1 and 3 have a seam only without the other two. */
+TEST(a_seam_that_lost_cameras_leave_counts_until_they_return)
+{
+    struct stand stand;
+
+    set_up(&stand, MATCH, "");
+    run(&stand, 1);
+    lose(&stand, 0);
+    lose(&stand, 2);
+    for (int i = 1; i < CAMERAS; i += 2)
+        shoot_covered(&stand, i, faults[i - 1], (struct cover){ 0.3, { 235, 128, 128 } });
+    run(&stand, 3);
+    assert_matched(&stand, 0xa);
+    assert_true(least_gain(&stand) > 0.95);
+
+    for (int i = 0; i < CAMERAS; i++)
+        shoot(&stand, i, faults[i]);
+    run(&stand, 150);
+    assert_matched(&stand, 0xf);
+    assert_near(least_gain(&stand), 0.71, 0.01);
     tear_down(&stand);
 }
 
@@ -497,6 +520,7 @@ int main(void)
         cmocka_unit_test(an_object_that_covers_most_of_a_camera_changes_nothing),
         cmocka_unit_test(a_camera_that_shows_one_colour_moves_no_other),
         cmocka_unit_test(lost_cameras_leave_the_rest_as_they_were_and_rejoin),
+        cmocka_unit_test(a_seam_that_lost_cameras_leave_counts_until_they_return),
         cmocka_unit_test(a_reference_leads_and_a_fixed_camera_stands_aside),
         cmocka_unit_test(gains_stay_within_their_limit),
         cmocka_unit_test(anchors_decide_whether_white_is_dimmed),

@@ -8,8 +8,8 @@
  * more likely the scene's than the camera's, and is followed slowly. After a plain change the time
  * constant grows back by so many seconds a second, so that the last of it is not left to creep. */
 #define QUICK 0.2
-#define SLOW 2.5
-#define SLOWING 0.4
+#define SLOW 4.0
+#define SLOWING 0.7
 #define FORGET 60.0
 #define DOUBT_IN_SPREADS 0.6
 #define LEAST_DOUBT 0.002

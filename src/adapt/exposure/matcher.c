@@ -4,11 +4,12 @@
 
 #include "adapt/exposure/balance.h"
 
-#define PERIOD_NS (100 * ST_MS)
+/* Each survey is a round trip to the GPU, so few large ones cost less than many small. */
+#define PERIOD_NS (200 * ST_MS)
 
 /* The time constant with which gains follow the solver from frame to frame, so that its steps do
  * not show. */
-#define GLIDE_SECONDS 0.15
+#define GLIDE_SECONDS 0.2
 
 /* A link does not leap to a single measurement, however long the pause before it. */
 #define LONGEST_STEP_SECONDS 1.0
@@ -16,6 +17,7 @@
 /* What the scout works on. */
 struct solver {
     struct st_geometry *geometry; /* that the overlaps are of */
+    uint32_t cameras;             /* that they are among */
     struct st_overlaps overlaps;
     struct st_config *config; /* that the balance and the gains are of */
     struct st_balance balance;
@@ -42,11 +44,17 @@ static double seconds_between(int64_t from_ns, int64_t to_ns)
 
 /* The mission */
 
+static uint32_t cameras_to_compare(const struct st_sight *sight)
+{
+    return st_layer_live(sight->layer) & st_balance_members(sight->config);
+}
+
 static bool is_aimed(const void *state, const struct st_sight *sight)
 {
     const struct st_matcher *matcher = state;
 
-    return matcher->solver.geometry == st_layer_geometry(sight->layer);
+    return matcher->solver.geometry == st_layer_geometry(sight->layer) &&
+           matcher->solver.cameras == cameras_to_compare(sight);
 }
 
 static const struct st_probe *aim(void *state, const struct st_sight *sight, uint32_t *count)
@@ -57,7 +65,8 @@ static const struct st_probe *aim(void *state, const struct st_sight *sight, uin
     g_clear_pointer(&solver->geometry, st_geometry_unref);
     if (sight) {
         solver->geometry = st_geometry_ref(st_layer_geometry(sight->layer));
-        st_overlaps_init(&solver->overlaps, solver->geometry);
+        solver->cameras = cameras_to_compare(sight);
+        st_overlaps_init(&solver->overlaps, solver->geometry, solver->cameras);
     } else {
         g_clear_pointer(&solver->config, st_config_unref);
         memset(&solver->balance, 0, sizeof(solver->balance));
@@ -101,13 +110,15 @@ static bool ponder(void *state, const struct st_sight *sight, const struct st_re
     struct solver *solver = &((struct st_matcher *)state)->solver;
     const struct st_config *config = sight->config;
     const uint32_t members = st_balance_members(config), usable = members & read;
-    uint32_t measured[ST_MAX_CAMERAS] = { 0 };
+    const double seconds = seconds_between(solver->time_ns, sight->time_ns);
+    uint32_t adjoining[ST_MAX_CAMERAS] = { 0 }, measured[ST_MAX_CAMERAS] = { 0 };
 
     adopt_config(solver, sight->config);
     for (int i = 0; i < solver->overlaps.count; i++) {
         const struct st_overlap *overlap = &solver->overlaps.list[i];
         const int a = overlap->cameras[0], b = overlap->cameras[1];
 
+        adjoining[a] |= 1u << b;
         if (usable >> a & usable >> b & 1 && measure(solver, overlap, sight, readings))
             measured[a] |= 1u << b;
     }
@@ -116,10 +127,15 @@ static bool ponder(void *state, const struct st_sight *sight, const struct st_re
             const double *const gains[2] = { config->inputs[a].gain, config->inputs[b].gain };
             struct st_link *link = &solver->balance.links[a][b];
 
-            if (!(members >> a & members >> b & 1))
+            if (!(members >> a & members >> b & 1)) {
                 *link = (struct st_link){ 0 };
-            else if (link->known && !(measured[a] >> b & 1))
-                st_link_coast(link, gains, seconds_between(solver->time_ns, sight->time_ns));
+                continue;
+            }
+            if (link->known && !(measured[a] >> b & 1))
+                st_link_coast(link, gains, seconds);
+            /* They had a seam while a camera between them was lost. */
+            if (link->seen && usable >> a & usable >> b & ~adjoining[a] >> b & 1)
+                st_link_watch_white(link, 0, seconds);
         }
     st_balance_solve(&solver->balance, config, solver->gains);
     solver->time_ns = sight->time_ns;

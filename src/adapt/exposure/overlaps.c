@@ -4,14 +4,14 @@
 #include "plan/probe.h"
 
 enum {
-    PLACES = 512,       /* in all, which sets the cost of a survey */
-    FEWEST_PLACES = 16, /* for an overlap that has room for them */
+    PLACES = 1024,      /* in all, which sets the cost of a survey */
+    FEWEST_PLACES = 32, /* for an overlap that has room for them */
     NODES = 50000,      /* about one a degree over a sphere, so that a narrow overlap has some */
-    RIVALS = 3,         /* at a node; the third matters when one of the others is lost */
 };
 
-/* How much a place counts that is no seam while every camera is live. */
-#define STANDBY 0.05
+/* Keeps the places so near the seam that a discrete GPU needs hardly more of each frame than the
+ * stitch reads. */
+#define NEARNESS_POWER 5
 
 /* A lens's own flaws, such as vignetting that was not calibrated, make two cameras differ by
  * different amounts across their overlap. It is the difference at the seam that shows. */
@@ -32,50 +32,51 @@ static bool aim_pair(const struct st_geometry *geometry, const int cameras[2],
            st_probe_aim(&probes[1], &geometry->views[cameras[1]], cameras[1], square) > 0;
 }
 
-/* Finds the cameras that see @spot best, in order. */
-static void rank(const struct st_geometry *geometry, struct st_spot spot,
-                 struct rival rivals[RIVALS])
+/* Finds the two of @cameras that see @spot best, in order. */
+static void rank(const struct st_geometry *geometry, uint32_t cameras, struct st_spot spot,
+                 struct rival rivals[2])
 {
     for (int camera = 0; camera < geometry->rig.camera_count; camera++) {
+        if (!(cameras >> camera & 1))
+            continue;
+
         const struct st_view *view = &geometry->views[camera];
         struct st_point point;
-        struct rival next = { camera, st_view_quality(view, st_view_ray_to(view, spot), &point) };
+        const struct rival next = { camera,
+                                    st_view_quality(view, st_view_ray_to(view, spot), &point) };
 
-        for (int i = 0; i < RIVALS; i++)
-            if (next.quality > rivals[i].quality) {
-                struct rival displaced = rivals[i];
-
-                rivals[i] = next;
-                next = displaced;
-            }
+        if (next.quality > rivals[0].quality) {
+            rivals[1] = rivals[0];
+            rivals[0] = next;
+        } else if (next.quality > rivals[1].quality) {
+            rivals[1] = next;
+        }
     }
 }
 
-static void nominate(const struct st_geometry *geometry, const struct st_lattice *lattice,
-                     uint32_t node, GArray *candidates[][ST_MAX_CAMERAS])
+static void nominate(const struct st_geometry *geometry, uint32_t cameras,
+                     const struct st_lattice *lattice, uint32_t node,
+                     GArray *candidates[][ST_MAX_CAMERAS])
 {
-    struct rival rivals[RIVALS] = { { 0 } };
+    struct rival rivals[2] = { { 0 } };
 
-    rank(geometry, st_lattice_spot(lattice, st_lattice_node_site(lattice, node)), rivals);
+    rank(geometry, cameras, st_lattice_spot(lattice, st_lattice_node_site(lattice, node)), rivals);
     if (rivals[1].quality == 0)
         return;
 
+    const int pair[2] = { MIN(rivals[0].camera, rivals[1].camera),
+                          MAX(rivals[0].camera, rivals[1].camera) };
     const struct st_square square = st_lattice_square(lattice, node);
-    for (int j = 1; j < RIVALS && rivals[j].quality > 0; j++)
-        for (int i = 0; i < j; i++) {
-            const int cameras[2] = { MIN(rivals[i].camera, rivals[j].camera),
-                                     MAX(rivals[i].camera, rivals[j].camera) };
-            const double balance = rivals[j].quality / rivals[i].quality;
-            const struct candidate each = { node, balance * balance * (j == 1 ? 1 : STANDBY) };
-            GArray **list = &candidates[cameras[0]][cameras[1]];
-            struct st_probe probes[2];
+    struct st_probe probes[2];
+    if (!aim_pair(geometry, pair, &square, probes))
+        return;
 
-            if (!aim_pair(geometry, cameras, &square, probes))
-                continue;
-            if (!*list)
-                *list = g_array_new(FALSE, FALSE, sizeof(struct candidate));
-            g_array_append_val(*list, each);
-        }
+    const double balance = rivals[1].quality / rivals[0].quality;
+    const struct candidate each = { node, pow(balance, NEARNESS_POWER) };
+    GArray **list = &candidates[pair[0]][pair[1]];
+    if (!*list)
+        *list = g_array_new(FALSE, FALSE, sizeof(struct candidate));
+    g_array_append_val(*list, each);
 }
 
 static double extent_of(const GArray *candidates)
@@ -114,7 +115,8 @@ static uint32_t pick(const struct st_geometry *geometry, const struct st_lattice
     return count;
 }
 
-void st_overlaps_init(struct st_overlaps *overlaps, const struct st_geometry *geometry)
+void st_overlaps_init(struct st_overlaps *overlaps, const struct st_geometry *geometry,
+                      uint32_t cameras)
 {
     const struct st_size size = st_panorama_size(&geometry->rig.panorama);
     GArray *candidates[ST_MAX_CAMERAS][ST_MAX_CAMERAS] = { { NULL } };
@@ -126,7 +128,7 @@ void st_overlaps_init(struct st_overlaps *overlaps, const struct st_geometry *ge
     st_lattice_init(&lattice, &geometry->rig.panorama,
                     fmax(sqrt((double)size.width * size.height / NODES), 1));
     for (uint32_t node = 0; node < lattice.count; node++)
-        nominate(geometry, &lattice, node, candidates);
+        nominate(geometry, cameras, &lattice, node, candidates);
     for (int a = 0; a < ST_MAX_CAMERAS; a++)
         for (int b = a + 1; b < ST_MAX_CAMERAS; b++) {
             total += extent_of(candidates[a][b]);

@@ -1,12 +1,12 @@
-/* Where to compare the cameras of a geometry: for each two that overlap, a few places along the
- * line where they see equally well. Immutable once made. */
+/* Where to compare the cameras of a geometry: for each two that share a seam, a few places along
+ * the line where they see equally well. Immutable once made. */
 #pragma once
 
 #include "kernels/probes.h"
 #include "plan/plan.h"
 
 enum {
-    ST_MAX_OVERLAP_PLACES = 256
+    ST_MAX_OVERLAP_PLACES = 512
 };
 
 struct st_overlap {
@@ -22,6 +22,8 @@ struct st_overlaps {
     uint32_t place_count;
 };
 
-/* Takes some tens of milliseconds. */
-void st_overlaps_init(struct st_overlaps *overlaps, const struct st_geometry *geometry);
+/* Among the @cameras whose bits are set, as if there were no others. Takes some tens of
+ * milliseconds. */
+void st_overlaps_init(struct st_overlaps *overlaps, const struct st_geometry *geometry,
+                      uint32_t cameras);
 void st_overlaps_clear(struct st_overlaps *overlaps);
