@@ -168,7 +168,7 @@ static int clash_between(const struct st_evidence *evidence, uint32_t home, uint
         least = MIN(least, own - theirs);
         most = MAX(most, own - theirs);
     }
-    return (int)(worst + (most - least) / 2);
+    return (int)(worst + (most - least) * 2 / 3);
 }
 
 /* From the camera's own levels, in which a change of gain is no motion. */
