@@ -74,8 +74,10 @@ def measure_frozen(report: Report, rig: str) -> None:
     for video in videos:
         video.unlink()
 
-    lines = np.array([np.abs(rgb_of(frame) - LINE).max(-1) < 3 for frame in frames[SETTLED:]])
-    moves = (lines[1:] != lines[:-1]).any((1, 2)).sum()
+    # A pixel beside a line shares its chroma, and with noise may pass for it in some frames.
+    distances = np.array([np.abs(rgb_of(frame) - LINE).max(-1) for frame in frames[SETTLED:]])
+    lines, clear = distances < 3, distances > 10 * NOISE
+    moves = (lines[1:] & clear[:-1] | clear[1:] & lines[:-1]).any((1, 2)).sum()
     report.figure(f"{rig}: area of the seams' lines", lines[0].sum(), "px", at_least=100)
     report.figure(f"{rig}: times that they move in 5 s", moves, at_most=0)
 

@@ -34,7 +34,7 @@ RIGS = (
 WIDEST = 1920
 REACH, WIDE_REACH = 8, 24  # pixels
 BEST = 'blend = { mode = "multiband"; seams = "dynamic"; };\n'
-ENBLEND_RUNS = 3  # it anneals its seams with a random seed
+ENBLEND_RUNS = 5  # each on new layers: nona's dither is random, and enblend's seams follow it
 CROP, ZOOM, CROPS = 160, 3, 3
 
 
@@ -135,9 +135,8 @@ def measure_rig(parent: Report, rig: str) -> tuple[float, float]:
     folder = report.folder
     folder.mkdir(exist_ok=True)
     wraps, row_weights = write_project(need_data(rig), folder, WIDEST)
-    layers = run_nona(folder)
-    canvas = Canvas([layer[..., 3] > 0 for layer in layers], wraps, row_weights)
-    runs = [run_enblend(folder, canvas, layers) for _ in range(ENBLEND_RUNS)]
+    canvas = Canvas([layer[..., 3] > 0 for layer in run_nona(folder)], wraps, row_weights)
+    runs = [run_enblend(folder, canvas, run_nona(folder)) for _ in range(ENBLEND_RUNS)]
     hugin = runs[0]
     save(folder / "enblend.png", hugin.picture)
 
