@@ -87,7 +87,8 @@ static void adopt_config(struct solver *solver, struct st_config *config)
 
 /* Returns whether the overlap could be measured. */
 static bool measure(struct solver *solver, const struct st_overlap *overlap,
-                    const struct st_sight *sight, const struct st_reading readings[])
+                    const struct st_sight *sight, const struct st_reading readings[],
+                    double seconds)
 {
     const int a = overlap->cameras[0], b = overlap->cameras[1];
     const struct st_colour colours[2] = { sight->table.cameras[a].colour,
@@ -96,7 +97,6 @@ static bool measure(struct solver *solver, const struct st_overlap *overlap,
     const struct st_ratio ratio = st_ratio_measure(solver->overlaps.probes + 2 * overlap->first,
                                                    readings + 2 * overlap->first, overlap->count,
                                                    colours, link->known ? link->log : NULL);
-    const double seconds = seconds_between(solver->time_ns, sight->time_ns);
 
     st_link_watch_white(link, ratio.burnt, seconds);
     if (ratio.trust > 0)
@@ -119,7 +119,7 @@ static bool ponder(void *state, const struct st_sight *sight, const struct st_re
         const int a = overlap->cameras[0], b = overlap->cameras[1];
 
         adjoining[a] |= 1u << b;
-        if (usable >> a & usable >> b & 1 && measure(solver, overlap, sight, readings))
+        if (usable >> a & usable >> b & 1 && measure(solver, overlap, sight, readings, seconds))
             measured[a] |= 1u << b;
     }
     for (int b = 0; b < config->rig.camera_count; b++)
