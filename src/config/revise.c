@@ -112,6 +112,7 @@ char *st_config_revise(const struct st_config *config, const struct st_rig *rig,
 {
     g_autoptr(GArray) edits = st_edits_new();
     g_autofree char *folder = g_path_get_dirname(config->path);
+    const bool moves = !is_in_folder(path, folder);
     struct st_camera_feed feeds[ST_MAX_CAMERAS];
     char no_source[] = "";
 
@@ -131,10 +132,10 @@ char *st_config_revise(const struct st_config *config, const struct st_rig *rig,
                       &rig->cameras[i]);
         revise_gain(edits, camera, st_text_group_in(written_cameras, i), config->inputs[i].gain,
                     feeds[i].gain);
-        if (!is_in_folder(path, folder))
+        if (moves)
             anchor_paths(edits, camera, config->inputs[i].source.kind == ST_SOURCE_FILE, folder);
     }
-    if (!is_in_folder(path, folder)) {
+    if (moves) {
         anchor_sounds(edits, config, folder);
         anchor_socket(edits, config, folder);
     }
