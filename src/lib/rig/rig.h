@@ -84,7 +84,7 @@ typedef struct st_rig {
     /* Degrees across a seam, at the scale of the panorama's centre: of the feather, or of the
      * coarsest band. */
     double feather;
-    bool dynamic_seams, antialias;
+    bool dynamic_seams, antialias, match_parallax;
     int camera_count;
     struct st_camera cameras[ST_MAX_CAMERAS];
 } StRig;

@@ -1,0 +1,84 @@
+/* Parallax matching as the kernels read it. Plain data, shared by C and CUDA.
+ *
+ * Each seam has a strip: a small rectified picture of the overlap, with x along the seam and y
+ * across it, along the epipolar lines. The strips lie end to end in one atlas, which has two sides:
+ * what each of a seam's two cameras sees. Before the tiles of a frame are composed,
+ *
+ *   1. strips.h samples the luma of both sides;
+ *   2. flow.h finds how they are displaced;
+ *   3. warp.h rewrites the mesh nodes, sample points and weights near the seams, so that they meet.
+ *
+ * All of it gives the same bits on every backend. */
+#pragma once
+
+#include "kernels/mesh.h"
+
+enum {
+    ST_SIDES = 2,
+
+    /* In the atlas's pixels. Its width is a multiple of the first, and its height of the second. */
+    ST_SECTION_WIDTH = 32,
+    ST_ATLAS_CELL = 8,    /* from one node of its meshes to the next */
+    ST_STRIP_GAP = 32,    /* columns between two strips, that neither side sees */
+    ST_FLOW_SUPPORT = 32, /* columns to either side on which the flow at a place depends */
+    ST_FLOW_CELL = 2,     /* from one flow vector to the next */
+
+    ST_MAX_SWEEP = 64,     /* disparities that are tried: most - least is less than this */
+    ST_MAX_DISPARITY = 64, /* no flow is longer across the seam */
+    ST_MAX_SLIP = 8,       /* nor along it */
+    ST_ATLAS_BITS = 5,     /* fraction bits of a place in the atlas, and of a flow vector */
+    ST_SHARE_BITS = 8,
+};
+
+/* ST_SECTION_WIDTH columns of the atlas. In a gap it has no rows. */
+struct ST_ALIGNED(16) st_section {
+    /* Multiples of ST_ATLAS_CELL. Both sides count as unseen outside these rows. */
+    uint16_t first_row, end_row;
+    int16_t least, most; /* the disparities to try, in pixels; zero is one of them */
+    uint8_t cameras[ST_SIDES];
+    uint8_t unused[6];
+};
+
+/* Side 0 at a place plus half of this shows what side 1 does at that place less half of it. Vector
+ * i, j is that of the place 2i + 0.5, 2j + 0.5, where a pixel's middle is a whole number. */
+struct ST_ALIGNED(8) st_flow_vector {
+    int16_t x, y;     /* in 1/2^ST_ATLAS_BITS pixel; y is the disparity */
+    int16_t state[2]; /* flow.h's own, for the next frame */
+};
+
+/* Borrows its arrays, like the tiles. Zeroed, there is none. */
+struct st_atlas {
+    int32_t width, height;
+    const struct st_section *sections;
+
+    /* Source positions: side 0's, row by row, then side 1's. Node i, j is that of the place
+     * 8i - 0.5, 8j - 0.5, and the far edges have nodes too. */
+    const struct st_node *nodes;
+
+    /* For each pixel of side 0, then of side 1: how many pixels it lies from the nearest that its
+     * camera does not see, up to 255. The atlas's own edges and gaps count as such. */
+    const uint8_t *clearances;
+};
+
+/* What a backend keeps for one output from frame to frame. NULL in a plan. */
+struct st_parallax_memory {
+    uint8_t *pixels;  /* laid out as the clearances; 0 where a side is unseen */
+    uint8_t *scratch; /* st_flow_scratch_bytes(), aligned to 64; starts zeroed */
+    const struct st_flow_vector *previous; /* NULL for the first frame */
+    struct st_flow_vector *flow;           /* never the same as that; starts zeroed */
+};
+
+ST_INLINE int32_t st_atlas_pixels(const struct st_atlas *atlas) /* of one side */
+{
+    return atlas->width * atlas->height;
+}
+
+ST_INLINE int32_t st_atlas_vectors(const struct st_atlas *atlas)
+{
+    return st_atlas_pixels(atlas) / (ST_FLOW_CELL * ST_FLOW_CELL);
+}
+
+struct st_parallax {
+    struct st_atlas atlas;
+    struct st_parallax_memory memory;
+};
