@@ -12,6 +12,7 @@
 #pragma once
 
 #include "kernels/mesh.h"
+#include "kernels/warp.h"
 
 enum {
     ST_SIDES = 2,
@@ -66,6 +67,12 @@ struct st_parallax_memory {
     uint8_t *scratch; /* st_flow_scratch_bytes(), aligned to 64; starts zeroed */
     const struct st_flow_vector *previous; /* NULL for the first frame */
     struct st_flow_vector *flow;           /* never the same as that; starts zeroed */
+
+    /* The very arrays that the launch's tiles read, which are therefore this output's own. */
+    struct st_node *nodes;
+    uint8_t *weights;               /* aligned to 16 */
+    int16_t *shading_gains;         /* NULL if they have none */
+    struct st_sample_point *points; /* likewise */
 };
 
 ST_INLINE int32_t st_atlas_pixels(const struct st_atlas *atlas) /* of one side */
@@ -80,5 +87,6 @@ ST_INLINE int32_t st_atlas_vectors(const struct st_atlas *atlas)
 
 struct st_parallax {
     struct st_atlas atlas;
+    struct st_warp warp;
     struct st_parallax_memory memory;
 };
