@@ -197,7 +197,7 @@ static void read_root(struct st_key root, struct st_config *config)
     read_version(st_key_optional(root, "version"));
     st_key_group(root, ST_NAMES("version", "backend", "memory", "zero_copy", "gpu", "threads",
                                 "panorama", "cameras", "blend", "match_exposure", "antialias",
-                                "streams", "control", "checked", "faults"));
+                                "match_parallax", "streams", "control", "checked", "faults"));
     read_device(root, &config->device);
     config->zero_copy =
         st_key_choice(st_key_optional(root, "zero_copy"), zero_copy_names, ST_ZERO_COPY_AUTO);
@@ -207,6 +207,7 @@ static void read_root(struct st_key root, struct st_config *config)
     read_blend(st_key_optional(root, "blend"), &config->rig);
     read_exposure(st_key_optional(root, "match_exposure"), config);
     config->rig.antialias = st_key_boolean(st_key_optional(root, "antialias"), false);
+    config->rig.match_parallax = st_key_boolean(st_key_optional(root, "match_parallax"), false);
     st_read_streams(st_key_private(root, "streams"), config);
     read_control(st_key_private(root, "control"), config);
 }
