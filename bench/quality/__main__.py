@@ -9,7 +9,8 @@ from pathlib import Path
 
 from job import Unavailable
 
-from quality.common import Report
+from quality.common import Choice, Report
+from quality.project import RIGS, VARIANTS
 
 
 def measures() -> list[str]:
@@ -28,8 +29,29 @@ def main() -> None:
         "measures", metavar="MEASURE", nargs="*", help=f"any of {', '.join(known)} (default: all)"
     )
     parser.add_argument("--backend", default="auto", choices=["auto", "cuda", "cpu"])
-    parser.add_argument("--keep", metavar="FOLDER", type=Path, help="leave the pictures there")
+    parser.add_argument(
+        "--keep",
+        metavar="FOLDER",
+        type=Path,
+        help="leave the pictures there, and Hugin's results for the next run",
+    )
+    real = parser.add_argument_group("colour and steps", "All but --runs may be repeated.")
+    real.add_argument("--rig", action="append", default=[], choices=RIGS, help="only this rig")
+    real.add_argument(
+        "--variant",
+        action="append",
+        default=[],
+        choices=VARIANTS,
+        help="only the config as imported, or with this blend, or without match_exposure",
+    )
+    real.add_argument(
+        "--set", action="append", default=[], metavar="LINE", help="replace a top-level key"
+    )
+    real.add_argument(
+        "--runs", type=int, default=Choice.enblend_runs, help="of enblend, for the median step"
+    )
     arguments = parser.parse_args()
+    choice = Choice(arguments.rig, arguments.variant, arguments.set, max(arguments.runs, 1))
     if unknown := set(arguments.measures) - set(known):
         parser.error(f"there is no measure {min(unknown)}; expected {', '.join(known)}")
 
@@ -37,7 +59,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.measures or known:
             print(f"== {name}", flush=True)
-            report = Report((arguments.keep or Path(scratch)).resolve() / name, arguments.backend)
+            folder = (arguments.keep or Path(scratch)).resolve() / name
+            report = Report(folder, arguments.backend, choice=choice)
             report.folder.mkdir(parents=True, exist_ok=True)
             try:
                 importlib.import_module(f"quality.{name}").measure(report)

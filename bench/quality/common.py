@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +15,26 @@ Levels = NDArray[np.float32]
 
 
 @dataclass
+class Choice:
+    """Which of the real rigs' figures to take. An empty list means the usual ones."""
+
+    rigs: list[str] = field(default_factory=list)
+    variants: list[str] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)  # lines that replace the imported config's
+    enblend_runs: int = 5
+
+
+@dataclass
 class Report:
     folder: Path  # for this measure's configs and pictures
     backend: str
     missed: list[str] = field(default_factory=list)
+    choice: Choice = field(default_factory=Choice)
+
+    def within(self, name: str) -> "Report":
+        """The same report, with a subfolder for its files."""
+        (self.folder / name).mkdir(exist_ok=True)
+        return replace(self, folder=self.folder / name)
 
     def figure(
         self,
@@ -28,10 +44,12 @@ class Report:
         *,
         at_most: float | None = None,
         at_least: float | None = None,
+        beside: str = "",
     ) -> None:
         """Prints a figure, and holds it to its bounds if it has any."""
         bounds = [f"at least {at_least:.3g}"] if at_least is not None else []
         bounds += [f"at most {at_most:.3g}"] if at_most is not None else []
+        bounds += [beside] if beside else []
         met = (at_most is None or value <= at_most) and (at_least is None or value >= at_least)
         line = f"{what:<60}{value:9.3f} {unit:<7} {', '.join(bounds)}{'' if met else '  MISSED'}"
         print(line.rstrip(), flush=True)

@@ -7,9 +7,9 @@ import cv2  # type: ignore
 import numpy as np
 from job import BUILD
 
-from quality.common import Report, need_data, rgb_of, sim_ring
+from quality.common import Report, rgb_of, sim_ring
 from quality.ghosts import RADIUS
-from quality.project import quietly, write_project
+from quality.project import quietly, with_keys, write_project
 
 RIGS = ("ring4-lounge", "car6-road", "dualfisheye-library", "fisheye3-bridge", "video3-hall")
 NOISE = 4  # levels
@@ -59,12 +59,12 @@ def freeze(picture: Path, path: Path, seed: int) -> Path:
     return path
 
 
-def measure_frozen(report: Report, rig: str) -> None:
+def measure_frozen(parent: Report, rig: str) -> None:
     """Real cameras disagree a little everywhere, so many routes are nearly as good as the best."""
-    write_project(need_data(rig), report.folder, WIDTH)
+    report = write_project(parent, rig, WIDTH, whole=False, spoilt=False).report
     quietly(BUILD / "stitchctl", "import", "rig.pto", "-fo", "rig.conf", folder=report.folder)
     config = report.folder / "rig.conf"
-    config.write_text(config.read_text() + 'blend = { seams = "dynamic"; };\n')
+    config.write_text(with_keys(config.read_text(), 'blend = { seams = "dynamic"; };'))
     videos = [
         freeze(report.folder / name, report.folder / f"{seed}.y4m", seed)
         for seed, name in enumerate(re.findall(r'source = "(.*?)"', config.read_text()))

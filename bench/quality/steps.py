@@ -1,16 +1,17 @@
 """The step across the seams of real rigs, against nona with enblend at the same geometry."""
 
 import re
-import shutil
 import tempfile
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2  # type: ignore
 import numpy as np
-from job import BUILD, Pixels, Unavailable
+from job import Pixels
 
-from quality.common import Levels, Report, need_data
-from quality.project import quietly, write_project
+from quality.common import Levels, Report
+from quality.project import Project, chosen_rigs, load, quietly, save, write_project
 from quality.step_measure import (
     NOBODY,
     Canvas,
@@ -22,38 +23,9 @@ from quality.step_measure import (
     stretches,
 )
 
-RIGS = (
-    "ring4-lounge",
-    "car6-road",
-    "dualfisheye-library",
-    "fisheye3-bridge",
-    "gear360-ride-video",
-    "video3-hall",
-    "surround4-paving",
-)
 WIDEST = 1920
 REACH, WIDE_REACH = 8, 24  # pixels
-BEST = 'blend = { mode = "multiband"; seams = "dynamic"; };\n'
-ENBLEND_RUNS = 5  # each on new layers: nona's dither is random, and enblend's seams follow it
 CROP, ZOOM, CROPS = 160, 3, 3
-
-
-def load(path: Path) -> Levels:
-    return np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR)[..., ::-1], np.float32)
-
-
-def save(path: Path, picture: Levels) -> None:
-    cv2.imwrite(str(path), picture[..., ::-1].clip(0, 255).astype(np.uint8))
-
-
-def run_nona(folder: Path) -> list[Pixels]:
-    """Each camera's layer, in B, G, R and alpha."""
-    quietly("nona", "-m", "TIFF_m", "-z", "NONE", "-o", "layer", "rig.pto", folder=folder)
-    names = sorted(folder.glob("layer*.tif"))
-    layers = [cv2.imread(str(name), cv2.IMREAD_UNCHANGED) for name in names]
-    for name in names:
-        name.unlink()
-    return layers
 
 
 def run_enblend(folder: Path, canvas: Canvas, layers: list[Pixels]) -> Stitched:
@@ -125,45 +97,78 @@ def write_crops(path: Path, pictures: list[Levels], found: list[Stretch]) -> Non
     save(path, np.vstack(rows).repeat(ZOOM, axis=0).repeat(ZOOM, axis=1))
 
 
-def median_step(canvas: Canvas, runs: list[Stitched], reach: int) -> Numbers:
-    return np.asarray(np.median([mean_step(stretches(canvas, run, reach)) for run in runs], axis=0))
+@dataclass
+class Outcome:
+    picture: Pixels
+    found: dict[int, list[Stretch]]  # by reach
+
+    @classmethod
+    def of(cls, canvas: Canvas, tool: Stitched) -> "Outcome":
+        found = {reach: stretches(canvas, tool, reach) for reach in (REACH, WIDE_REACH)}
+        return cls(tool.picture.astype(np.uint8), found)
 
 
-def measure_rig(parent: Report, rig: str) -> tuple[float, float]:
-    """Returns the step in brightness of a plain cut, and enblend's."""
-    report = Report(parent.folder / rig, parent.backend, parent.missed)
-    folder = report.folder
-    folder.mkdir(exist_ok=True)
-    wraps, row_weights = write_project(need_data(rig), folder, WIDEST)
-    canvas = Canvas([layer[..., 3] > 0 for layer in run_nona(folder)], wraps, row_weights)
-    runs = [run_enblend(folder, canvas, run_nona(folder)) for _ in range(ENBLEND_RUNS)]
-    hugin = runs[0]
-    save(folder / "enblend.png", hugin.picture)
+def hugins_outcome(project: Project) -> tuple[Canvas, Outcome]:
+    """Each call differs: nona's dither is random, and enblend's seams follow it."""
+    layers = project.layers()
+    canvas = Canvas([layer[..., 3] > 0 for layer in layers], project.wraps, project.row_weights)
+    return canvas, Outcome.of(canvas, run_enblend(project.report.folder, canvas, layers))
 
-    quietly(BUILD / "stitchctl", "import", "rig.pto", "-fo", "rig.conf", folder=folder)
-    imported = (folder / "rig.conf").read_text()
-    bare = re.sub(r"(gain|vignetting\w*) = \[[^]]*\];|match_exposure = true;", "", imported)
-    ours = run_ours(report, canvas, "multiband", imported + BEST)
-    cut = run_ours(report, canvas, "cut", bare + 'blend = { mode = "cut"; };\n')
 
-    own, theirs, control = (median_step(canvas, tools, REACH) for tools in ([ours], runs, [cut]))
-    wide = [median_step(canvas, tools, WIDE_REACH) for tools in ([ours], runs)]
-    for i, what in enumerate(("brightness", "colour")):
-        report.figure(f"{rig}: {what}", own[i], "levels", at_most=theirs[i])
-        report.figure("  of a cut with no matching", control[i], "levels")
-        report.figure(f"  over {2 * WIDE_REACH} pixels", wide[0][i], "levels")
-        report.figure("    of enblend", wide[1][i], "levels")
+def median_step(runs: list[Outcome], reach: int) -> Numbers:
+    return np.asarray(np.median([mean_step(run.found[reach]) for run in runs], axis=0))
 
-    pictures = [tool.picture for tool in (ours, hugin, cut)]
-    for name, tool in {"ours": ours, "enblend": hugin, "cut": cut}.items():
-        write_crops(folder / f"worst-of-{name}.png", pictures, stretches(canvas, tool, REACH))
+
+def measure_project(project: Project, with_control: bool) -> tuple[float, float]:
+    """Returns the step in brightness of the control, which is a plain cut, and enblend's."""
+    report = project.report
+    remembered = [
+        project.remembered(f"steps{run}", partial(hugins_outcome, project))
+        for run in range(report.choice.enblend_runs)
+    ]
+    canvas, runs = remembered[0][0], [outcome for _, outcome in remembered]
+    theirs, their_wide = (median_step(runs, reach) for reach in (REACH, WIDE_REACH))
+    save(report.folder / "enblend.png", runs[0].picture.astype(np.float32))
+
+    outcomes = {}
+    for variant, text in project.configs(("imported",)).items():
+        ours = outcomes[variant] = Outcome.of(canvas, run_ours(report, canvas, variant, text))
+        own, wide = (median_step([ours], reach) for reach in (REACH, WIDE_REACH))
+        for i, what in enumerate(("brightness", "colour")):
+            report.figure(
+                f"{project.title}, {variant}: {what}",
+                own[i],
+                "levels",
+                at_most=theirs[i],
+                beside=f"over {2 * WIDE_REACH} pixels {wide[i]:.2f} to {their_wide[i]:.2f}",
+            )
+    outcomes["enblend"] = runs[0]
+
+    control = 0.0, 0.0
+    if with_control:
+        imported = (report.folder / "rig.conf").read_text()
+        bare = re.sub(r"(?m)(gain|vignetting\w*) = \[[^]]*\];|^(match_\w+|blend) =.*", "", imported)
+        cut = run_ours(report, canvas, "control", bare + 'blend = { mode = "cut"; };\n')
+        outcomes["control"] = Outcome.of(canvas, cut)
+        control = mean_step(outcomes["control"].found[REACH])
+        report.figure("  brightness of a cut with no matching", control[0], "levels")
+        report.figure("  its colour", control[1], "levels")
+
+    pictures = [outcome.picture.astype(np.float32) for outcome in outcomes.values()]
+    for name, outcome in outcomes.items():
+        write_crops(report.folder / f"worst-of-{name}.png", pictures, outcome.found[REACH])
     return control[0], theirs[0]
 
 
 def measure(report: Report) -> None:
-    for program in ("nona", "enblend"):
-        if not shutil.which(program):
-            raise Unavailable(f"{program} is not installed")
+    rigs, with_control = chosen_rigs(report), not report.choice.variants
     print("The bounds are enblend's. Crops show ours, enblend's and the cut, from left to right.")
-    cut, enblend = np.sum([measure_rig(report, rig) for rig in RIGS], axis=0)
-    report.figure("The cut's step in brightness over enblend's", cut / enblend, "times", at_least=2)
+    steps = []
+    for rig in rigs:
+        sound = write_project(report, rig, WIDEST, whole=False, spoilt=False)
+        steps.append(measure_project(sound, with_control))
+        measure_project(write_project(report, rig, WIDEST, whole=False, spoilt=True), False)
+    if with_control:
+        cut, enblend = np.sum(steps, axis=0)
+        what = "The cut's step in brightness over enblend's"
+        report.figure(what, cut / enblend, "times", at_least=None if report.choice.rigs else 2)
