@@ -258,7 +258,7 @@ static const struct format {
     size_t bytes; /* of an element in the file */
     struct field {
         size_t offset, bytes; /* in memory */
-    } fields[8];
+    } fields[16];
 } table_formats[ST_TABLES] = {
     [ST_TABLE_PATCHES] = { "PTCH",
                            16,
@@ -280,6 +280,28 @@ static const struct format {
                             FIELD(sample_point, source, 2) } },
     [ST_TABLE_SUMS] = { "SUMS", 8, { FIELD(sum, first, 4), FIELD(sum, end, 4) } },
     [ST_TABLE_TERMS] = { "TERM", 8, { FIELD(term, value, 4), FIELD(term, weight, 4) } },
+    [ST_TABLE_SECTIONS] = { "SECT",
+                            16,
+                            { FIELD(section, first_row, 2), FIELD(section, end_row, 2),
+                              FIELD(section, least, 2), FIELD(section, most, 2),
+                              FIELD(section, cameras, 2) } },
+    [ST_TABLE_ATLAS_NODES] = { "ANOD", 8, { FIELD(node, x, 4), FIELD(node, y, 4) } },
+    [ST_TABLE_CLEARANCES] = { "CLEA", 1, { { 0, 1 } } },
+    [ST_TABLE_WARP_ENTRIES] = { "WENT",
+                                32,
+                                { FIELD(warp_entry, base.x, 4), FIELD(warp_entry, base.y, 4),
+                                  FIELD(warp_entry, x, 4), FIELD(warp_entry, y, 2),
+                                  FIELD(warp_entry, share, 2), FIELD(warp_entry, target, 4),
+                                  FIELD(warp_entry, least_x, 1), FIELD(warp_entry, most_x, 1),
+                                  FIELD(warp_entry, least_y, 1), FIELD(warp_entry, most_y, 1),
+                                  FIELD(warp_entry, radius, 2), FIELD(warp_entry, shading, 2),
+                                  FIELD(warp_entry, shading_slope, 2),
+                                  FIELD(warp_entry, side, 1) } },
+    [ST_TABLE_WARP_PAIRS] = { "WPAI",
+                              16,
+                              { FIELD(warp_pair, first_entry, 4), FIELD(warp_pair, weights, 8),
+                                FIELD(warp_pair, cell_shifts, 2) } },
+    [ST_TABLE_WARP_WEIGHTS] = { "WWGT", 1024, { { 0, 1024 } } },
 };
 
 static const struct format passes_format = {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define AT(member) offsetof(struct st_tiles, member)
+#define FROM_ATLAS 0 /* in place of a count */
 
 static const struct {
     const char *name;
@@ -21,14 +22,38 @@ static const struct {
       AT(pyramid.point_count) },
     { "table of sums", sizeof(struct st_sum), AT(pyramid.sums), AT(pyramid.sum_count) },
     { "table of terms", sizeof(struct st_term), AT(pyramid.terms), AT(pyramid.term_count) },
+    { "table of sections", sizeof(struct st_section), AT(parallax.atlas.sections), FROM_ATLAS,
+      true },
+    { "table of the atlas's nodes", sizeof(struct st_node), AT(parallax.atlas.nodes), FROM_ATLAS,
+      true },
+    { "table of clearances", 1, AT(parallax.atlas.clearances), FROM_ATLAS, true },
+    { "table of warp entries", sizeof(struct st_warp_entry), AT(parallax.warp.entries),
+      AT(parallax.warp.entry_count) },
+    { "table of warp pairs", sizeof(struct st_warp_pair), AT(parallax.warp.pairs),
+      AT(parallax.warp.pair_count) },
+    { "table of the warp's weights", 2 * (size_t)ST_TILE_PIXELS, AT(parallax.warp.weights),
+      AT(parallax.warp.pair_count), true },
 };
+
+static uint32_t count_in_atlas(const struct st_atlas *atlas, enum st_table_number number)
+{
+    if (number == ST_TABLE_SECTIONS)
+        return atlas->width / ST_SECTION_WIDTH;
+    if (number == ST_TABLE_ATLAS_NODES)
+        return ST_SIDES * (atlas->width / ST_ATLAS_CELL + 1) * (atlas->height / ST_ATLAS_CELL + 1);
+    return ST_SIDES * st_atlas_pixels(atlas);
+}
 
 struct st_table st_tiles_table(const struct st_tiles *tiles, enum st_table_number number)
 {
     struct st_table table = { members[number].name, NULL, members[number].element_bytes, 0 };
 
     memcpy(&table.data, (const char *)tiles + members[number].data, sizeof(table.data));
-    if (table.data || !members[number].shares_count)
+    if (!table.data && members[number].shares_count)
+        return table;
+    if (members[number].count == FROM_ATLAS)
+        table.count = count_in_atlas(&tiles->parallax.atlas, number);
+    else
         memcpy(&table.count, (const char *)tiles + members[number].count, sizeof(table.count));
     return table;
 }

@@ -14,6 +14,12 @@ enum st_table_number {
     ST_TABLE_POINTS,
     ST_TABLE_SUMS,
     ST_TABLE_TERMS,
+    ST_TABLE_SECTIONS,
+    ST_TABLE_ATLAS_NODES,
+    ST_TABLE_CLEARANCES,
+    ST_TABLE_WARP_ENTRIES,
+    ST_TABLE_WARP_PAIRS,
+    ST_TABLE_WARP_WEIGHTS,
     ST_TABLES
 };
 
@@ -31,7 +37,8 @@ static inline size_t st_table_bytes(struct st_table table)
     return table.count * table.element_bytes;
 }
 
-/* Shading gains and filters take their counts from the nodes and the patches, and ignore @count. */
+/* Shading gains, filters and the warp's weights take their counts from the nodes, the patches and
+ * the pairs, and the atlas's tables from its size. They ignore @count. */
 void st_tiles_set_table(struct st_tiles *tiles, enum st_table_number number, const void *data,
                         uint32_t count);
 
