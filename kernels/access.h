@@ -1,11 +1,28 @@
 /* The only way in which a CUDA kernel reaches memory and textures, and the only way to launch one.
- * Each access is first put to checks.h. C++ only.
+ * Each access is first put to checks.h.
  *
  * Compiled by nvcc, each accessor is one instruction. With ST_KERNELS_ON_HOST, an ordinary compiler
- * builds the same kernels, and the named header supplies these accessors instead. */
+ * builds the same kernels, and the named header supplies these accessors instead. C gets those
+ * that code shared with a kernel needs.
+ *
+ * The threads of a block work together through ST_FOR_ITEMS() loops, with st_barrier() between one
+ * that writes and one that reads. What passes between two loops lies in ST_SHARED variables. Such
+ * code never asks which thread runs it, so on the host one thread runs all of it. */
 #pragma once
 
-#ifdef ST_KERNELS_ON_HOST
+#ifndef __cplusplus
+
+#define ST_DEVICE static inline
+#define ST_UNROLL
+#define ST_NO_UNROLL
+#define ST_SHARED
+#define ST_FOR_ITEMS(item, count) for (int item = 0; (item) < (count); (item)++)
+#define st_barrier() ((void)0)
+#define st_load(address) (*(address))
+#define st_reload(address) (*(address))
+#define st_store(address, value) ((void)(*(address) = (value)))
+
+#elif defined(ST_KERNELS_ON_HOST)
 #include ST_KERNELS_ON_HOST
 #else
 
@@ -18,6 +35,13 @@
 #define ST_KERNEL(threads, blocks) static __global__ void __launch_bounds__(threads, blocks)
 #define ST_UNROLL _Pragma("unroll")
 #define ST_NO_UNROLL _Pragma("unroll 1")
+#define ST_SHARED __shared__
+#define ST_FOR_ITEMS(item, count) for (int item = threadIdx.x; item < (count); item += blockDim.x)
+
+ST_DEVICE void st_barrier()
+{
+    __syncthreads();
+}
 
 ST_DEVICE float st_bits_to_float(int bits)
 {
@@ -50,8 +74,16 @@ ST_DEVICE unsigned st_same_in_warp(unsigned value)
 template <int Bytes>
 struct st_word;
 template <>
+struct st_word<1> {
+    typedef unsigned char type;
+};
+template <>
 struct st_word<2> {
     typedef unsigned short type;
+};
+template <>
+struct st_word<4> {
+    typedef unsigned type;
 };
 template <>
 struct st_word<8> {
@@ -72,6 +104,13 @@ ST_DEVICE T st_load(const T *address)
     } loaded = { __ldg(reinterpret_cast<const typename st_word<sizeof(T)>::type *>(address)) };
 
     return loaded.value;
+}
+
+/* Reads memory that this block has written, before a barrier. */
+template <typename T>
+ST_DEVICE T st_reload(const T *address)
+{
+    return *address;
 }
 
 template <typename T>
@@ -102,6 +141,14 @@ static cudaError_t st_launch_kernel(void (*kernel)(Argument), dim3 grid, int thr
 
     return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, threads, arguments, 0,
                             stream);
+}
+
+/* For a kernel whose threads share their work by ST_FOR_ITEMS(). */
+template <typename Argument>
+static cudaError_t st_launch_blocks(void (*kernel)(Argument), dim3 grid, int threads,
+                                    cudaStream_t stream, const Argument &argument)
+{
+    return st_launch_kernel(kernel, grid, threads, stream, argument);
 }
 
 /* Fails if this program holds no code for the current GPU. */

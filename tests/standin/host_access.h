@@ -14,8 +14,14 @@
 #define ST_KERNEL(threads, blocks) static void
 #define ST_UNROLL
 #define ST_NO_UNROLL
+#define ST_SHARED static thread_local
+#define ST_FOR_ITEMS(item, count) for (int item = 0; (item) < (count); (item)++)
 
 static thread_local uint3 threadIdx, blockIdx;
+
+ST_DEVICE void st_barrier()
+{
+}
 
 ST_DEVICE float st_bits_to_float(int32_t bits)
 {
@@ -59,6 +65,12 @@ ST_DEVICE T *on_gpu(const T *address)
 
 template <typename T>
 ST_DEVICE T st_load(const T *address)
+{
+    return *on_gpu(address);
+}
+
+template <typename T>
+ST_DEVICE T st_reload(const T *address)
 {
     return *on_gpu(address);
 }
@@ -114,6 +126,13 @@ static cudaError_t st_launch_kernel(void (*kernel)(Argument), dim3 grid, int thr
     void *copy = std::memcpy(std::malloc(sizeof(launch)), &launch, sizeof(launch));
 
     return standin_launch(stream, queued_launch<Argument>::run, copy, sizeof(launch));
+}
+
+template <typename Argument>
+static cudaError_t st_launch_blocks(void (*kernel)(Argument), dim3 grid, int /* threads */,
+                                    cudaStream_t stream, const Argument &argument)
+{
+    return st_launch_kernel(kernel, grid, 1, stream, argument);
 }
 
 template <typename Argument>
