@@ -11,9 +11,9 @@ enum {
     ST_LONGEST_CHAIN = ST_SOURCE_LOST + 1
 };
 
-/* One thread's, for one tile or some of the pyramid's values. */
+/* One thread's, for one tile or some other items. */
 struct st_checker {
-    uint32_t stage;    /* 0 in the pyramid, then one for each tile */
+    uint32_t stage;    /* an st_violation_item; from ST_IN_TILE on, one for each tile */
     int32_t left, top; /* of the tile, in the panorama */
     int32_t x, y;      /* the pixel in hand, within the tile */
     uint32_t patch;    /* the patch in hand, and what follows of it */
@@ -27,21 +27,28 @@ ST_INLINE void st_check_tile(struct st_checker *checker, const struct st_tiles *
     if (!checker)
         return;
     checker->patch = (uint32_t)row * (uint32_t)tiles->columns + (uint32_t)column;
-    checker->stage = 1 + checker->patch;
+    checker->stage = ST_IN_TILE + checker->patch;
     checker->left = column * ST_TILE_WIDTH;
     checker->top = row * ST_TILE_HEIGHT;
     checker->source = ST_SOURCE_BLACK;
     checker->x = checker->y = checker->chain_length = 0;
 }
 
-/* The accesses that follow are made for value @index of the pyramid. */
-ST_INLINE void st_check_value(struct st_checker *checker, uint32_t index)
+/* The accesses that follow are made for @item number @index, which is no tile. */
+ST_INLINE void st_check_item(struct st_checker *checker, enum st_violation_item item,
+                             uint32_t index)
 {
     if (!checker)
         return;
+    checker->stage = item;
     checker->patch = index;
     checker->left = checker->top = -1;
     checker->source = ST_SOURCE_BLACK;
+}
+
+ST_INLINE void st_check_value(struct st_checker *checker, uint32_t index)
+{
+    st_check_item(checker, ST_IN_PYRAMID, index);
 }
 
 /* The accesses that follow are made for pixel @x, @y of the tile. */
@@ -56,14 +63,16 @@ ST_INLINE void st_check_pixel(struct st_checker *checker, int x, int y)
 /* Returns whether it is the first so far, and then leaves its figures for the caller to fill in. */
 ST_INLINE int st_check_note(struct st_checker *checker, enum st_violation_kind kind)
 {
-    /* 20 bits of stage, 31 of patch, 9 of pixel and 4 of kind. */
-    const uint64_t precedence = ~((uint64_t)checker->stage << 44 | (uint64_t)checker->patch << 13 |
-                                  (uint64_t)(checker->y * ST_TILE_WIDTH + checker->x) << 4 | kind);
+    /* 20 bits of stage, 30 of patch, 9 of pixel and 5 of kind. */
+    const uint64_t precedence = ~((uint64_t)checker->stage << 44 | (uint64_t)checker->patch << 14 |
+                                  (uint64_t)(checker->y * ST_TILE_WIDTH + checker->x) << 5 | kind);
 
     if (precedence <= checker->first.precedence)
         return 0;
     checker->first.precedence = precedence;
     checker->first.kind = kind;
+    checker->first.item =
+        checker->stage < ST_IN_TILE ? (int32_t)checker->stage : (int32_t)ST_IN_TILE;
     checker->first.x = checker->left + checker->x;
     checker->first.y = checker->top + checker->y;
     checker->first.patch = checker->patch;
@@ -154,6 +163,42 @@ ST_INLINE int st_check_sum(struct st_checker *checker, const struct st_pyramid *
                            struct st_sum sum)
 {
     return st_check_range(checker, ST_BAD_TERM, sum.end, sum.first, pyramid->term_count);
+}
+
+ST_INLINE int st_check_weights(struct st_checker *checker, const struct st_tiles *tiles,
+                               uint32_t block)
+{
+    return block == ST_NO_WEIGHTS ||
+           st_check_index(checker, ST_BAD_WEIGHTS, (int64_t)block * ST_TILE_PIXELS,
+                          (int64_t)tiles->weight_blocks * ST_TILE_PIXELS);
+}
+
+/* Takes warp pair @index in hand. */
+ST_INLINE int st_check_pair(struct st_checker *checker, const struct st_tiles *tiles,
+                            uint32_t index, struct st_warp_pair pair)
+{
+    st_check_item(checker, ST_IN_WARP_PAIR, index);
+    return st_check_range(checker, ST_BAD_CELL, pair.cell_shifts[0], 0, ST_MAX_CELL_SHIFT) &&
+           st_check_range(checker, ST_BAD_CELL, pair.cell_shifts[1], 0, ST_MAX_CELL_SHIFT) &&
+           st_check_index(checker, ST_BAD_ENTRY,
+                          (int64_t)pair.first_entry + st_pair_entries(pair) - 1,
+                          tiles->parallax.warp.first_single) &&
+           st_check_weights(checker, tiles, pair.weights[0]) &&
+           st_check_weights(checker, tiles, pair.weights[1]);
+}
+
+/* Takes warp entry @index in hand. */
+ST_INLINE int st_check_entry(struct st_checker *checker, const struct st_tiles *tiles,
+                             uint32_t index, const struct st_warp_entry *entry)
+{
+    const uint32_t targets =
+        index < tiles->parallax.warp.first_point ? tiles->node_count : tiles->pyramid.point_count;
+
+    st_check_item(checker, ST_IN_WARP_ENTRY, index);
+    return st_check_position(checker, entry->base) &&
+           st_check_index(checker, ST_BAD_SIDE, entry->side, ST_SIDES) &&
+           st_check_range(checker, ST_BAD_SHARE, entry->share, 0, 1 << ST_SHARE_BITS) &&
+           st_check_index(checker, ST_BAD_TARGET, entry->target, targets);
 }
 
 /* A bilinear tap on a plane of @width by @height samples also reads the next column and the next

@@ -47,17 +47,32 @@ enum st_violation_kind {
     ST_BAD_LUMA_TAP,   /* outside the picture, in a patch that claims to need no clamping */
     ST_BAD_CHROMA_TAP, /* likewise */
     ST_BAD_STORE,      /* outside the panorama */
+    ST_BAD_ENTRY,      /* a pair whose warp entries end outside those of the pairs */
+    ST_BAD_SIDE,       /* of the atlas */
+    ST_BAD_SHARE,      /* more than the whole flow */
+    ST_BAD_TARGET,     /* a store outside the table of nodes or of sample points */
+};
+
+/* What a kernel had in hand. Of two violations, that in the earlier of these comes first. */
+enum st_violation_item {
+    ST_IN_SECTION,
+    ST_IN_ATLAS_NODE,
+    ST_IN_WARP_PAIR,
+    ST_IN_WARP_ENTRY,
+    ST_IN_PYRAMID,
+    ST_IN_TILE,
 };
 
 /* Zeroed, it says that there was none. */
 struct st_violation {
-    /* Highest for the first in the order of the pyramid's values, then of tile, patch, row, column
+    /* Highest for the first in the order of item, tile, patch, row, column
      * and kind, so which one is reported depends neither on the backend nor on how its threads were
      * scheduled. */
     uint64_t precedence;
     int32_t kind;
-    int32_t x, y;   /* the output pixel; negative in the pyramid */
-    uint32_t patch; /* in the pyramid, the value */
+    int32_t item;
+    int32_t x, y;   /* the output pixel; negative except in a tile */
+    uint32_t patch; /* or the index of another item */
     int32_t source; /* the patch's */
 
     /* An index, byte or value, and the range allowed to it. A tap has two of each: its position as

@@ -121,6 +121,13 @@ ST_INLINE int32_t st_magnitude(int32_t value)
     return value < 0 ? -value : value;
 }
 
+ST_INLINE int32_t st_clamp(int32_t value, int32_t least, int32_t most)
+{
+    const int32_t raised = value < least ? least : value;
+
+    return raised > most ? most : raised;
+}
+
 /* How far a grid of so many taps reaches from its middle, along each axis of the picture. */
 ST_INLINE struct st_node st_tap_reach(struct st_tap_step tap_step, int across, int down)
 {

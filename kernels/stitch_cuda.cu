@@ -3,6 +3,8 @@
 
 #include "kernels/pyramid_kernel.h"
 #include "kernels/stitch_kernel.h"
+#include "kernels/strips_kernel.h"
+#include "kernels/warp_kernel.h"
 
 static_assert(sizeof(st_launch) <= 4096, "a kernel's arguments must fit CUDA's 4 KB");
 
@@ -61,10 +63,42 @@ static cudaError_t fill_pyramid(const st_launch &launch, cudaStream_t stream)
     return status;
 }
 
+cudaError_t st_cuda_sample_strips(const st_launch *launch, cudaStream_t stream)
+{
+    const st_atlas &atlas = launch->tiles.parallax.atlas;
+    const dim3 grid(atlas.width / ST_BLOCK_WIDTH, ST_SIDES * atlas.height / ST_BLOCK_HEIGHT);
+
+    return st_launch_kernel<st_launch>(launch->violation ? sample_strips<true>
+                                                         : sample_strips<false>,
+                                       grid, STRIP_THREADS, stream, *launch);
+}
+
+cudaError_t st_cuda_warp(const st_launch *launch, cudaStream_t stream)
+{
+    const warping own = { launch->tiles, launch->violation };
+    const uint32_t items = st_warp_items(&launch->tiles.parallax.warp);
+
+    if (items == 0)
+        return cudaSuccess;
+    return st_launch_blocks<warping>(own.violation ? warp_items<true> : warp_items<false>,
+                                     dim3(items), WARP_THREADS, stream, own);
+}
+
+static cudaError_t match_parallax(const st_launch *launch, cudaStream_t stream)
+{
+    if (launch->tiles.parallax.atlas.width == 0)
+        return cudaSuccess;
+
+    const cudaError_t status = st_cuda_sample_strips(launch, stream);
+    return status == cudaSuccess ? st_cuda_warp(launch, stream) : status;
+}
+
 cudaError_t st_cuda_stitch(const st_launch *launch, cudaStream_t stream)
 {
-    const cudaError_t status = fill_pyramid(*launch, stream);
+    cudaError_t status = match_parallax(launch, stream);
 
+    if (status == cudaSuccess)
+        status = fill_pyramid(*launch, stream);
     return status == cudaSuccess && launch->tiles.rows > 0 ? stitch(*launch, stream) : status;
 }
 

@@ -9,12 +9,16 @@
 extern "C" {
 #endif
 
-/* Queues the pyramid, if there is one, and the tiles, if there are any, on @stream. Every address
- * in @launch is the GPU's; @launch itself is copied.
+/* Queues parallax matching, the pyramid and the tiles, each if @launch has any, on @stream. Every
+ * address in @launch is the GPU's; @launch itself is copied.
  *
  * If launch->violation is set, to a zeroed one, every access is checked. Where that leaves a
  * precedence in it, a second stitch of the same launch fills in the rest. */
 cudaError_t st_cuda_stitch(const struct st_launch *launch, cudaStream_t stream);
+
+/* The first and the last pass of parallax matching alone, for a launch that has an atlas. */
+cudaError_t st_cuda_sample_strips(const struct st_launch *launch, cudaStream_t stream);
+cudaError_t st_cuda_warp(const struct st_launch *launch, cudaStream_t stream);
 
 /* Fails if this program holds no code for the current GPU. */
 cudaError_t st_cuda_check_kernel(void);

@@ -51,6 +51,11 @@ struct ST_ALIGNED(16) st_warp_pair {
     uint16_t unused;
 };
 
+ST_INLINE int st_pair_entries(struct st_warp_pair pair)
+{
+    return st_mesh_nodes(pair.cell_shifts[0]) + st_mesh_nodes(pair.cell_shifts[1]);
+}
+
 /* Borrows its arrays, like the tiles. Zeroed, there is none. */
 struct st_warp {
     /* Those of the pairs; from @first_single, those of other nodes; and from @first_point, those of

@@ -86,10 +86,20 @@ static void describe_violation(GString *text, const struct st_violation *violati
         [ST_BAD_NODE] = "a read of mesh node",
         [ST_BAD_POSITION] = "a mesh node with a coordinate of",
         [ST_BAD_STORE] = "a store to the panorama's byte",
+        [ST_BAD_ENTRY] = "a read of warp entry",
+        [ST_BAD_SIDE] = "a side of the atlas numbered",
+        [ST_BAD_SHARE] = "a share of the flow of",
+        [ST_BAD_TARGET] = "a store to mesh node or sample point",
+    };
+    static const char *const items[][2] = {
+        [ST_IN_SECTION] = { "section", "atlas" }, [ST_IN_ATLAS_NODE] = { "node", "atlas" },
+        [ST_IN_WARP_PAIR] = { "pair", "warp" },   [ST_IN_WARP_ENTRY] = { "entry", "warp" },
+        [ST_IN_PYRAMID] = { "value", "pyramid" },
     };
 
-    if (violation->x < 0)
-        g_string_append_printf(text, ", value %u of the pyramid: ", violation->patch);
+    if (violation->item != ST_IN_TILE)
+        g_string_append_printf(text, ", %s %u of the %s: ", items[violation->item][0],
+                               violation->patch, items[violation->item][1]);
     else
         g_string_append_printf(text, ", output pixel %d,%d, patch %u: ", violation->x, violation->y,
                                violation->patch);
