@@ -43,10 +43,8 @@ void st_capture_set_tables(struct st_capture *capture, const struct st_tiles *ti
 {
     for (int i = 0; i < ST_TABLES; i++) {
         const struct st_table table = st_tiles_table(tiles, i);
-        const size_t bytes = st_table_bytes(table);
 
-        st_tiles_set_table(&capture->tiles, i,
-                           bytes ? memcpy(g_malloc(bytes), table.data, bytes) : NULL, table.count);
+        st_tiles_set_table(&capture->tiles, i, st_table_copy(table), table.count);
     }
     capture->tiles.pyramid.passes = tiles->pyramid.passes;
 }

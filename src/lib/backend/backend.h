@@ -44,6 +44,11 @@ struct st_device {
     bool is_collection_due, is_closing;
 };
 
+enum {
+    ST_GUARD_BYTES = ST_PLANE_ALIGNMENT, /* so that what follows stays fit for a texture */
+    ST_GUARD_PATTERN = 0xc5,
+};
+
 /* A write into the guard zone before or after a buffer. */
 struct st_overrun {
     const char *buffer; /* such as "frame"; NULL if there was none */
@@ -73,6 +78,15 @@ struct st_job {
         bool is_finished;
     } queued;
 };
+
+/* Notes @overrun, whose offset is that of @zone, if the zone is damaged and @job has none yet. */
+static inline void st_job_check_zone(struct st_job *job, const uint8_t zone[ST_GUARD_BYTES],
+                                     struct st_overrun overrun)
+{
+    for (int i = 0; i < ST_GUARD_BYTES && !job->overrun.buffer; i++, overrun.offset++)
+        if (zone[i] != ST_GUARD_PATTERN)
+            job->overrun = overrun;
+}
 
 enum st_frame_state {
     ST_FRAME_FREE,
@@ -119,14 +133,41 @@ static inline struct st_frame *st_frame_backing(struct st_frame *frame)
     return frame->staging ? frame->staging : frame;
 }
 
+/* Memory that only the kernels use. It is aligned to 64. */
+struct st_buffer {
+    const char *name; /* for reports, such as "flow" */
+    size_t bytes;
+    void *data;   /* as the kernel sees it */
+    void *handle; /* the backend's */
+};
+
+/* The buffers of a flow history begin with its flows. */
+enum {
+    ST_FLOWS = 2 + ST_MAX_HELD_FLOWS,
+    ST_ATLAS_PIXELS = ST_FLOWS,
+    ST_FLOW_SCRATCH,
+    ST_HISTORY_BUFFERS,
+};
+
+struct st_flow_history {
+    int references; /* atomic */
+    struct st_device *device;
+    struct st_buffer buffers[ST_HISTORY_BUFFERS];
+
+    /* Guarded by the device's lock. */
+    int previous, latest; /* the flows that the last stitch read and wrote; negative for none */
+    int holds[ST_FLOWS];
+};
+
 /* A blend map's tables, or a sampler's, where the backend can read them. */
 struct st_loaded_map {
     int references; /* guarded by the device's lock */
     struct st_device *device;
-    struct st_tiles source, kernel; /* with the host's addresses, and the kernel's */
-    uint64_t family;                /* from 1; maps that differ only in their seams share it */
-    struct st_blend_map *map;       /* may be NULL */
-    const struct st_rig *rig;       /* NULL in a sampler's */
+    struct st_tiles source, kernel;  /* with the host's addresses, and the kernel's */
+    uint64_t family;                 /* from 1; maps that differ only in their seams share it */
+    struct st_blend_map *map;        /* may be NULL */
+    const struct st_rig *rig;        /* NULL in a sampler's */
+    struct st_flow_history *history; /* NULL without an atlas */
     struct st_size sizes[ST_MAX_CAMERAS];
     struct st_footprint footprints[ST_MAX_CAMERAS];
     void *buffers[ST_TABLES + 1]; /* the backend's; the last is for the pyramid's values */
@@ -163,10 +204,24 @@ struct st_backend_ops {
                  GError **error);
 
     /* Points the kernel's tiles at copies, unless it can read the tables where they are, and gives
-     * the pyramid room for its values. Shares what equals a table of @sibling, which may be NULL.
-     * Even after a failure, unload() must follow; it never waits. */
+     * the pyramid room for its values. Shares what equals a table of @sibling, which may be NULL,
+     * unless the warp writes to it. Even after a failure, unload() must follow; it never waits. */
     bool (*load)(struct st_loaded_map *loaded, const struct st_loaded_map *sibling, GError **error);
     void (*unload)(struct st_loaded_map *loaded);
+
+    /* Given its name and bytes, take_buffer() fills in the rest of a zeroed buffer. Even after a
+     * failure, drop_buffer() must follow; like unload(), it never waits and is called after a hang.
+     */
+    bool (*take_buffer)(struct st_device *device, struct st_buffer *buffer, uint64_t family,
+                        GError **error);
+    void (*drop_buffer)(struct st_device *device, struct st_buffer *buffer);
+
+    /* From ordinary memory into a buffer that no pending stitch uses, and out of one that none
+     * writes. Both wait. */
+    bool (*send)(struct st_device *device, void *to, const void *from, size_t bytes,
+                 GError **error);
+    bool (*fetch)(struct st_device *device, void *to, const void *from, size_t bytes,
+                  GError **error);
 
     /* Optional. Frees the buffers that have no further use. */
     void (*collect)(struct st_device *device, int64_t idle_since_ns);
@@ -227,6 +282,18 @@ void st_device_collect(struct st_device *device);
  * @sibling may be NULL. */
 struct st_loaded_map *st_device_load_tiles(struct st_device *device, const struct st_tiles *tiles,
                                            const struct st_loaded_map *sibling, GError **error);
+
+/* flow_history.c */
+
+/* References @device. */
+struct st_flow_history *st_flow_history_new(struct st_device *device, const struct st_atlas *atlas,
+                                            GError **error);
+struct st_flow_history *st_flow_history_ref(struct st_flow_history *history);
+void st_flow_history_unref(struct st_flow_history *history); /* takes NULL; never waits */
+
+/* Gives the next stitch its atlas, scratch memory and flows. Stitches must run in this order. */
+void st_flow_history_advance(struct st_flow_history *history, enum st_flow_start start,
+                             struct st_parallax_memory *memory);
 
 /* frame.c */
 

@@ -1,19 +1,19 @@
 /* The CPU backend: frames between guard pages, and a queue of stitches whose strips of tiles are
  * shared among the cores. */
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "kernels/cpu/stitch.h"
-#include "kernels/reference.h"
 #include "lib/backend/backend.h"
+#include "lib/backend/stages.h"
 #include "lib/util/image.h"
 
 enum {
     /* A tile reads from dozens of rows, each on its own small page, so frames ask for huge ones. */
     HUGE_PAGE = 2 << 20,
-    BATCH = 1024, /* of the pyramid's values, that a thread takes at once */
+    BUFFER_ALIGNMENT = 64,
 };
 
 struct cpu_device {
@@ -24,7 +24,7 @@ struct cpu_device {
     int worker_count;
 
     pthread_mutex_t lock;
-    GQueue jobs; /* only the first runs, since stitches of one map share the pyramid's values */
+    GQueue jobs; /* only the first runs, since stitches of one map share its buffers */
     pthread_cond_t posted, progressed; /* for the workers, and for those who wait */
     bool is_closing;
 };
@@ -87,65 +87,119 @@ static void release(struct st_frame *frame)
         munmap(frame->buffer, mapping.usable + 2 * mapping.guard);
 }
 
-/* Tables */
+/* What the kernels write, other than frames. In checked mode it lies between two guard zones. */
 
+static size_t guard_bytes(const struct st_device *device)
+{
+    return device->info.checked ? ST_GUARD_BYTES : 0;
+}
+
+/* Not cleared. @block is set to what free() takes. */
+static void *new_guarded(const struct st_device *device, size_t bytes, void **block, GError **error)
+{
+    const size_t guard = guard_bytes(device);
+
+    if (posix_memalign(block, BUFFER_ALIGNMENT, bytes + 2 * guard) != 0)
+        return st_fail_null(error, "not enough memory");
+
+    uint8_t *data = (uint8_t *)*block + guard;
+    memset(data - guard, ST_GUARD_PATTERN, guard);
+    memset(data + bytes, ST_GUARD_PATTERN, guard);
+    return data;
+}
+
+static void check_guards(struct st_job *job, const uint8_t *data, size_t bytes, const char *name)
+{
+    st_job_check_zone(job, data - ST_GUARD_BYTES,
+                      (struct st_overrun){ name, -1, -ST_GUARD_BYTES, bytes });
+    st_job_check_zone(job, data + bytes, (struct st_overrun){ name, -1, (ptrdiff_t)bytes, bytes });
+}
+
+static void check_all_guards(struct st_job *job)
+{
+    const struct st_loaded_map *map = job->map;
+    const struct st_pyramid *pyramid = &map->kernel.pyramid;
+
+    for (int i = 0; i < ST_TABLES; i++) {
+        const struct st_table table = st_tiles_table(&map->kernel, i);
+
+        if (map->buffers[i])
+            check_guards(job, table.data, st_table_bytes(table), table.name);
+    }
+    if (pyramid->values)
+        check_guards(job, (const uint8_t *)pyramid->values,
+                     st_pyramid_values(pyramid) * sizeof(*pyramid->values), "pyramid's values");
+    for (int i = 0; map->history && i < ST_HISTORY_BUFFERS; i++) {
+        const struct st_buffer *buffer = &map->history->buffers[i];
+
+        check_guards(job, buffer->data, buffer->bytes, buffer->name);
+    }
+}
+
+static bool take_buffer(struct st_device *device, struct st_buffer *buffer,
+                        uint64_t family G_GNUC_UNUSED, GError **error)
+{
+    buffer->data = new_guarded(device, buffer->bytes, &buffer->handle, error);
+    return buffer->data && memset(buffer->data, 0, buffer->bytes);
+}
+
+static void drop_buffer(struct st_device *device G_GNUC_UNUSED, struct st_buffer *buffer)
+{
+    free(buffer->handle);
+}
+
+static bool copy_bytes(struct st_device *device G_GNUC_UNUSED, void *to, const void *from,
+                       size_t bytes, GError **error G_GNUC_UNUSED)
+{
+    memcpy(to, from, bytes);
+    return true;
+}
+
+/* Tables are read where they are, unless the warp writes to them. */
 static bool load(struct st_loaded_map *loaded, const struct st_loaded_map *sibling G_GNUC_UNUSED,
                  GError **error)
 {
     struct st_pyramid *pyramid = &loaded->kernel.pyramid;
-    const uint32_t count = st_pyramid_values(pyramid);
+    const size_t value_bytes = st_pyramid_values(pyramid) * sizeof(*pyramid->values);
 
-    loaded->buffers[ST_TABLES] = pyramid->values = g_try_new0(struct st_sample, count);
-    return count == 0 || pyramid->values || st_fail(error, "not enough memory");
+    for (int i = 0; i < ST_TABLES; i++) {
+        const struct st_table table = st_tiles_table(&loaded->source, i);
+        const size_t bytes = st_table_bytes(table);
+
+        if (bytes == 0 || !st_tiles_warp_table(&loaded->source, i))
+            continue;
+
+        void *copy = new_guarded(loaded->device, bytes, &loaded->buffers[i], error);
+        if (!copy)
+            return false;
+        st_tiles_set_table(&loaded->kernel, i, memcpy(copy, table.data, bytes), table.count);
+    }
+
+    pyramid->values = NULL;
+    if (value_bytes == 0)
+        return true;
+    pyramid->values = new_guarded(loaded->device, value_bytes, &loaded->buffers[ST_TABLES], error);
+    return pyramid->values && memset(pyramid->values, 0, value_bytes);
 }
 
 static void unload(struct st_loaded_map *loaded)
 {
-    g_free(loaded->buffers[ST_TABLES]);
+    for (size_t i = 0; i < G_N_ELEMENTS(loaded->buffers); i++)
+        free(loaded->buffers[i]);
 }
 
-/* A job's stages: the pyramid's sample points, each of its passes, and then the tiles. */
-
-static int tile_stage(const struct st_job *job)
-{
-    const struct st_pyramid *pyramid = &job->launch.tiles.pyramid;
-
-    return pyramid->values ? 1 + (int)pyramid->passes.count : 0;
-}
-
-/* Of the pyramid's values that @stage fills, the first; for the stage after the last, the end. */
-static uint32_t first_value(const struct st_job *job, int stage)
-{
-    const struct st_pyramid *pyramid = &job->launch.tiles.pyramid;
-
-    return stage ? pyramid->point_count + st_pass_start(&pyramid->passes, stage - 1) : 0;
-}
+/* A job's items */
 
 static int count_items(const struct st_job *job, int stage)
 {
-    if (stage < tile_stage(job))
-        return (int)((first_value(job, stage + 1) - first_value(job, stage) + BATCH - 1) / BATCH);
-    return job->device->info.checked ? job->launch.tiles.rows : st_route_strips(&job->launch.tiles);
+    return st_count_items(&job->launch, job->device->info.checked, stage);
 }
 
-/* Returns the first violation, if the device is checked. */
 static struct st_violation run_item(const struct st_job *job, int stage, int item)
 {
     const struct cpu_device *cpu = (struct cpu_device *)job->device;
 
-    if (stage < tile_stage(job)) {
-        const uint32_t known = first_value(job, stage), first = known + item * BATCH;
-        const uint32_t end = MIN(first + BATCH, first_value(job, stage + 1));
-
-        if (cpu->base.info.checked)
-            return st_reference_check_values(&job->launch, known, first, end);
-        st_reference_fill_values(&job->launch, first, end);
-    } else if (cpu->base.info.checked) {
-        return st_reference_check_row(&job->launch, item);
-    } else {
-        st_cpu_stitch_strip(cpu->isa, &job->launch, item);
-    }
-    return (struct st_violation){ 0 };
+    return st_run_item(&job->launch, cpu->isa, cpu->base.info.checked, stage, item);
 }
 
 static void note_violation(struct st_job *job, struct st_violation violation)
@@ -163,11 +217,14 @@ static void advance(struct cpu_device *cpu)
 
     while ((job = g_queue_peek_head(&cpu->jobs)) && job->queued.done == job->queued.items) {
         job->queued.taken = job->queued.done = 0;
-        job->queued.is_finished = ++job->queued.stage > tile_stage(job);
-        if (job->queued.is_finished)
-            g_queue_pop_head_link(&cpu->jobs);
-        else
+        job->queued.is_finished = ++job->queued.stage == st_count_stages(&job->launch);
+        if (!job->queued.is_finished) {
             job->queued.items = count_items(job, job->queued.stage);
+            continue;
+        }
+        if (cpu->base.info.checked)
+            check_all_guards(job);
+        g_queue_pop_head_link(&cpu->jobs);
     }
     if (job && !st_device_is_forked(&cpu->base))
         pthread_cond_broadcast(&cpu->posted);
@@ -301,6 +358,10 @@ struct st_device *st_cpu_open(const struct st_device_params *params, GError **er
         .release = release,
         .load = load,
         .unload = unload,
+        .take_buffer = take_buffer,
+        .drop_buffer = drop_buffer,
+        .send = copy_bytes,
+        .fetch = copy_bytes,
         .start = start,
         .finish = finish,
         .sample = sample,

@@ -225,6 +225,31 @@ struct st_loaded_map *st_device_load_tiles(struct st_device *device, const struc
     return NULL;
 }
 
+/* A new reference to that of any loaded map of @remap, or NULL. */
+static struct st_flow_history *find_history(struct st_device *device, const struct st_remap *remap)
+{
+    ST_SCOPED_LOCK(&device->lock);
+    for (GList *link = device->maps.head; link; link = link->next) {
+        const struct st_loaded_map *each = link->data;
+
+        if (each->map->remap == remap && each->history)
+            return st_flow_history_ref(each->history);
+    }
+    return NULL;
+}
+
+/* Readies @loaded to match parallax, if it does. @remap may be NULL. */
+static bool add_history(struct st_loaded_map *loaded, const struct st_remap *remap, GError **error)
+{
+    if (!st_tiles_have_atlas(&loaded->source))
+        return true;
+    st_tiles_lend_to_warp(&loaded->kernel);
+    loaded->history =
+        find_history(loaded->device, remap)
+            ?: st_flow_history_new(loaded->device, &loaded->source.parallax.atlas, error);
+    return loaded->history || st_fail_in(error, "cannot make room to match parallax: ");
+}
+
 /* A new reference to the newest loaded map that differs from @map in no more than its seams. */
 static struct st_loaded_map *find_sibling(struct st_device *device, const struct st_blend_map *map)
 {
@@ -244,9 +269,9 @@ struct st_loaded_map *st_device_load(struct st_device *device, struct st_blend_m
                                      GError **error)
 {
     g_autoptr(StLoadedMap) sibling = find_sibling(device, map);
-    struct st_loaded_map *loaded = st_device_load_tiles(device, &map->tiles, sibling, error);
+    g_autoptr(StLoadedMap) loaded = st_device_load_tiles(device, &map->tiles, sibling, error);
 
-    if (!loaded)
+    if (!loaded || !add_history(loaded, map->remap, error))
         return NULL;
     loaded->map = st_blend_map_ref(map);
     loaded->rig = &map->remap->rig;
@@ -256,7 +281,7 @@ struct st_loaded_map *st_device_load(struct st_device *device, struct st_blend_m
     }
     ST_SCOPED_LOCK(&device->lock);
     g_queue_push_head_link(&device->maps, &loaded->link);
-    return loaded;
+    return g_steal_pointer(&loaded);
 }
 
 struct st_loaded_map *st_device_load_tables(struct st_device *device, const struct st_tiles *tiles,
@@ -264,17 +289,18 @@ struct st_loaded_map *st_device_load_tables(struct st_device *device, const stru
                                             GError **error)
 {
     const bool needs_proof = !device->info.checked || !st_passes_are_valid(&tiles->pyramid);
-    struct st_loaded_map *loaded;
+    g_autoptr(StLoadedMap) loaded = NULL;
 
     if ((needs_proof && !st_tiles_prove(tiles, rig, sizes, error)) ||
-        !(loaded = st_device_load_tiles(device, tiles, NULL, error)))
+        !(loaded = st_device_load_tiles(device, tiles, NULL, error)) ||
+        !add_history(loaded, NULL, error))
         return NULL;
     loaded->rig = rig;
     for (int i = 0; i < rig->camera_count; i++) {
         loaded->sizes[i] = sizes[i];
         loaded->footprints[i] = st_footprint_whole(sizes[i]);
     }
-    return loaded;
+    return g_steal_pointer(&loaded);
 }
 
 struct st_loaded_map *st_loaded_map_ref(const struct st_loaded_map *loaded)
@@ -304,6 +330,7 @@ void st_loaded_map_unref(struct st_loaded_map *loaded)
     pthread_mutex_lock(&device->lock);
     st_device_wake_collector(device);
     pthread_mutex_unlock(&device->lock);
+    st_flow_history_unref(loaded->history);
     st_blend_map_unref(loaded->map);
     g_free(loaded);
     st_device_unref(device);

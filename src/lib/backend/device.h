@@ -4,6 +4,7 @@
 
 #include "kernels/tiles.h"
 #include "lib/backend/camera_table.h"
+#include "lib/backend/flow_history.h"
 #include "lib/rig/rig.h"
 #include "stitch/frame.h"
 
@@ -68,9 +69,10 @@ struct st_fault_report {
 struct st_stitch {
     const struct st_loaded_map *map;
     const struct st_camera_table *table;
-    struct st_frame *panorama; /* the host's; UYVY, NV12 or I420, of st_panorama_frame_size() */
-    struct st_colour colour;   /* of the panorama */
-    int64_t capture_ns;        /* for st_frame_capture_ns() */
+    struct st_frame *panorama;     /* the host's; UYVY, NV12 or I420, of st_panorama_frame_size() */
+    struct st_colour colour;       /* of the panorama */
+    int64_t capture_ns;            /* for st_frame_capture_ns() */
+    enum st_flow_start flow_start; /* if the map matches parallax */
 };
 
 /* Validates the camera table and queues the stitch, without waiting or allocating; st_frame_wait()

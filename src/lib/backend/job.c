@@ -218,6 +218,9 @@ static bool start_stitch(struct st_device *device, const struct st_stitch *stitc
 
     *refused = add_inputs(job, stitch);
     st_launch_drop_partial_pyramid(&job->launch);
+    if (job->map->history)
+        st_flow_history_advance(job->map->history, stitch->flow_start,
+                                &job->launch.tiles.parallax.memory);
     if (!st_device_is_ok(device))
         return false;
     if (st_demand_footprints(job, &failure) && device->ops->start(job, &failure))

@@ -58,6 +58,13 @@ struct st_table st_tiles_table(const struct st_tiles *tiles, enum st_table_numbe
     return table;
 }
 
+void *st_table_copy(struct st_table table)
+{
+    const size_t bytes = st_table_bytes(table);
+
+    return bytes ? memcpy(g_malloc(bytes), table.data, bytes) : NULL;
+}
+
 void st_tiles_set_table(struct st_tiles *tiles, enum st_table_number number, const void *data,
                         uint32_t count)
 {
@@ -72,4 +79,20 @@ void st_tiles_free_tables(struct st_tiles *tiles)
         g_free((void *)st_tiles_table(tiles, i).data);
         st_tiles_set_table(tiles, i, NULL, 0);
     }
+}
+
+bool st_tiles_warp_table(const struct st_tiles *tiles, enum st_table_number number)
+{
+    return st_tiles_have_atlas(tiles) && (number == ST_TABLE_NODES || number == ST_TABLE_WEIGHTS ||
+                                          number == ST_TABLE_SHADING || number == ST_TABLE_POINTS);
+}
+
+void st_tiles_lend_to_warp(struct st_tiles *tiles)
+{
+    struct st_parallax_memory *memory = &tiles->parallax.memory;
+
+    memory->nodes = (struct st_node *)tiles->nodes;
+    memory->weights = (uint8_t *)tiles->weights;
+    memory->shading_gains = (int16_t *)tiles->shading_gains;
+    memory->points = (struct st_sample_point *)tiles->pyramid.points;
 }

@@ -1,6 +1,7 @@
 /* The arrays of struct st_tiles, for code that treats them all alike. Any thread. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "kernels/tiles.h"
@@ -37,6 +38,9 @@ static inline size_t st_table_bytes(struct st_table table)
     return table.count * table.element_bytes;
 }
 
+/* For the caller to free; NULL if it is empty. */
+void *st_table_copy(struct st_table table);
+
 /* Shading gains, filters and the warp's weights take their counts from the nodes, the patches and
  * the pairs, and the atlas's tables from its size. They ignore @count. */
 void st_tiles_set_table(struct st_tiles *tiles, enum st_table_number number, const void *data,
@@ -44,3 +48,16 @@ void st_tiles_set_table(struct st_tiles *tiles, enum st_table_number number, con
 
 /* For tiles that own their arrays. */
 void st_tiles_free_tables(struct st_tiles *tiles);
+
+/* Whether they match parallax. */
+static inline bool st_tiles_have_atlas(const struct st_tiles *tiles)
+{
+    return tiles->parallax.atlas.width > 0;
+}
+
+/* Whether a stitch of @tiles writes to that table. It is then given a copy, which nothing shares.
+ */
+bool st_tiles_warp_table(const struct st_tiles *tiles, enum st_table_number number);
+
+/* Points the parallax memory at those tables, once they are such copies. */
+void st_tiles_lend_to_warp(struct st_tiles *tiles);

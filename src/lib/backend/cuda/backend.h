@@ -162,6 +162,13 @@ bool st_cuda_frame_read(const struct st_frame *frame, void *to, const void *from
 bool st_cuda_load(struct st_loaded_map *loaded, const struct st_loaded_map *sibling,
                   GError **error);
 void st_cuda_unload(struct st_loaded_map *loaded);
+bool st_cuda_take_buffer(struct st_device *device, struct st_buffer *buffer, uint64_t family,
+                         GError **error);
+void st_cuda_drop_buffer(struct st_device *device, struct st_buffer *buffer);
+bool st_cuda_send_bytes(struct st_device *device, void *to, const void *from, size_t bytes,
+                        GError **error);
+bool st_cuda_fetch_bytes(struct st_device *device, void *to, const void *from, size_t bytes,
+                         GError **error);
 void st_cuda_collect(struct st_device *device, int64_t idle_since_ns);
 
 bool st_cuda_start(struct st_job *job, GError **error);

@@ -67,6 +67,12 @@ static bool check_all_guards(struct st_job *job, GError **error)
             !st_cuda_check_guards(job, table.data, st_table_bytes(table), table.name, -1, error))
             return false;
     }
+    for (int i = 0; job->map->history && i < ST_HISTORY_BUFFERS; i++) {
+        const struct st_buffer *buffer = &job->map->history->buffers[i];
+
+        if (!st_cuda_check_guards(job, buffer->data, buffer->bytes, buffer->name, -1, error))
+            return false;
+    }
     return st_cuda_check_guards(job, tiles->pyramid.values, value_bytes(job), "pyramid's values",
                                 -1, error) &&
            (!job->target || check_frame_guards(job, job->target, -1, error));
@@ -99,12 +105,18 @@ static bool run(struct st_cuda *cuda, struct st_job *job, GError **error)
            (!job->target || st_cuda_after_launch(job->target, error));
 }
 
-/* Checked mode has to wait between its steps, so it leaves them to st_cuda_finish(). */
+/* Checked mode has to wait between its steps, so it leaves them to st_cuda_finish(). But stitches
+ * may be waited for in any order, and those that hand on a flow must run in their own. */
+static bool runs_late(const struct st_job *job)
+{
+    return job->device->info.checked && !job->map->history;
+}
+
 bool st_cuda_start(struct st_job *job, GError **error)
 {
     struct st_cuda *cuda = st_cuda_enter(job->device);
 
-    return (prepare_frames(job, error) && (cuda->base.info.checked || run(cuda, job, error))) ||
+    return (prepare_frames(job, error) && (runs_late(job) || run(cuda, job, error))) ||
            fail_when_idle(cuda);
 }
 
@@ -112,7 +124,7 @@ bool st_cuda_finish(struct st_job *job, GError **error)
 {
     struct st_cuda *cuda = st_cuda_enter(job->device);
 
-    return ((!cuda->base.info.checked || run(cuda, job, error)) &&
+    return ((!runs_late(job) || run(cuda, job, error)) &&
             st_cuda_await_target(job->target, error)) ||
            fail_when_idle(cuda);
 }

@@ -4,11 +4,6 @@
 
 #include "lib/backend/cuda/backend.h"
 
-enum {
-    GUARD_BYTES = ST_PLANE_ALIGNMENT, /* so that what follows stays fit for a texture */
-    GUARD_PATTERN = 0xc5,
-};
-
 static int live_allocations; /* atomic */
 
 int st_gpu_allocations(void)
@@ -18,15 +13,16 @@ int st_gpu_allocations(void)
 
 static size_t guard_bytes(const struct st_cuda *cuda)
 {
-    return cuda->base.info.checked ? GUARD_BYTES : 0;
+    return cuda->base.info.checked ? ST_GUARD_BYTES : 0;
 }
 
 static bool paint_guard(const struct st_cuda *cuda, enum st_cuda_memory kind, uint8_t *zone,
                         GError **error)
 {
     if (kind == ST_CUDA_DEVICE && guard_bytes(cuda))
-        return ST_CUDA(error, cudaMemsetAsync, zone, GUARD_PATTERN, GUARD_BYTES, cuda->background);
-    memset(zone, GUARD_PATTERN, guard_bytes(cuda));
+        return ST_CUDA(error, cudaMemsetAsync, zone, ST_GUARD_PATTERN, ST_GUARD_BYTES,
+                       cuda->background);
+    memset(zone, ST_GUARD_PATTERN, guard_bytes(cuda));
     return true;
 }
 
@@ -59,16 +55,14 @@ bool st_cuda_check_guards(struct st_job *job, const void *data, size_t bytes, co
                           int camera, GError **error)
 {
     struct st_cuda *cuda = (struct st_cuda *)job->device;
-    const ptrdiff_t offsets[] = { -GUARD_BYTES, (ptrdiff_t)bytes };
-    uint8_t zone[GUARD_BYTES];
+    const ptrdiff_t offsets[] = { -ST_GUARD_BYTES, (ptrdiff_t)bytes };
+    uint8_t zone[ST_GUARD_BYTES];
 
     for (size_t side = 0; data && side < G_N_ELEMENTS(offsets); side++) {
         if (!st_cuda_fetch(cuda, zone, (const uint8_t *)data + offsets[side], sizeof(zone),
                            cuda->kernels, error))
             return false;
-        for (int i = 0; i < GUARD_BYTES && !job->overrun.buffer; i++)
-            if (zone[i] != GUARD_PATTERN)
-                job->overrun = (struct st_overrun){ name, camera, offsets[side] + i, bytes };
+        st_job_check_zone(job, zone, (struct st_overrun){ name, camera, offsets[side], bytes });
     }
     return true;
 }
@@ -172,6 +166,44 @@ void st_cuda_collect(struct st_device *device, int64_t idle_since_ns)
     }
 }
 
+/* The kernels' own buffers */
+
+bool st_cuda_take_buffer(struct st_device *device, struct st_buffer *buffer, uint64_t family,
+                         GError **error)
+{
+    struct st_cuda *cuda = st_cuda_enter(device);
+    struct st_cuda_buffer *taken = buffer->handle =
+        st_cuda_buffer_take(cuda, ST_CUDA_DEVICE, family, buffer->bytes, 0, error);
+
+    if (!taken)
+        return false;
+    buffer->data = taken->data;
+    return ST_CUDA(error, cudaMemsetAsync, buffer->data, 0, buffer->bytes, cuda->background) &&
+           st_cuda_await_stream(cuda, cuda->background, false, error);
+}
+
+void st_cuda_drop_buffer(struct st_device *device, struct st_buffer *buffer)
+{
+    st_cuda_buffer_unref((struct st_cuda *)device, buffer->handle);
+}
+
+bool st_cuda_send_bytes(struct st_device *device, void *to, const void *from, size_t bytes,
+                        GError **error)
+{
+    struct st_cuda *cuda = st_cuda_enter(device);
+
+    return st_cuda_send(cuda, to, from, bytes, cuda->background, error);
+}
+
+/* Not in the kernels' stream, where it would delay a stitch. */
+bool st_cuda_fetch_bytes(struct st_device *device, void *to, const void *from, size_t bytes,
+                         GError **error)
+{
+    struct st_cuda *cuda = st_cuda_enter(device);
+
+    return st_cuda_fetch(cuda, to, from, bytes, cuda->background, error);
+}
+
 /* Tables */
 
 /* A launch ends when its slowest last tile does, and a blended tile takes twice as long as a plain
@@ -209,9 +241,12 @@ static uint8_t *make_room(struct st_cuda *cuda, struct st_loaded_map *loaded, in
                                                                                     : NULL;
 }
 
-static bool are_equal(struct st_table a, struct st_table b)
+static bool can_share(const struct st_tiles *own, const struct st_tiles *other, int number)
 {
-    return a.count == b.count && (a.data == b.data || !memcmp(a.data, b.data, st_table_bytes(a)));
+    const struct st_table a = st_tiles_table(own, number), b = st_tiles_table(other, number);
+
+    return !st_tiles_warp_table(own, number) && !st_tiles_warp_table(other, number) &&
+           a.count == b.count && (a.data == b.data || !memcmp(a.data, b.data, st_table_bytes(a)));
 }
 
 static bool load_table(struct st_cuda *cuda, struct st_loaded_map *loaded, int number,
@@ -221,7 +256,7 @@ static bool load_table(struct st_cuda *cuda, struct st_loaded_map *loaded, int n
     const size_t bytes = st_table_bytes(table);
     uint8_t *copy = NULL;
 
-    if (bytes > 0 && sibling && are_equal(table, st_tiles_table(&sibling->source, number))) {
+    if (bytes > 0 && sibling && can_share(&loaded->source, &sibling->source, number)) {
         struct st_cuda_buffer *shared = ref_buffer(cuda, sibling->buffers[number]);
 
         loaded->buffers[number] = shared;

@@ -1,0 +1,46 @@
+/* The flow that a device carries from one stitch to the next. All loaded maps of one remap mesh
+ * share a history, which so outlasts seam moves and the loss of a camera. Any thread. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "kernels/parallax.h"
+
+struct st_loaded_map;
+
+/* Which flow a stitch starts from. */
+enum st_flow_start {
+    ST_FLOW_CONTINUE, /* the last stitch's, if there was one */
+    ST_FLOW_RESTART,  /* none, as for a first frame */
+    ST_FLOW_REPEAT,   /* the one that the last stitch started from; it takes that stitch's place */
+};
+
+/* For frames at @time_ns, after a stitch of those at @last_ns. */
+enum st_flow_start st_flow_start_after(int64_t last_ns, int64_t time_ns);
+
+/* Makes @vectors, of st_atlas_vectors(), the flow that @map's next stitch continues from. It has an
+ * atlas, and no stitch is pending. */
+bool st_loaded_map_set_flow(struct st_loaded_map *map, const struct st_flow_vector vectors[],
+                            GError **error);
+
+enum {
+    ST_MAX_HELD_FLOWS = 3 /* of a history: for the captures of a fault and on request, and a view */
+};
+
+/* A flow that later stitches leave alone, until it is cleared. Zeroed, there is none. */
+typedef struct st_held_flow {
+    struct st_flow_history *history;
+    int number; /* negative if too many were held */
+} StHeldFlow;
+
+/* Of the last stitch with @map's history, which has been waited for: the flow that it found, and
+ * the one that it started from. Neither waits nor allocates. */
+struct st_held_flow st_hold_flow(const struct st_loaded_map *map);
+struct st_held_flow st_hold_previous_flow(const struct st_loaded_map *map);
+
+/* Fetches its vectors from the backend, unless there is none, and clears it. */
+bool st_held_flow_take(struct st_held_flow *held, GBytes **vectors, GError **error);
+
+void st_held_flow_clear(struct st_held_flow *held);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StHeldFlow, st_held_flow_clear)
