@@ -33,6 +33,7 @@ void st_capture_free(struct st_capture *capture)
         g_bytes_unref(capture->frames[i]);
     }
     g_bytes_unref(capture->panorama_pixels);
+    g_bytes_unref(capture->previous_flow);
     st_tiles_free_tables(&capture->tiles);
     st_rig_clear(&capture->rig);
     json_decref(capture->notes);
@@ -47,6 +48,10 @@ void st_capture_set_tables(struct st_capture *capture, const struct st_tiles *ti
         st_tiles_set_table(&capture->tiles, i, st_table_copy(table), table.count);
     }
     capture->tiles.pyramid.passes = tiles->pyramid.passes;
+    capture->tiles.parallax.atlas.width = tiles->parallax.atlas.width;
+    capture->tiles.parallax.atlas.height = tiles->parallax.atlas.height;
+    capture->tiles.parallax.warp.first_single = tiles->parallax.warp.first_single;
+    capture->tiles.parallax.warp.first_point = tiles->parallax.warp.first_point;
 }
 
 /* The manifest */
@@ -100,6 +105,17 @@ static json_t *entry_json(const struct st_camera_entry *entry)
                      gain_json(entry->gain[2]));
 }
 
+static json_t *parallax_json(const struct st_capture *capture)
+{
+    const struct st_parallax *parallax = &capture->tiles.parallax;
+
+    if (!st_tiles_have_atlas(&capture->tiles))
+        return json_null();
+    return json_pack("{s[ii] sI sI sb}", "atlas", parallax->atlas.width, parallax->atlas.height,
+                     "first_single", (json_int_t)parallax->warp.first_single, "first_point",
+                     (json_int_t)parallax->warp.first_point, "continues", capture->continues_flow);
+}
+
 /* The caller frees it with free(). */
 static char *write_manifest(const struct st_capture *capture)
 {
@@ -114,9 +130,10 @@ static char *write_manifest(const struct st_capture *capture)
                       capture->refusals[i] ? st_json_text(capture->refusals[i]) : json_null()));
 
     g_autoptr(json_t) manifest =
-        json_pack("{sO sI sb so so}", "notes", capture->notes, "frame",
+        json_pack("{sO sI sb so so so}", "notes", capture->notes, "frame",
                   (json_int_t)capture->frame_number, "from_gpu", capture->from_gpu, "panorama",
-                  picture_json(&capture->panorama, capture->colour), "cameras", cameras);
+                  picture_json(&capture->panorama, capture->colour), "cameras", cameras, "parallax",
+                  parallax_json(capture));
     return json_dumps(manifest, JSON_INDENT(1) | JSON_PRESERVE_ORDER);
 }
 
@@ -177,6 +194,34 @@ static bool read_camera(json_t *json, struct st_capture *capture, int camera)
             read_picture(picture, &entry->image.layout, &entry->colour));
 }
 
+static bool is_multiple(json_int_t number, int unit)
+{
+    return number > 0 && number <= ST_MAX_CAPTURE_BYTES && number % unit == 0;
+}
+
+/* @json may be NULL. An atlas has no more pixels than a file has room for their clearances. */
+static bool read_parallax(json_t *json, struct st_capture *capture)
+{
+    struct st_parallax *parallax = &capture->tiles.parallax;
+    json_int_t width, height, first_single, first_point;
+    int continues;
+
+    if (!json || json_is_null(json))
+        return true;
+    if (json_unpack(json, "{s[II] sI sI sb}", "atlas", &width, &height, "first_single",
+                    &first_single, "first_point", &first_point, "continues", &continues) != 0 ||
+        !is_multiple(width, ST_SECTION_WIDTH) || !is_multiple(height, ST_ATLAS_CELL) ||
+        ST_SIDES * width * height > ST_MAX_CAPTURE_BYTES || MIN(first_single, first_point) < 0 ||
+        MAX(first_single, first_point) > UINT32_MAX)
+        return false;
+    parallax->atlas.width = (int32_t)width;
+    parallax->atlas.height = (int32_t)height;
+    parallax->warp.first_single = first_single;
+    parallax->warp.first_point = first_point;
+    capture->continues_flow = continues;
+    return true;
+}
+
 /* Gives a capture without tables or pixels, for the caller to free even after a failure. */
 static bool read_manifest(GBytes *text, struct st_capture **capture, GError **error)
 {
@@ -208,7 +253,8 @@ static bool read_manifest(GBytes *text, struct st_capture **capture, GError **er
     for (size_t i = 0; i < json_array_size(cameras); i++)
         if (!read_camera(json_array_get(cameras, i), *capture, (int)i))
             return st_invalid(error, "its manifest describes no possible camera %zu", i);
-    return true;
+    return read_parallax(json_object_get(manifest, "parallax"), *capture) ||
+           st_invalid(error, "its manifest describes no possible atlas");
 }
 
 /* The file */
@@ -237,6 +283,8 @@ G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
 G_STATIC_ASSERT(ST_TILE_WIDTH == 32 && ST_TILE_HEIGHT == 16 && ST_SOURCE_BLACK == 32);
 G_STATIC_ASSERT(ST_POSITION_BITS == 7 && ST_WEIGHT_BITS == 7);
 G_STATIC_ASSERT(ST_SHADING_BITS == 13 && ST_TERM_BITS == 14);
+G_STATIC_ASSERT(ST_SECTION_WIDTH == 32 && ST_ATLAS_CELL == 8 && ST_FLOW_CELL == 2);
+G_STATIC_ASSERT(ST_ATLAS_BITS == 5 && ST_SHARE_BITS == 8 && ST_SHADING_SLOPE_BITS == 4);
 
 /* A member of struct st_@type that takes @bytes in the file. It does not compile unless it takes as
  * many in memory. */
@@ -249,7 +297,7 @@ G_STATIC_ASSERT(ST_SHADING_BITS == 13 && ST_TERM_BITS == 14);
     FIELD(type, tap_step.across_x, 2), FIELD(type, tap_step.across_y, 2), \
         FIELD(type, tap_step.down_x, 2), FIELD(type, tap_step.down_y, 2)
 
-/* The tables' elements as version 1 has them, whatever becomes of the kernels' structs: the fields
+/* The tables' elements as the file has them, whatever becomes of the kernels' structs: the fields
  * one after another, and then zeros. */
 static const struct format {
     const char *tag;
@@ -306,6 +354,10 @@ static const struct format passes_format = {
     "PASS", 72, { FIELD(passes, cameras, 4), FIELD(passes, count, 4), FIELD(passes, ends, 64) }
 };
 
+static const struct format flow_format = {
+    "FLOW", 8, { FIELD(flow_vector, x, 2), FIELD(flow_vector, y, 2), FIELD(flow_vector, state, 4) }
+};
+
 /* Copies the elements of @table, field by field, into the file's form or out of it. The result is
  * for the caller to free, and NULL if there are none. */
 static void *convert(const struct format *format, struct st_table table, bool is_to_file)
@@ -329,8 +381,12 @@ static void *convert(const struct format *format, struct st_table table, bool is
 }
 
 /* The others are left out of a file whose plan has none. */
-static bool is_required(enum st_table_number table)
+static bool is_required(const struct st_tiles *tiles, enum st_table_number table)
 {
+    if (table >= ST_TABLE_SECTIONS && table <= ST_TABLE_CLEARANCES)
+        return st_tiles_have_atlas(tiles);
+    if (table == ST_TABLE_WARP_WEIGHTS)
+        return tiles->parallax.warp.pair_count > 0;
     return table <= ST_TABLE_WEIGHTS;
 }
 
@@ -377,7 +433,8 @@ static bool append_tables(GByteArray *file, const struct st_tiles *tiles)
     for (int i = 0; i < ST_TABLES; i++) {
         const struct st_table table = st_tiles_table(tiles, i);
 
-        if ((table.count > 0 || is_required(i)) && !append_table(file, &table_formats[i], table))
+        if ((table.count > 0 || is_required(tiles, i)) &&
+            !append_table(file, &table_formats[i], table))
             return false;
     }
     return passes->count == 0 ||
@@ -385,10 +442,20 @@ static bool append_tables(GByteArray *file, const struct st_tiles *tiles)
                         (struct st_table){ NULL, passes, sizeof(*passes), 1 });
 }
 
+static bool append_flow(GByteArray *file, const struct st_capture *capture)
+{
+    return !capture->previous_flow ||
+           append_table(file, &flow_format,
+                        (struct st_table){ NULL, g_bytes_get_data(capture->previous_flow, NULL),
+                                           sizeof(struct st_flow_vector),
+                                           st_atlas_vectors(&capture->tiles.parallax.atlas) });
+}
+
 static void append_pixels(GByteArray *file, const struct st_capture *capture)
 {
     guint length_without = file->len;
-    bool fits = append_block(file, "PANO", 0, capture->panorama_pixels);
+    bool fits =
+        append_flow(file, capture) && append_block(file, "PANO", 0, capture->panorama_pixels);
 
     for (int i = 0; fits && i < capture->rig.camera_count; i++)
         fits = append_block(file, "FRAM", i, capture->frames[i]);
@@ -469,7 +536,7 @@ static bool read_table(GBytes *file, enum st_table_number number, struct st_tile
     g_autoptr(GBytes) section = find_section(file, format->tag, 0);
     struct st_table table = st_tiles_table(tiles, number);
 
-    if (!section && !is_required(number))
+    if (!section && !is_required(tiles, number))
         return true;
     if (!section || g_bytes_get_size(section) % format->bytes != 0)
         return st_invalid(error, "its section %s is missing or of an impossible length",
@@ -477,6 +544,8 @@ static bool read_table(GBytes *file, enum st_table_number number, struct st_tile
 
     table.data = g_bytes_get_data(section, NULL);
     table.count = g_bytes_get_size(section) / format->bytes;
+    if (table.count == 0 && number > ST_TABLE_WEIGHTS && is_required(tiles, number))
+        return st_invalid(error, "its section %s is empty", format->tag);
     st_tiles_set_table(tiles, number, convert(format, table, false), table.count);
     return st_tiles_table(tiles, number).count == table.count ||
            st_invalid(error, "its section %s does not match the table that it goes with",
@@ -511,6 +580,24 @@ static bool read_block(GBytes *file, const char *tag, int camera, const struct s
     return true;
 }
 
+static bool read_flow(GBytes *file, struct st_capture *capture, GError **error)
+{
+    g_autoptr(GBytes) section =
+        capture->continues_flow ? find_section(file, flow_format.tag, 0) : NULL;
+    struct st_table table = { NULL, NULL, sizeof(struct st_flow_vector),
+                              st_atlas_vectors(&capture->tiles.parallax.atlas) };
+
+    if (!section)
+        return true;
+    if (g_bytes_get_size(section) != table.count * flow_format.bytes)
+        return st_invalid(error, "its section FLOW has %zu bytes for a flow of %zu",
+                          g_bytes_get_size(section), table.count * flow_format.bytes);
+    table.data = g_bytes_get_data(section, NULL);
+    capture->previous_flow =
+        g_bytes_new_take(convert(&flow_format, table, false), st_table_bytes(table));
+    return true;
+}
+
 static bool read_sections(GBytes *file, struct st_capture **result, GError **error)
 {
     g_autoptr(GBytes) text = find_section(file, "INFO", 0);
@@ -528,7 +615,8 @@ static bool read_sections(GBytes *file, struct st_capture **result, GError **err
             !read_block(file, "FRAM", i, &capture->table.cameras[i].image.layout,
                         &capture->frames[i], error))
             return false;
-    return read_block(file, "PANO", 0, &capture->panorama, &capture->panorama_pixels, error);
+    return read_flow(file, capture, error) &&
+           read_block(file, "PANO", 0, &capture->panorama, &capture->panorama_pixels, error);
 }
 
 struct st_capture *st_capture_decode(GBytes *file, GError **error)

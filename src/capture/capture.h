@@ -9,7 +9,7 @@
 #define ST_CAPTURE_SUFFIX ".stcap"
 
 enum {
-    ST_CAPTURE_VERSION = 1,
+    ST_CAPTURE_VERSION = 2,
     ST_MAX_CAPTURE_BYTES = 240 << 20,
 };
 
@@ -22,6 +22,7 @@ typedef struct st_capture {
     struct st_rig rig;                    /* only the cameras' names and the panorama's size */
     struct st_size sizes[ST_MAX_CAMERAS]; /* of their frames, as planned */
     struct st_tiles tiles;                /* as the kernel got them, valid or not */
+    bool continues_flow;                  /* the stitch started from an earlier one's flow */
 
     struct st_camera_table table; /* an entry that was refused may hold anything */
     char *refusals[ST_MAX_CAMERAS];
@@ -30,6 +31,7 @@ typedef struct st_capture {
 
     /* Whole blocks; NULL where they were not allowed or not to be had. */
     GBytes *frames[ST_MAX_CAMERAS], *panorama_pixels;
+    GBytes *previous_flow; /* likewise, since it shows the scene; of struct st_flow_vector */
 } StCapture;
 
 /* With no cameras, tables or notes yet. */

@@ -23,6 +23,8 @@ struct st_launch_record {
     struct st_layout panorama_layout;
     struct st_colour colour;
     struct st_frame *frames[ST_MAX_CAMERAS], *panorama;
+    struct st_held_flow previous_flow;
+    bool continues_flow;
 };
 
 struct st_launch_record *st_launch_record_take(struct st_device *device, struct st_config *config,
@@ -40,9 +42,13 @@ struct st_launch_record *st_launch_record_take(struct st_device *device, struct 
         .faults = *st_frame_faults(stitch->panorama),
         .panorama_layout = st_frame_image(stitch->panorama)->layout,
         .colour = stitch->colour,
+        .previous_flow = st_hold_previous_flow(stitch->map),
     };
-    if (!config->faults.capture_frames)
+    record->continues_flow = record->previous_flow.history != NULL;
+    if (!config->faults.capture_frames) {
+        st_held_flow_clear(&record->previous_flow);
         return record;
+    }
 
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
         if (record->table.cameras[i].present && !record->faults.refusals[i][0])
@@ -59,6 +65,7 @@ void st_launch_record_free(struct st_launch_record *record)
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
         st_frame_unref(record->frames[i]);
     st_frame_unref(record->panorama);
+    st_held_flow_clear(&record->previous_flow);
     st_blend_map_unref(record->map);
     st_config_unref(record->config);
     g_free(record);
@@ -98,7 +105,8 @@ static json_t *notes_json(const struct st_launch_record *record, const char *rea
                      st_config_redacted(record->config));
 }
 
-/* Frames in managed memory go down with their GPU; the capture is worth having without them. */
+/* The flow, and frames in managed memory, go down with their GPU; the capture is worth having
+ * without them. */
 static void add_pixels(struct st_capture *capture, const struct st_launch_record *record)
 {
     uint64_t bytes = st_layout_bytes(&record->panorama_layout);
@@ -114,6 +122,7 @@ static void add_pixels(struct st_capture *capture, const struct st_launch_record
             capture->frames[i] = st_frame_read(record->frames[i], NULL);
     if (record->panorama)
         capture->panorama_pixels = st_frame_read(record->panorama, NULL);
+    st_held_flow_read(&record->previous_flow, &capture->previous_flow, NULL);
 }
 
 GBytes *st_launch_record_capture(const struct st_launch_record *record, const char *reason,
@@ -128,6 +137,7 @@ GBytes *st_launch_record_capture(const struct st_launch_record *record, const ch
     capture->from_gpu = record->device.architecture != 0;
     capture->table = record->table;
     capture->colour = record->colour;
+    capture->continues_flow = record->continues_flow;
     capture->rig.camera_count = rig->camera_count;
     for (int i = 0; i < rig->camera_count; i++) {
         const char *refusal = record->faults.refusals[i];

@@ -7,8 +7,9 @@
 
 struct st_launch_record;
 
-/* @stitch has been waited for, or has failed, and its frames are still held. Pixels are held only
- * if @config allows, and the panorama only if it is @finished. @device must outlive the record. */
+/* @stitch has been waited for, or has failed, and its frames are still held. It is the last of its
+ * output. Pixels are held only if @config allows, and the panorama only if it is @finished. @device
+ * must outlive the record. */
 struct st_launch_record *st_launch_record_take(struct st_device *device, struct st_config *config,
                                                const struct st_stitch *stitch,
                                                uint64_t frame_number, bool finished);

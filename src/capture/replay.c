@@ -38,7 +38,8 @@ struct st_frame *st_lone_frame_new(struct st_device *device, struct st_layout li
     return frame;
 }
 
-/* Where a kernel reads does not depend on the pixels, so any will do to find a bad access. */
+/* Any pixels will do to find a bad access: only the warp depends on them, and the proof covers all
+ * that it can do. */
 static void fill(const struct st_image *image, GBytes *pixels, struct st_layout layout,
                  uint32_t seed)
 {
@@ -52,6 +53,26 @@ static void fill(const struct st_image *image, GBytes *pixels, struct st_layout 
         seed = seed * 1664525 + 1013904223;
         image->planes[0][i] = seed >> 24;
     }
+}
+
+/* The first vector of the previous flow that no stitch could have found; NULL if there is none. */
+static const struct st_flow_vector *find_wild_vector(const struct st_capture *capture)
+{
+    const struct st_flow_vector *flow =
+        capture->previous_flow ? g_bytes_get_data(capture->previous_flow, NULL) : NULL;
+
+    for (int32_t i = 0; flow && i < st_atlas_vectors(&capture->tiles.parallax.atlas); i++)
+        if (abs(flow[i].x) > ST_MAX_SLIP << ST_ATLAS_BITS || abs(flow[i].y) > ST_MAX_DISPARITY
+                                                                                  << ST_ATLAS_BITS)
+            return &flow[i];
+    return NULL;
+}
+
+static bool restore_flow(struct st_loaded_map *map, const struct st_capture *capture,
+                         GError **error)
+{
+    return !capture->previous_flow || find_wild_vector(capture) ||
+           st_loaded_map_set_flow(map, g_bytes_get_data(capture->previous_flow, NULL), error);
 }
 
 static bool stitch_capture(struct run *run, const struct st_capture *capture,
@@ -80,7 +101,8 @@ static bool stitch_capture(struct run *run, const struct st_capture *capture,
         st_device_load_tables(run->device, &capture->tiles, &capture->rig, capture->sizes, error);
     st_device_set_frame_number(run->device, capture->frame_number);
     const struct st_stitch stitch = { run->map, &run->table, run->panorama, capture->colour };
-    if (!run->map || !st_device_submit(run->device, &stitch, NULL, error))
+    if (!run->map || !restore_flow(run->map, capture, error) ||
+        !st_device_submit(run->device, &stitch, NULL, error))
         return false;
 
     /* A violation fails only the wait. */
@@ -134,7 +156,7 @@ static bool compare_panoramas(struct st_replay *replay, const struct st_capture 
     const struct st_image *wanted = st_frame_image(reference.panorama);
     const int tolerance = st_gpu_tolerance(&capture->tiles, &reference.table);
 
-    if (capture->panorama_pixels && replay->has_frames) {
+    if (capture->panorama_pixels && replay->has_frames && !replay->lacks_flow) {
         const struct st_image captured =
             st_image_in_block(g_bytes_get_data(capture->panorama_pixels, NULL), capture->panorama);
 
@@ -192,7 +214,15 @@ bool st_replay(const struct st_capture *capture, enum st_backend_choice backend,
     const struct st_fault_report *faults = st_frame_faults(checked.panorama);
     const struct st_device_info info = st_device_get_info(checked.device);
     replay->device = g_strdup_printf("%s (%s)", info.backend, info.device);
+    const struct st_flow_vector *wild = find_wild_vector(capture);
+    replay->lacks_flow = capture->continues_flow && (!capture->previous_flow || wild);
     add_refusals(replay, capture, faults);
+    if (wild)
+        add_fault(
+            replay->faults,
+            "the flow of the frame before has a vector of %g,%g; allowed is up to %d,%d either way",
+            (double)wild->x / (1 << ST_ATLAS_BITS), (double)wild->y / (1 << ST_ATLAS_BITS),
+            ST_MAX_SLIP, ST_MAX_DISPARITY);
     if (faults->violation[0])
         add_fault(replay->faults, "%s", faults->violation);
     if (!st_tiles_prove(&capture->tiles, &capture->rig, capture->sizes, &flaw))

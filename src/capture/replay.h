@@ -6,6 +6,7 @@
 typedef struct st_replay {
     char *device;      /* what it ran on, such as "cuda (NVIDIA Tegra X2)" */
     bool has_frames;   /* all of them; otherwise noise stood in for those that were missing */
+    bool lacks_flow;   /* that which the stitch started from; it was replayed as a first frame */
     GPtrArray *faults; /* a line for each thing that is wrong */
 } StReplay;
 

@@ -75,8 +75,9 @@ bool st_command_replay(int argc, char **argv, GError **error)
     g_auto(StReplay) replay = { 0 };
     if (!st_replay(capture, backend, &replay, error))
         return false;
-    print_line("replayed on %s with %s", replay.device,
-               replay.has_frames ? "the captured frames" : "noise for the frames that it lacks");
+    print_line("replayed on %s with %s%s", replay.device,
+               replay.has_frames ? "the captured frames" : "noise for the frames that it lacks",
+               replay.lacks_flow ? ", and without the flow of the frame before" : "");
     for (guint i = 0; i < replay.faults->len; i++)
         print_line("found: %s", (const char *)replay.faults->pdata[i]);
     fflush(stdout);

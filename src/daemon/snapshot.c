@@ -62,8 +62,7 @@ static void take_stitch(const struct st_stitch *stitch, void *data)
 
     job->size = st_panorama_size(&map->remap->rig.panorama);
     if (st_render_inputs_begin(&job->inputs, &job->request->view,
-                               st_fault_handler_device(job->handler), map, stitch->table,
-                               job->error))
+                               st_fault_handler_device(job->handler), stitch, job->error))
         job->picture = (struct st_picture){ st_frame_ref(stitch->panorama), stitch->colour };
 }
 

@@ -19,6 +19,7 @@ struct st_output {
     /* Of the last set. */
     struct st_analysis_input input;
     struct st_stitch stitch;
+    struct st_flow_clock flow_clock;
 };
 
 struct st_context {
@@ -120,8 +121,7 @@ bool st_output_paint_debug_view(struct st_output *output, const struct st_debug_
 
     if (view->kind == ST_DEBUG_VIEW_PANORAMA)
         return true;
-    if (!st_render_inputs_begin(&inputs, view, output->context->device,
-                                st_loaded_map_source(stitch->map), stitch->table, error) ||
+    if (!st_render_inputs_begin(&inputs, view, output->context->device, stitch, error) ||
         !st_render_inputs_copy(&inputs, error))
         return false;
     st_debug_renderer_paint(&output->debug_renderer, &inputs, st_frame_image(stitch->panorama),
@@ -404,6 +404,8 @@ static bool submit_target(const struct st_target *target, const struct st_frame_
     if (!map || !(map = st_seam_updater_update(&output->seams, map, &output->input, mode, error)))
         return false;
     output->stitch.map = map;
+    output->stitch.flow_start =
+        st_flow_clock_tick(&output->flow_clock, output->context->stitched_sets, set->pts_ns);
     return st_device_submit(output->context->device, &output->stitch, refused, error);
 }
 

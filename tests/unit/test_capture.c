@@ -140,8 +140,8 @@ TEST(each_kind_of_damage_has_its_message)
     assert_refused(file, "its checksum is wrong");
     assert_refused(g_byte_array_append(file, (const uint8_t *)"\n", 1), "damaged: it has");
     assert_refused(g_byte_array_set_size(file, file->len - 2), "truncated");
-    file->data[VERSION_AT] = 2;
-    assert_refused(file, "of version 2, and this release reads up to 1");
+    file->data[VERSION_AT] = 3;
+    assert_refused(file, "of version 3, and this release reads up to 2");
     for (int size = 55; size >= 0; size--)
         assert_refused(g_byte_array_set_size(file, size),
                        size < VERSION_AT ? "not a stitchd capture" : "truncated");

@@ -41,6 +41,7 @@ struct run {
     struct set sets[ST_MAX_SETS];
     struct st_stitch stitches[ST_MAX_SETS]; /* what the context gives the device for each */
     int next_seed;
+    int64_t pts_ns; /* of the last set that it was given */
     double ms[MAX_SAMPLES];
 };
 
@@ -125,6 +126,13 @@ static bool stitch_set(struct run *run, struct st_context *context, int set, int
            st_frame_wait(target.frame, error);
 }
 
+/* As the next frame of a video, so that the flow goes on from the last. */
+static bool stitch_next(struct run *run, int set, GError **error)
+{
+    run->pts_ns += ST_MS;
+    return stitch_set(run, run->context, set, run->pts_ns, error);
+}
+
 static bool fill_set(struct run *run, int index, const struct st_layout *panorama, GError **error)
 {
     struct set *set = &run->sets[index];
@@ -138,14 +146,14 @@ static bool fill_set(struct run *run, int index, const struct st_layout *panoram
     submit_set(run, index);
 
     g_autoptr(StPool) pool = st_pool_new(run->bench->device, panorama, 1, error);
-    if (!pool || !acquire(pool, &set->panorama, error) ||
-        !stitch_set(run, run->context, index, 0, error))
+    if (!pool || !acquire(pool, &set->panorama, error) || !stitch_next(run, index, error))
         return false;
 
     struct st_stitch *stitch = &run->stitches[index];
     *stitch = *st_output_last_stitch(st_context_panorama(run->context));
     set->table = *stitch->table;
     stitch->table = &set->table;
+    stitch->flow_start = ST_FLOW_REPEAT; /* so that all which are timed start from one known flow */
     run->map = st_loaded_map_source(stitch->map);
     return true;
 }
@@ -193,8 +201,15 @@ static bool fill_sets(struct run *run, GError **error)
     return true;
 }
 
-/* Fails if a set's panorama differs from the reference's by more than the backend is allowed. */
-static bool verify(const struct run *run, int set, GError **error)
+static struct st_held_flow hold_previous_flow(const struct run *run)
+{
+    return st_hold_previous_flow(run->stitches[0].map);
+}
+
+/* Fails if a set's panorama differs from the reference's by more than the backend is allowed.
+ * @previous is the flow that its stitch started from. */
+static bool verify(const struct run *run, int set, const struct st_held_flow *previous,
+                   GError **error)
 {
     struct st_bench *bench = run->bench;
     const struct st_image *panorama = st_frame_image(run->sets[set].panorama);
@@ -202,8 +217,13 @@ static bool verify(const struct run *run, int set, GError **error)
     g_autofree uint8_t *pixels = g_malloc0(bench->bytes.panorama);
     const struct st_image expected = st_image_in_block(pixels, panorama->layout);
     struct st_camera_table table = run->sets[set].table;
+    struct st_tiles tiles = run->map->tiles;
+    g_autoptr(GBytes) flow = NULL;
     int difference = 0;
 
+    if (!st_held_flow_read(previous, &flow, error))
+        return false;
+    tiles.parallax.memory.previous = flow ? g_bytes_get_data(flow, NULL) : NULL;
     for (int i = 0; i < bench->config->rig.camera_count; i++) {
         struct st_image *image = &table.cameras[i].image;
 
@@ -211,7 +231,7 @@ static bool verify(const struct run *run, int set, GError **error)
         *image = st_image_in_block(pictures->pdata[i], image->layout);
         draw_noise(image, run->sets[set].seed, run->source_of[i]);
     }
-    st_expected_panorama(&run->map->tiles, &table, run->stitches[set].colour, &expected);
+    st_expected_panorama(&tiles, &table, run->stitches[set].colour, &expected);
 
     /* Padding is never written, so it is zero in both. */
     for (int64_t i = 0; i < bench->bytes.panorama; i++)
@@ -319,7 +339,7 @@ static bool warm_up(struct run *run, GError **error)
     int64_t start_ns = st_now_ns();
 
     for (int set = 0; set < sets; set++)
-        if (!stitch_set(run, run->context, set, 0, error))
+        if (!stitch_next(run, set, error))
             return false;
 
     const double samples = run->bench->seconds * 1000 * sets / ms_since(start_ns);
@@ -327,12 +347,21 @@ static bool warm_up(struct run *run, GError **error)
     return true;
 }
 
+static bool time_and_verify(struct run *run, const struct st_timing *timing, GError **error)
+{
+    if (!st_device_time(run->bench->device, run->stitches, timing, error))
+        return false;
+
+    g_auto(StHeldFlow) previous = hold_previous_flow(run);
+    return verify(run, 0, &previous, error);
+}
+
 static bool time_kernel(struct run *run, GError **error)
 {
     struct st_bench *bench = run->bench;
     struct st_timing timing = { bench->sets, 1, bench->samples, run->ms };
 
-    if (!st_device_time(bench->device, run->stitches, &timing, error) || !verify(run, 0, error))
+    if (!time_and_verify(run, &timing, error))
         return false;
     bench->stitch = times_of(run->ms, timing.samples);
     bench->sustained_ms = bench->stitch.median_ms;
@@ -341,10 +370,10 @@ static bool time_kernel(struct run *run, GError **error)
 
     timing.burst = BURST;
     timing.samples = MAX(bench->samples / BURST, MIN_SAMPLES);
-    if (!st_device_time(bench->device, run->stitches, &timing, error))
+    if (!time_and_verify(run, &timing, error))
         return false;
     bench->sustained_ms = times_of(run->ms, timing.samples).median_ms;
-    return verify(run, 0, error);
+    return true;
 }
 
 static bool time_latency(struct run *run, GError **error)
@@ -357,7 +386,7 @@ static bool time_latency(struct run *run, GError **error)
 
         int64_t start_ns = st_now_ns();
         submit_set(run, set);
-        if (!stitch_set(run, run->context, set, 0, error))
+        if (!stitch_next(run, set, error))
             return false;
         run->ms[i] = ms_since(start_ns);
     }
@@ -368,6 +397,7 @@ static bool time_latency(struct run *run, GError **error)
 static bool time_throughput(struct run *run, GError **error)
 {
     const int sets = run->bench->sets, samples = run->bench->samples;
+    g_auto(StHeldFlow) previous = { 0 };
 
     /* A frame's first upload is whole, so only new pixels show whether the later ones suffice. */
     if (!reacquire_set(run, 1, error))
@@ -380,11 +410,15 @@ static bool time_throughput(struct run *run, GError **error)
         if (!reacquire_set(run, (i + 1) % sets, error))
             return false;
         submit_set(run, (i + 1) % sets);
-        if (!stitch_set(run, run->context, i % sets, 0, error))
+        if (!stitch_next(run, i % sets, error))
             return false;
+        if (i % sets == 1) {
+            st_held_flow_clear(&previous);
+            previous = hold_previous_flow(run);
+        }
     }
     run->bench->fps = samples * 1000 / ms_since(start_ns);
-    return verify(run, 1, error);
+    return verify(run, 1, &previous, error);
 }
 
 static double analysis_ms(const struct st_context_stats *stats)

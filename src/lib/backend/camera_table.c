@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/reference.h"
+#include "lib/backend/stages.h"
 #include "lib/util/thread.h"
 
 /* Black stays black and grey neutral, so from those levels the change has no constant term. Its
@@ -68,8 +69,10 @@ void st_expected_panorama(const struct st_tiles *tiles, const struct st_camera_t
         }
     launch.tiles.pyramid.values = values;
     st_launch_drop_partial_pyramid(&launch);
+    st_launch_match_parallax(&launch);
     st_reference_fill_values(&launch, 0, st_pyramid_values(&launch.tiles.pyramid));
     st_workers_run(workers, tiles->rows, stitch_row, &launch);
+    st_launch_free_parallax(&launch);
 }
 
 int st_gpu_tolerance(const struct st_tiles *tiles, const struct st_camera_table *table)

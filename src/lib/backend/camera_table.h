@@ -34,7 +34,8 @@ void st_source_set_colour(struct st_source *source, const struct st_camera_entry
                           struct st_colour panorama);
 
 /* What a stitch is expected to give: runs the reference, with no device and no check, on proved
- * @tiles. The images of @table, and @panorama, are in ordinary memory. */
+ * @tiles. The images of @table, and @panorama, are in ordinary memory, as is the previous flow
+ * if the tiles name one. */
 void st_expected_panorama(const struct st_tiles *tiles, const struct st_camera_table *table,
                           struct st_colour colour, const struct st_image *panorama);
 

@@ -9,10 +9,15 @@ enum {
     NONE = -1
 };
 
-/* After a seek, time runs backwards or leaps; between two seeks, it may stand still. */
-enum st_flow_start st_flow_start_after(int64_t last_ns, int64_t time_ns)
+/* After a seek, time runs backwards or leaps; from one seek to the next, it may stand still. */
+enum st_flow_start st_flow_clock_tick(struct st_flow_clock *clock, uint64_t set, int64_t time_ns)
 {
-    return time_ns > last_ns && (uint64_t)time_ns - (uint64_t)last_ns <= MAX_GAP_NS
+    const struct st_flow_clock last = *clock;
+
+    *clock = (struct st_flow_clock){ set + 1, time_ns };
+    if (last.sets == clock->sets)
+        return ST_FLOW_REPEAT;
+    return time_ns > last.time_ns && (uint64_t)time_ns - (uint64_t)last.time_ns <= MAX_GAP_NS
                ? ST_FLOW_CONTINUE
                : ST_FLOW_RESTART;
 }
@@ -144,18 +149,15 @@ struct st_held_flow st_hold_previous_flow(const struct st_loaded_map *map)
     return hold(map->history, true);
 }
 
-bool st_held_flow_take(struct st_held_flow *held, GBytes **vectors, GError **error)
+bool st_held_flow_read(const struct st_held_flow *held, GBytes **vectors, GError **error)
 {
-    g_auto(StHeldFlow) own = *held;
-
-    *held = (struct st_held_flow){ 0 };
-    if (!own.history)
+    if (!held->history)
         return true;
-    if (own.number == NONE)
+    if (held->number == NONE)
         return st_fail(error, "cannot keep more than %d flows at once", ST_MAX_HELD_FLOWS);
 
-    struct st_device *device = own.history->device;
-    const struct st_buffer *buffer = &own.history->buffers[own.number];
+    struct st_device *device = held->history->device;
+    const struct st_buffer *buffer = &held->history->buffers[held->number];
     g_autofree void *copy = g_malloc(buffer->bytes);
     if (!st_device_check(device, error) ||
         !device->ops->fetch(device, copy, buffer->data, buffer->bytes, error))

@@ -16,8 +16,14 @@ enum st_flow_start {
     ST_FLOW_REPEAT,   /* the one that the last stitch started from; it takes that stitch's place */
 };
 
-/* For frames at @time_ns, after a stitch of those at @last_ns. */
-enum st_flow_start st_flow_start_after(int64_t last_ns, int64_t time_ns);
+/* An output's last stitch. Zeroed, there was none. */
+struct st_flow_clock {
+    uint64_t sets; /* up to and with that stitch's */
+    int64_t time_ns;
+};
+
+/* Notes a stitch of the frame set numbered @set, and tells where it is to start from. */
+enum st_flow_start st_flow_clock_tick(struct st_flow_clock *clock, uint64_t set, int64_t time_ns);
 
 /* Makes @vectors, of st_atlas_vectors(), the flow that @map's next stitch continues from. It has an
  * atlas, and no stitch is pending. */
@@ -39,8 +45,8 @@ typedef struct st_held_flow {
 struct st_held_flow st_hold_flow(const struct st_loaded_map *map);
 struct st_held_flow st_hold_previous_flow(const struct st_loaded_map *map);
 
-/* Fetches its vectors from the backend, unless there is none, and clears it. */
-bool st_held_flow_take(struct st_held_flow *held, GBytes **vectors, GError **error);
+/* Fetches its vectors from the backend, unless there is none. */
+bool st_held_flow_read(const struct st_held_flow *held, GBytes **vectors, GError **error);
 
 void st_held_flow_clear(struct st_held_flow *held);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StHeldFlow, st_held_flow_clear)

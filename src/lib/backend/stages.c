@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/cpu/flow.h"
 #include "kernels/cpu/strips.h"
 #include "kernels/cpu/warp.h"
 #include "kernels/flow.h"
@@ -19,7 +18,7 @@ enum {
 
     STRIP_STAGE = 0,
     FIRST_FLOW_STAGE,
-    WARP_STAGE = FIRST_FLOW_STAGE + ST_FLOW_PASSES,
+    WARP_STAGE = FIRST_FLOW_STAGE,
     PARALLAX_STAGES,
 
     SCRATCH_ALIGNMENT = 64,
@@ -66,8 +65,6 @@ static struct st_violation run_parallax_item(const struct st_launch *launch, enu
         if (is_checked)
             return st_warp_check(launch, first, end);
         st_warp_run(isa, launch, first, end);
-    } else {
-        st_flow_run(is_checked ? ST_ISA_C : isa, launch, stage - FIRST_FLOW_STAGE, item);
     }
     return (struct st_violation){ 0 };
 }

@@ -12,7 +12,7 @@ struct st_timing {
 
 /* Times the kernel alone, on frames that are already where it reads them. The panoramas are each a
  * pool's, and none is pending. They are wiped first, so what they hold afterwards is the work of
- * the launches that were timed. */
+ * the launches that were timed. Stitches that match parallax must be ST_FLOW_REPEAT. */
 bool st_device_time(struct st_device *device, const struct st_stitch stitches[],
                     const struct st_timing *timing, GError **error);
 

@@ -1,7 +1,7 @@
 #include "lib/overlay/renderer.h"
 
 #include "kernels/reference.h"
-#include "lib/backend/device.h"
+#include "lib/backend/stages.h"
 #include "lib/plan/remap.h"
 #include "lib/util/image.h"
 
@@ -10,9 +10,10 @@
 #define PIXELS_TO_A_LINE 3000 /* of the panorama's width, for each pixel more of a line's reach */
 
 bool st_render_inputs_begin(struct st_render_inputs *inputs, const struct st_debug_view *choice,
-                            struct st_device *device, const struct st_blend_map *map,
-                            const struct st_camera_table *table, GError **error)
+                            struct st_device *device, const struct st_stitch *stitch,
+                            GError **error)
 {
+    const struct st_blend_map *map = st_loaded_map_source(stitch->map);
     const struct st_remap *remap = map->remap;
     const struct st_rig *rig = &remap->rig;
     uint32_t wanted = choice->kind == ST_DEBUG_VIEW_DIFFERENCE ? st_rig_all_cameras(rig) : 0;
@@ -26,7 +27,8 @@ bool st_render_inputs_begin(struct st_render_inputs *inputs, const struct st_deb
     }
     *inputs = (struct st_render_inputs){ .kind = choice->kind,
                                          .map = st_blend_map_ref((struct st_blend_map *)map),
-                                         .table = *table };
+                                         .table = *stitch->table,
+                                         .held_flow = st_hold_flow(stitch->map) };
     for (int i = 0; i < rig->camera_count; i++) {
         const struct st_camera_entry *entry = &inputs->table.cameras[i];
 
@@ -61,7 +63,10 @@ bool st_render_inputs_copy(struct st_render_inputs *inputs, GError **error)
     }
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
         g_clear_pointer(&inputs->frames[i], st_frame_unref);
-    return true;
+
+    const bool has_flow = st_held_flow_read(&inputs->held_flow, &inputs->flow, error);
+    st_held_flow_clear(&inputs->held_flow);
+    return has_flow;
 }
 
 void st_render_inputs_clear(struct st_render_inputs *inputs)
@@ -70,12 +75,14 @@ void st_render_inputs_clear(struct st_render_inputs *inputs)
         g_clear_pointer(&inputs->frames[i], st_frame_unref);
         g_clear_pointer(&inputs->copies[i], g_bytes_unref);
     }
+    st_held_flow_clear(&inputs->held_flow);
+    g_clear_pointer(&inputs->flow, g_bytes_unref);
     g_clear_pointer(&inputs->map, st_blend_map_unref);
 }
 
 /* A panorama in host memory, repainted tile by tile in R, G and B. */
 struct canvas {
-    const struct st_blend_map *map;
+    const struct st_blend_map *map; /* with its tables as the stitch warped them */
     int columns, tiles;
     struct st_image image;
     struct st_affine to_rgb, from_rgb;
@@ -331,11 +338,53 @@ struct range {
     struct rgb_tile min, max;
 };
 
-static void add_source(struct st_debug_renderer *renderer, const struct st_camera_entry *entry,
-                       int tile, const struct st_tile_source *source, struct range *range)
+/* A source's mesh as the stitch followed it, or would have if the camera had any weight there. */
+struct mesh {
+    const struct st_node *nodes;
+    int cell_shift;
+    bool is_warped;
+    struct st_node own_nodes[ST_MAX_NODES];
+};
+
+static void find_mesh(const struct st_blend_map *map, int tile, const struct st_tile_source *source,
+                      struct mesh *mesh)
+{
+    const struct st_tiles *tiles = &map->tiles;
+    const struct st_patch *patch = &tiles->patches[tile];
+
+    mesh->nodes = map->remap->nodes + source->mesh;
+    mesh->cell_shift = source->cell_shift;
+    mesh->is_warped = false;
+    if (!tiles->parallax.memory.flow)
+        return;
+
+    while (patch->source != source->camera && patch->next)
+        patch = &tiles->patches[patch->next];
+    if (patch->source == source->camera) {
+        mesh->nodes = tiles->nodes + patch->mesh;
+        mesh->cell_shift = patch->cell_shift;
+        mesh->is_warped = true;
+    }
+}
+
+/* A warp can take a pixel out of the picture, or under a mask. */
+static bool is_in_picture(const struct st_camera_model *model, struct st_node at)
+{
+    const struct st_point point = st_node_point(at);
+
+    return st_camera_model_cover(model, (struct st_box){ .left = point.x,
+                                                         .right = point.x,
+                                                         .top = point.y,
+                                                         .bottom = point.y }) != ST_COVER_NONE;
+}
+
+static void add_source(struct st_debug_renderer *renderer, const struct st_blend_map *map,
+                       const struct st_camera_entry *entry, int tile,
+                       const struct st_tile_source *source, struct range *range)
 {
     const uint32_t *visible = visible_rows(renderer, tile, source);
     struct st_node positions[ST_TILE_WIDTH];
+    struct mesh mesh;
     struct sampler sampler = {
         .model = &renderer->remap->models[source->camera],
         .gain = entry->gain,
@@ -346,13 +395,15 @@ static void add_source(struct st_debug_renderer *renderer, const struct st_camer
     for (int i = 0; i < ST_CHANNELS; i++)
         sampler.channels[i] = st_image_channel(&entry->image, i);
     st_source_set_colour(&sampler.source, entry, entry->colour);
+    find_mesh(map, tile, source, &mesh);
     for (int i = 0; i < ST_TILE_PIXELS; i++) {
         const int x = i % ST_TILE_WIDTH, y = i / ST_TILE_WIDTH;
         float rgb[3], *min = range->min.rgb[i], *max = range->max.rgb[i];
 
         if (x == 0)
-            st_mesh_row(renderer->remap->nodes + source->mesh, source->cell_shift, y, positions);
-        if (!(visible[y] >> x & 1))
+            st_mesh_row(mesh.nodes, mesh.cell_shift, y, positions);
+        if (!(visible[y] >> x & 1) ||
+            (mesh.is_warped && !is_in_picture(sampler.model, positions[x])))
             continue;
         sample(&sampler, positions[x], rgb);
         for (int c = 0; c < 3; c++) {
@@ -398,8 +449,8 @@ static void paint_sources(struct st_debug_renderer *renderer, const struct st_re
         struct range range = { 0 };
 
         for (int i = 0; i < sources.count && (one_camera || sources.count > 1); i++)
-            add_source(renderer, &inputs->table.cameras[sources.of[i]->camera], tile, sources.of[i],
-                       &range);
+            add_source(renderer, canvas->map, &inputs->table.cameras[sources.of[i]->camera], tile,
+                       sources.of[i], &range);
         if (one_camera)
             write_tile(canvas, tile, &range.max);
         else
@@ -412,9 +463,16 @@ void st_debug_renderer_paint(struct st_debug_renderer *renderer,
                              struct st_colour colour)
 {
     const struct st_remap *remap = inputs->map->remap;
+    struct st_blend_map warped = { .remap = inputs->map->remap, .live = inputs->map->live };
+    struct st_launch launch = { inputs->map->tiles };
+
+    if (inputs->flow)
+        st_launch_warp(&launch, g_bytes_get_data(inputs->flow, NULL));
+    warped.tiles = launch.tiles;
+
     const struct canvas canvas = {
-        inputs->map, remap->columns,           remap->tile_count,
-        *panorama,   st_colour_to_rgb(colour), st_colour_from_rgb(colour)
+        &warped,   remap->columns,           remap->tile_count,
+        *panorama, st_colour_to_rgb(colour), st_colour_from_rgb(colour)
     };
 
     if (inputs->kind == ST_DEBUG_VIEW_SEAMS)
@@ -423,6 +481,7 @@ void st_debug_renderer_paint(struct st_debug_renderer *renderer,
         paint_tints(&canvas);
     else if (inputs->kind != ST_DEBUG_VIEW_PANORAMA)
         paint_sources(renderer, inputs, &canvas);
+    st_launch_free_parallax(&launch);
 }
 
 void st_debug_renderer_clear(struct st_debug_renderer *renderer)

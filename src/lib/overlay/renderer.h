@@ -2,7 +2,7 @@
  * One thread at a time for each renderer. */
 #pragma once
 
-#include "lib/backend/camera_table.h"
+#include "lib/backend/device.h"
 #include "lib/overlay/choice.h"
 #include "lib/plan/plan.h"
 
@@ -14,16 +14,18 @@ typedef struct st_render_inputs {
     struct st_camera_table table; /* after st_render_inputs_copy(), it points into the copies */
     struct st_frame *frames[ST_MAX_CAMERAS];
     GBytes *copies[ST_MAX_CAMERAS];
+    struct st_held_flow held_flow;
+    GBytes *flow; /* its copy; NULL if the stitch matched no parallax */
 } StRenderInputs;
 
-/* Quick enough for the frame thread: it takes references. @table is that of a stitch that has just
- * been made with @map. Fails if the chosen camera is unknown, which is ST_ERROR_INVALID, or has
+/* Quick enough for the frame thread: it takes references. @stitch has just been waited for, and is
+ * the last of its output. Fails if the chosen camera is unknown, which is ST_ERROR_INVALID, or has
  * no picture. Clear @inputs either way. */
 bool st_render_inputs_begin(struct st_render_inputs *inputs, const struct st_debug_view *choice,
-                            struct st_device *device, const struct st_blend_map *map,
-                            const struct st_camera_table *table, GError **error);
+                            struct st_device *device, const struct st_stitch *stitch,
+                            GError **error);
 
-/* Has the device copy the frames, and lets them go. Any thread. */
+/* Has the device copy the frames and the flow, and lets them go. Any thread. */
 bool st_render_inputs_copy(struct st_render_inputs *inputs, GError **error);
 
 void st_render_inputs_clear(struct st_render_inputs *inputs);
