@@ -158,7 +158,7 @@ def render(project: Project, variant: str, text: str, scene: Scene) -> Pixels:
     config = project.report.folder / f"{variant}.conf"
     config.write_text(text)
     picture = load(project.report.render(config, ".png"))
-    save(config.with_name(f"{variant}-above-hugin.jpg"), np.vstack([picture, scene.hugin]))
+    save(config.with_name(f"{variant}-above-hugin.png"), np.vstack([picture, scene.hugin]))
     return picture.astype(np.uint8, order="C")
 
 
