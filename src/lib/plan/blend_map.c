@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "lib/plan/remap.h"
+#include "lib/plan/share.h"
 #include "lib/plan/tables.h"
+#include "lib/plan/warp_tables.h"
 #include "lib/util/thread.h"
 
 /* The feather of one tile. Widths are in panorama pixels. */
@@ -15,27 +17,6 @@ enum {
     COARSE_STEP = 8, /* pixels between the points that rule a camera out */
     COARSE_POINTS = (ST_TILE_WIDTH / COARSE_STEP + 1) * (ST_TILE_HEIGHT / COARSE_STEP + 1),
 };
-
-/* A camera's quality at a pixel, and how much it changes from one pixel to the next. */
-struct gradient {
-    double quality, dx, dy;
-};
-
-/* The share that @own has against @other alone, from 0 to 1; one of them sees the pixel.
- *
- * The contrast runs from -1 at own's edge to 1 at other's, and over its slope gives the distance to
- * the seam. Being a ratio, it ignores whatever dims both alike, such as the pole where both end. */
-static double share(struct gradient own, struct gradient other, double width)
-{
-    double total = own.quality + other.quality;
-    double contrast = (own.quality - other.quality) / total;
-    double dx = other.quality * own.dx - own.quality * other.dx;
-    double dy = other.quality * own.dy - own.quality * other.dy;
-    double slope = 2 * sqrt(dx * dx + dy * dy) / (total * total);
-    double contrast_at_rim = CLAMP(slope * width / 2, 1e-12, 1);
-
-    return CLAMP(0.5 + contrast / contrast_at_rim / 2, 0, 1);
-}
 
 static double quality_beside(const struct st_camera_model *model, struct st_point4 point,
                              struct st_ray way, double radians)
@@ -48,10 +29,10 @@ static double quality_beside(const struct st_camera_model *model, struct st_poin
 
 /* Where two faces of a cube meet, their pixels are sheared against each other. Measured in those,
  * the feather would change its width there and leave a line, so it is measured on the sphere. */
-static struct gradient gradient_on_cube(const struct st_camera_model *model,
-                                        const struct st_tile_rays *tile, int x, int y)
+static struct st_gradient gradient_on_cube(const struct st_camera_model *model,
+                                           const struct st_tile_rays *tile, int x, int y)
 {
-    struct gradient gradient = { st_tile_quality(tile, model, x, y), 0, 0 };
+    struct st_gradient gradient = { st_tile_quality(tile, model, x, y), 0, 0 };
 
     if (gradient.quality == 0)
         return gradient;
@@ -69,24 +50,25 @@ static struct gradient gradient_on_cube(const struct st_camera_model *model,
     return gradient;
 }
 
-static struct gradient rough_gradient(const struct st_camera_model *model,
-                                      const struct st_tile_rays *tile, int x, int y)
+static struct st_gradient rough_gradient(const struct st_camera_model *model,
+                                         const struct st_tile_rays *tile, int x, int y)
 {
     if (tile->cube_pitch > 0)
         return gradient_on_cube(model, tile, x, y);
 
     double quality = st_tile_quality(tile, model, x, y);
     if (quality == 0)
-        return (struct gradient){ 0, 0, 0 };
-    return (struct gradient){ quality, quality - st_tile_quality(tile, model, x - 1, y),
-                              quality - st_tile_quality(tile, model, x, y - 1) };
+        return (struct st_gradient){ 0, 0, 0 };
+    return (struct st_gradient){ quality, quality - st_tile_quality(tile, model, x - 1, y),
+                                 quality - st_tile_quality(tile, model, x, y - 1) };
 }
 
 /* The feather is widened so that no share can hide between the points. */
-static bool is_dominated(const struct gradient own[], const struct gradient other[], double width)
+static bool is_dominated(const struct st_gradient own[], const struct st_gradient other[],
+                         double width)
 {
     for (int i = 0; i < COARSE_POINTS; i++)
-        if (other[i].quality == 0 || share(own[i], other[i], width + COARSE_STEP) > 0)
+        if (other[i].quality == 0 || st_share(own[i], other[i], width + COARSE_STEP) > 0)
             return false;
     return true;
 }
@@ -96,7 +78,7 @@ static void drop_dominated(struct st_tile_sources *sources, const struct st_came
                            const struct st_tile_rays *tile, double width)
 {
     const struct st_tile_sources all = *sources;
-    struct gradient gradients[ST_MAX_CAMERAS][COARSE_POINTS];
+    struct st_gradient gradients[ST_MAX_CAMERAS][COARSE_POINTS];
 
     if (all.count == 1 || tile->spans_faces)
         return;
@@ -119,7 +101,7 @@ static void drop_dominated(struct st_tile_sources *sources, const struct st_came
 
 /* A camera keeps the least share that any other leaves it. Rounding the running total makes the
  * weights sum exactly, and gives nothing to a camera that has no share. */
-static void feather_pixel(const struct gradient gradients[], int count, double width, int pixel,
+static void feather_pixel(const struct st_gradient gradients[], int count, double width, int pixel,
                           uint8_t weights[][ST_TILE_PIXELS])
 {
     double shares[ST_MAX_CAMERAS], total = 0, running = 0;
@@ -129,7 +111,7 @@ static void feather_pixel(const struct gradient gradients[], int count, double w
         shares[own] = gradients[own].quality > 0;
         for (int other = 0; other < count && shares[own] > 0; other++)
             if (other != own && gradients[other].quality > 0)
-                shares[own] = fmin(shares[own], share(gradients[own], gradients[other], width));
+                shares[own] = fmin(shares[own], st_share(gradients[own], gradients[other], width));
         total += shares[own];
     }
     for (int own = 0; own < count; own++) {
@@ -156,15 +138,15 @@ static void feather_tile(const struct st_tile_sources *sources,
 
     for (int pixel = 0; pixel < ST_TILE_PIXELS; pixel++) {
         const int x = pixel % ST_TILE_WIDTH, y = pixel / ST_TILE_WIDTH;
-        struct gradient gradients[ST_MAX_CAMERAS];
+        struct st_gradient gradients[ST_MAX_CAMERAS];
 
         for (int own = 0; own < sources->count; own++) {
             const double *at = &qualities[own * ST_APRON_PIXELS + st_apron_index(x, y)];
 
             gradients[own] =
                 on_cube ? gradient_on_cube(&models[sources->of[own]->camera], tile, x, y)
-                        : (struct gradient){ *at, (at[1] - at[-1]) / 2,
-                                             (at[ST_APRON_WIDTH] - at[-ST_APRON_WIDTH]) / 2 };
+                        : (struct st_gradient){ *at, (at[1] - at[-1]) / 2,
+                                                (at[ST_APRON_WIDTH] - at[-ST_APRON_WIDTH]) / 2 };
         }
         feather_pixel(gradients, sources->count, width, pixel, weights);
     }
@@ -394,14 +376,14 @@ static bool build_tables(struct job job, struct st_tiles *tiles, GError **error)
 }
 
 /* If no patch needs a filter or offsets, the table is left out, and a quicker kernel does. */
-static void add_patch_filters(struct st_blend_map *map)
+static void add_patch_filters(struct st_blend_map *map, GArray *point_entries)
 {
     g_autofree struct st_patch_filter *patch_filters =
         g_new0(struct st_patch_filter, map->tiles.patch_count);
     bool filters = map->remap->rig.antialias && st_antialias(map, patch_filters);
 
     if (map->remap->levels)
-        st_multiband(map, patch_filters);
+        st_multiband(map, patch_filters, point_entries);
     if (filters || map->tiles.pyramid.sum_count > 0)
         map->tiles.patch_filters = g_steal_pointer(&patch_filters);
 }
@@ -410,6 +392,7 @@ static struct st_blend_map *build(struct job job, GError **error)
 {
     struct st_remap *remap = job.remap;
     g_autoptr(StBlendMap) map = g_new(struct st_blend_map, 1);
+    g_autoptr(GArray) point_entries = g_array_new(FALSE, FALSE, sizeof(struct st_warp_entry));
 
     *map =
         (struct st_blend_map){ 1,
@@ -419,7 +402,9 @@ static struct st_blend_map *build(struct job job, GError **error)
     if (!build_tables(job, &map->tiles, error))
         return NULL;
     if (remap->rig.antialias || remap->levels)
-        add_patch_filters(map);
+        add_patch_filters(map, point_entries);
+    if (remap->atlas_plan)
+        st_add_warp_tables(map, point_entries);
     if (!st_tiles_prove(&map->tiles, &remap->rig, remap->sizes, error))
         return NULL;
     st_trace_footprints(&map->tiles, remap->sizes, map->footprints);
@@ -505,6 +490,7 @@ void st_blend_map_unref(struct st_blend_map *map)
         map->tiles.nodes = NULL;
         map->tiles.shading_gains = NULL;
     }
+    st_free_warp_tables(&map->tiles);
     st_tiles_free_tables(&map->tiles);
     st_remap_unref(map->remap);
     g_free(map);

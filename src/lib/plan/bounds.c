@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "lib/plan/atlas.h"
+#include "lib/plan/parallax_bounds.h"
 #include "lib/util/image.h"
 
 /* Footprints */
@@ -96,11 +98,11 @@ static struct st_rect box_between(struct st_node low, struct st_node high, struc
 }
 
 /* A position is a weighted mean of whole nodes, rounded once, so it cannot leave their range. */
-static struct st_rect box_of_mesh(const struct st_node *mesh, int cell_shift, struct st_node reach)
+static struct st_rect box_of_nodes(const struct st_node *mesh, int count, struct st_node reach)
 {
     struct st_node low = mesh[0], high = mesh[0];
 
-    for (int i = 1; i < st_mesh_nodes(cell_shift); i++) {
+    for (int i = 1; i < count; i++) {
         low = (struct st_node){ MIN(low.x, mesh[i].x), MIN(low.y, mesh[i].y) };
         high = (struct st_node){ MAX(high.x, mesh[i].x), MAX(high.y, mesh[i].y) };
     }
@@ -109,48 +111,93 @@ static struct st_rect box_of_mesh(const struct st_node *mesh, int cell_shift, st
 
 struct st_rect st_mesh_box(const struct st_node *mesh, int cell_shift)
 {
-    return box_of_mesh(mesh, cell_shift, (struct st_node){ 0, 0 });
+    return box_of_nodes(mesh, st_mesh_nodes(cell_shift), (struct st_node){ 0, 0 });
 }
 
 struct st_rect st_patch_box(const struct st_tiles *tiles, const struct st_patch *patch,
                             struct st_patch_filter patch_filter)
 {
-    return box_of_mesh(tiles->nodes + patch->mesh, patch->cell_shift,
-                       st_patch_filter_reach(patch_filter));
+    return st_warped_patch_box(tiles, patch, patch_filter, 0);
 }
 
-static struct st_patch_filter filter_of(const struct st_tiles *tiles, const struct st_patch *patch)
+struct st_rect st_warped_patch_box(const struct st_tiles *tiles, const struct st_patch *patch,
+                                   struct st_patch_filter patch_filter, int32_t reach)
 {
-    return tiles->patch_filters ? tiles->patch_filters[patch - tiles->patches]
-                                : (struct st_patch_filter){ 0 };
+    return box_of_nodes(
+        tiles->nodes + patch->mesh, st_mesh_nodes(patch->cell_shift),
+        st_node_plus(st_patch_filter_reach(patch_filter), (struct st_node){ reach, reach }));
+}
+
+static struct st_rect box_read_by(const struct st_tiles *tiles, const struct st_patch *patch,
+                                  const struct st_warp_effects *effects)
+{
+    int32_t reach = 0;
+
+    for (int i = 0; effects->node_reaches && i < st_patch_nodes(patch); i++)
+        reach = MAX(reach, effects->node_reaches[patch->mesh + i]);
+    return st_warped_patch_box(tiles, patch, st_patch_filter_of(tiles, patch), reach);
+}
+
+static bool cell_is_seen(const struct st_atlas *atlas, int side, int left, int top)
+{
+    for (int y = top; y < top + ST_ATLAS_CELL; y++)
+        for (int x = left; x < left + ST_ATLAS_CELL; x++)
+            if (st_atlas_clearance(atlas, side, x, y))
+                return true;
+    return false;
+}
+
+/* The taps of an atlas pixel lie within it, and so within its cell. */
+static struct st_rect box_of_cell(const struct st_atlas *atlas, int side, int x, int y)
+{
+    const struct st_node *top = atlas->nodes + st_atlas_node_index(atlas, side, x, y);
+    const struct st_node *bottom = top + st_atlas_node_columns(atlas);
+    const struct st_node corners[] = { top[0], top[1], bottom[0], bottom[1] };
+
+    return box_of_nodes(corners, G_N_ELEMENTS(corners), (struct st_node){ 0, 0 });
+}
+
+static void trace_strips(const struct st_atlas *atlas, int side, const struct st_size sizes[],
+                         struct st_footprint footprints[])
+{
+    for (int x = 0; x < atlas->width; x += ST_ATLAS_CELL) {
+        const struct st_section *section = &atlas->sections[x / ST_SECTION_WIDTH];
+        const int camera = section->cameras[side];
+
+        for (int y = section->first_row; y < section->end_row; y += ST_ATLAS_CELL)
+            if (cell_is_seen(atlas, side, x, y))
+                add_box(&footprints[camera], sizes[camera], box_of_cell(atlas, side, x, y));
+    }
 }
 
 void st_trace_footprints(const struct st_tiles *tiles, const struct st_size sizes[],
                          struct st_footprint footprints[])
 {
+    g_auto(StWarpEffects) effects = { NULL };
+
+    st_warp_find_reaches(tiles, &effects);
     for (uint32_t i = 0; i < tiles->patch_count; i++) {
         const struct st_patch *patch = &tiles->patches[i];
 
         if (patch->source < ST_MAX_CAMERAS)
             add_box(&footprints[patch->source], sizes[patch->source],
-                    st_patch_box(tiles, patch, filter_of(tiles, patch)));
+                    box_read_by(tiles, patch, &effects));
     }
     for (uint32_t i = 0; i < tiles->pyramid.point_count; i++) {
         const struct st_sample_point *point = &tiles->pyramid.points[i];
+        const int32_t moved = effects.point_reaches ? effects.point_reaches[i] : 0;
         const struct st_node reach =
-            st_tap_reach(point->tap_step, ST_SAMPLE_LUMA_TAPS, ST_SAMPLE_LUMA_TAPS);
+            st_node_plus(st_tap_reach(point->tap_step, ST_SAMPLE_LUMA_TAPS, ST_SAMPLE_LUMA_TAPS),
+                         (struct st_node){ moved, moved });
 
         add_box(&footprints[point->source], sizes[point->source],
                 box_between(point->at, point->at, reach));
     }
+    for (int side = 0; side < ST_SIDES; side++)
+        trace_strips(&tiles->parallax.atlas, side, sizes, footprints);
 }
 
 /* The proof */
-
-static bool is_position(int32_t value)
-{
-    return value >= -ST_POSITION_LIMIT && value <= ST_POSITION_LIMIT;
-}
 
 static bool prove_filter(const struct st_tiles *tiles, struct st_patch_filter patch_filter,
                          GError **error)
@@ -166,7 +213,7 @@ static bool prove_filter(const struct st_tiles *tiles, struct st_patch_filter pa
 }
 
 static bool prove_mesh(const struct st_tiles *tiles, const struct st_patch *patch,
-                       struct st_size size, GError **error)
+                       const struct st_warp_effects *effects, struct st_size size, GError **error)
 {
     if (patch->cell_shift > ST_MAX_CELL_SHIFT)
         return st_fail(error, "its mesh has cells of 2^%d pixels", patch->cell_shift);
@@ -177,11 +224,11 @@ static bool prove_mesh(const struct st_tiles *tiles, const struct st_patch *patc
 
     const struct st_node *mesh = tiles->nodes + patch->mesh;
     for (int i = 0; i < count; i++)
-        if (!is_position(mesh[i].x) || !is_position(mesh[i].y) ||
+        if (!st_is_position(mesh[i].x) || !st_is_position(mesh[i].y) ||
             (tiles->shading_gains && tiles->shading_gains[patch->mesh + i] < 0))
             return st_fail(error, "node %d of its mesh would overflow", i);
 
-    struct st_rect box = st_patch_box(tiles, patch, filter_of(tiles, patch));
+    struct st_rect box = box_read_by(tiles, patch, effects);
     if (!patch->clamps && !st_box_is_inside(box, size))
         return st_fail(error,
                        "it reads columns %d to %d and rows %d to %d of a %dx%d picture unclamped",
@@ -189,32 +236,77 @@ static bool prove_mesh(const struct st_tiles *tiles, const struct st_patch *patc
     return true;
 }
 
+/* The most that the patches of a chain so far can weigh. */
+struct totals {
+    int of[ST_TILE_PIXELS];
+    /* The other blocks of the pairs that have been counted whole. */
+    uint32_t counted[ST_MAX_CAMERAS];
+    int counted_count;
+};
+
+static bool was_counted(struct totals *totals, uint32_t block)
+{
+    for (int i = 0; i < totals->counted_count; i++)
+        if (totals->counted[i] == block) {
+            totals->counted[i] = totals->counted[--totals->counted_count];
+            return true;
+        }
+    return false;
+}
+
+static const uint8_t *block_at(const uint8_t *weights, size_t block)
+{
+    return weights + block * ST_TILE_PIXELS;
+}
+
+/* A warp pair's two patches never weigh more together than either its own blocks or the tiles'. */
+static void add_pair_weights(const struct st_tiles *tiles, uint32_t index, uint32_t block,
+                             struct totals *totals)
+{
+    const struct st_warp *warp = &tiles->parallax.warp;
+    const uint32_t other = warp->pairs[index].weights[warp->pairs[index].weights[0] == block];
+    const uint8_t *own = block_at(warp->weights, (size_t)2 * index);
+
+    for (int i = 0; i < ST_TILE_PIXELS; i++)
+        totals->of[i] += MAX(own[i] + own[ST_TILE_PIXELS + i],
+                             block_at(tiles->weights, block)[i] +
+                                 (other == ST_NO_WEIGHTS ? 0 : block_at(tiles->weights, other)[i]));
+    if (totals->counted_count < ST_MAX_CAMERAS)
+        totals->counted[totals->counted_count++] = other;
+}
+
 static bool prove_weights(const struct st_tiles *tiles, const struct st_patch *patch,
-                          int totals[ST_TILE_PIXELS], GError **error)
+                          const struct st_warp_effects *effects, struct totals *totals,
+                          GError **error)
 {
     if (patch->weights >= tiles->weight_blocks)
         return st_fail(error, "its weights lie beyond the %u blocks", tiles->weight_blocks);
 
-    const uint8_t *weights = tiles->weights + (size_t)patch->weights * ST_TILE_PIXELS;
+    const uint32_t pair = effects->block_pairs ? effects->block_pairs[patch->weights] : 0;
+    const uint8_t *weights = block_at(tiles->weights, patch->weights);
+
+    if (pair && !was_counted(totals, patch->weights))
+        add_pair_weights(tiles, pair - 1, patch->weights, totals);
     for (int i = 0; i < ST_TILE_PIXELS; i++) {
-        totals[i] += weights[i];
-        if (totals[i] > ST_WEIGHT_ONE)
+        totals->of[i] += pair ? 0 : weights[i];
+        if (totals->of[i] > ST_WEIGHT_ONE)
             return st_fail(error, "its weights add up to more than one");
     }
     return true;
 }
 
 static bool prove_tile(const struct st_tiles *tiles, uint32_t index, const struct st_rig *rig,
-                       const struct st_size sizes[], GError **error)
+                       const struct st_size sizes[], const struct st_warp_effects *effects,
+                       GError **error)
 {
-    int totals[ST_TILE_PIXELS] = { 0 };
+    struct totals totals = { .counted_count = 0 };
 
     for (;; index = tiles->patches[index].next) {
         const struct st_patch *patch = &tiles->patches[index];
 
         if (patch->source < rig->camera_count) {
-            if (!prove_filter(tiles, filter_of(tiles, patch), error) ||
-                !prove_mesh(tiles, patch, sizes[patch->source], error))
+            if (!prove_filter(tiles, st_patch_filter_of(tiles, patch), error) ||
+                !prove_mesh(tiles, patch, effects, sizes[patch->source], error))
                 return st_fail_in(error, "camera \"%s\": ", rig->cameras[patch->source].name);
         } else if (patch->source != ST_SOURCE_BLACK && patch->source != ST_SOURCE_LOST) {
             return st_fail(error, "it names camera %d of %d", patch->source, rig->camera_count);
@@ -224,7 +316,7 @@ static bool prove_tile(const struct st_tiles *tiles, uint32_t index, const struc
             return true;
         if (patch->next <= index || patch->next >= tiles->patch_count)
             return st_fail(error, "its chain of patches goes from %u to %u", index, patch->next);
-        if (!prove_weights(tiles, patch, totals, error))
+        if (!prove_weights(tiles, patch, effects, &totals, error))
             return false;
     }
 }
@@ -271,7 +363,7 @@ bool st_pyramid_prove(const struct st_pyramid *pyramid, int camera_count, GError
         if (point->source >= camera_count)
             return st_fail(error, "the plan is unsafe: sample point %u names camera %d of %d", i,
                            point->source, camera_count);
-        if (!is_position(point->at.x) || !is_position(point->at.y) || point->shading < 0)
+        if (!st_is_position(point->at.x) || !st_is_position(point->at.y) || point->shading < 0)
             return st_fail(error, "the plan is unsafe: sample point %u would overflow", i);
     }
     for (uint32_t pass = 0; pass < pyramid->passes.count; pass++)
@@ -284,6 +376,7 @@ bool st_tiles_prove(const struct st_tiles *tiles, const struct st_rig *rig,
                     const struct st_size sizes[], GError **error)
 {
     struct st_size frame = st_panorama_frame_size(&rig->panorama);
+    g_auto(StWarpEffects) effects = { NULL };
 
     if (tiles->columns != (frame.width + ST_TILE_WIDTH - 1) / ST_TILE_WIDTH ||
         tiles->rows != (frame.height + ST_TILE_HEIGHT - 1) / ST_TILE_HEIGHT ||
@@ -291,8 +384,10 @@ bool st_tiles_prove(const struct st_tiles *tiles, const struct st_rig *rig,
         return st_fail(error, "the plan is unsafe: its tiles do not match a panorama of %dx%d",
                        frame.width, frame.height);
 
+    if (!st_parallax_prove(tiles, rig->camera_count, &effects, error))
+        return false;
     for (int i = 0; i < tiles->columns * tiles->rows; i++)
-        if (!prove_tile(tiles, i, rig, sizes, error))
+        if (!prove_tile(tiles, i, rig, sizes, &effects, error))
             return st_fail_in(error, "the plan is unsafe in the tile at %d,%d: ",
                               i % tiles->columns * ST_TILE_WIDTH,
                               i / tiles->columns * ST_TILE_HEIGHT);

@@ -35,7 +35,19 @@ struct st_rect st_mesh_box(const struct st_node *mesh, int cell_shift);
 struct st_rect st_patch_box(const struct st_tiles *tiles, const struct st_patch *patch,
                             struct st_patch_filter patch_filter);
 
-/* Adds what the patches and sample points of proved @tiles read to each camera's footprint. */
+/* And whose nodes may also move by @reach, as a position, along either axis. */
+struct st_rect st_warped_patch_box(const struct st_tiles *tiles, const struct st_patch *patch,
+                                   struct st_patch_filter patch_filter, int32_t reach);
+
+static inline struct st_patch_filter st_patch_filter_of(const struct st_tiles *tiles,
+                                                        const struct st_patch *patch)
+{
+    return tiles->patch_filters ? tiles->patch_filters[patch - tiles->patches]
+                                : (struct st_patch_filter){ 0 };
+}
+
+/* Adds what the patches, sample points and strips of proved @tiles read to each camera's footprint,
+ * whatever the flow. */
 void st_trace_footprints(const struct st_tiles *tiles, const struct st_size sizes[],
                          struct st_footprint footprints[]);
 
@@ -52,6 +64,9 @@ bool st_tiles_prove(const struct st_tiles *tiles, const struct st_rig *rig,
 /* The part of that which concerns the pyramid. */
 bool st_pyramid_prove(const struct st_pyramid *pyramid, int camera_count, GError **error);
 
-/* Whether its passes share out its sums. They decide what is launched, so not even checked mode can
- * run a pyramid whose passes do not. */
+/* And the part that concerns an atlas, which is not empty. */
+bool st_atlas_prove(const struct st_atlas *atlas, int camera_count, GError **error);
+
+/* Whether a pyramid's passes share out its sums. They decide what is launched, so not even checked
+ * mode can run a pyramid whose passes do not. */
 bool st_passes_are_valid(const struct st_pyramid *pyramid);

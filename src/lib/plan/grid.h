@@ -78,6 +78,21 @@ static inline struct st_point st_node_point(struct st_node node)
     return (struct st_point){ (double)node.x / ST_POSITION_ONE, (double)node.y / ST_POSITION_ONE };
 }
 
+/* A position outside the lens's field may be anything, but a node is always finite. */
+static inline int32_t st_position_near(double pixels)
+{
+    double position = pixels * ST_POSITION_ONE;
+
+    if (!(position > -ST_POSITION_LIMIT))
+        return -ST_POSITION_LIMIT;
+    return position < ST_POSITION_LIMIT ? (int32_t)lrint(position) : ST_POSITION_LIMIT;
+}
+
+static inline struct st_node st_node_near(struct st_point point)
+{
+    return (struct st_node){ st_position_near(point.x), st_position_near(point.y) };
+}
+
 /* st_camera_model_shading() at a source position, in 1/ST_SHADING_ONE. */
 static inline int16_t st_shading_at(const struct st_camera_model *model, struct st_node at)
 {

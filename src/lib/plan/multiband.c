@@ -10,6 +10,7 @@
  * known in the overlaps and are smooth enough to carry on beyond them. So no black border or mask
  * enters a band, and where one camera has all the weight there is nothing to compute. */
 #include "lib/plan/remap.h"
+#include "lib/plan/warp_tables.h"
 #include "lib/util/thread.h"
 
 G_STATIC_ASSERT(ST_FINEST_BAND_PX == 1 << ST_OFFSET_SHIFT);
@@ -40,6 +41,7 @@ struct st_pyramid_levels {
     /* Of the finest's nodes that several cameras see. */
     uint32_t *first_sample;
     struct st_placed_point *samples;
+    struct st_warp_entry *entries; /* one for each of those, if the remap mesh has an atlas */
 
     struct st_grid_position (*tiles)[ST_OFFSET_NODES]; /* where each tile's mesh of offsets lies */
 };
@@ -143,6 +145,30 @@ static void find_samples(struct st_pyramid_levels *levels)
     levels->samples = (void *)g_array_free(all, FALSE);
 }
 
+static void find_row_of_entries(void *context, int row)
+{
+    struct st_pyramid_levels *levels = context;
+    const struct st_atlas_plan *plan = levels->remap->atlas_plan;
+    const struct st_grid *grid = &levels->grids[0];
+
+    for (uint32_t node = grid->first[row]; node < grid->first[row + 1]; node++) {
+        if (levels->first_sample[node] == levels->first_sample[node + 1])
+            continue;
+
+        const struct st_point4 point = st_grid_point(grid, node);
+        struct st_band_part parts[ST_MAX_CAMERAS];
+
+        st_band_parts(&plan->band, st_rig_all_cameras(&levels->remap->rig), point, parts);
+        for (uint32_t i = levels->first_sample[node]; i < levels->first_sample[node + 1]; i++) {
+            const struct st_sample_point *sample = &levels->samples[i].point;
+
+            if (levels->samples[i].quality > 0)
+                levels->entries[i] = st_warp_entry_at(plan, sample->source, parts[sample->source],
+                                                      point, sample->at, ST_FINEST_BAND_PX / 2);
+        }
+    }
+}
+
 /* Like a mesh of positions, it carries a cube's face on past its edge. */
 static void place_row_of_tiles(void *context, int row)
 {
@@ -187,6 +213,11 @@ struct st_pyramid_levels *st_pyramid_levels_new(const struct st_remap *remap)
     find_parents(levels);
     find_children(levels);
     find_samples(levels);
+    if (remap->atlas_plan) {
+        levels->entries =
+            g_new0(struct st_warp_entry, levels->first_sample[levels->grids[0].count]);
+        st_workers_run(st_background_workers(), levels->grids[0].rows, find_row_of_entries, levels);
+    }
     levels->tiles = g_malloc_n(remap->tile_count, sizeof(*levels->tiles));
     st_workers_run(st_background_workers(), remap->rows, place_row_of_tiles, levels);
     return levels;
@@ -203,6 +234,7 @@ void st_pyramid_levels_free(struct st_pyramid_levels *levels)
     g_free(levels->children);
     g_free(levels->first_sample);
     g_free(levels->samples);
+    g_free(levels->entries);
     g_free(levels->tiles);
     g_free(levels);
 }
@@ -215,6 +247,7 @@ size_t st_pyramid_levels_bytes(const struct st_pyramid_levels *levels)
            ((size_t)nodes + finest) * sizeof(uint32_t) +
            levels->first_child[nodes] * sizeof(*levels->children) +
            levels->first_sample[finest] * sizeof(*levels->samples) +
+           (levels->entries ? levels->first_sample[finest] * sizeof(*levels->entries) : 0) +
            levels->remap->tile_count * sizeof(*levels->tiles);
 }
 
@@ -696,7 +729,25 @@ static value_id mesh_of(struct blend *blend, uint32_t tile, int camera)
     return end_run(&blend->builder, pass, ST_OFFSET_NODES);
 }
 
-void st_multiband(struct st_blend_map *map, struct st_patch_filter patch_filters[])
+/* Of the samples that are used, while the builder still has their points. */
+static void list_entries(const struct blend *blend, GArray *entries)
+{
+    const struct st_pyramid_levels *levels = blend->levels;
+    uint32_t firsts[PAGES] = { 0 };
+
+    for (int camera = 1; camera < ST_MAX_CAMERAS; camera++)
+        firsts[1 + camera] = firsts[camera] + blend->builder.points[camera - 1]->len;
+    for (uint32_t i = 0; i < levels->first_sample[levels->grids[0].count]; i++)
+        if (blend->sample_ids[i] && levels->entries[i].radius > 0) {
+            struct st_warp_entry entry = levels->entries[i];
+
+            entry.target = value_of(firsts, blend->sample_ids[i]);
+            g_array_append_val(entries, entry);
+        }
+}
+
+void st_multiband(struct st_blend_map *map, struct st_patch_filter patch_filters[],
+                  GArray *point_entries)
 {
     const struct st_pyramid_levels *levels = map->remap->levels;
     struct st_tiles *tiles = &map->tiles;
@@ -716,6 +767,8 @@ void st_multiband(struct st_blend_map *map, struct st_patch_filter patch_filters
                 patch_filters[index].offsets = mesh_of(&blend, tile, tiles->patches[index].source);
         } while ((index = tiles->patches[index].next));
     }
+    if (levels->entries)
+        list_entries(&blend, point_entries);
     tiles->pyramid = finish_matrix(&blend.builder, patch_filters, tiles->patch_count);
     node_table_free(blend.weights);
     node_table_free(blend.differences);

@@ -6,12 +6,15 @@
 #include "lib/plan/bounds.h"
 #include "lib/rig/camera_model.h"
 
+#define ST_NO_ENTRIES UINT32_MAX
+
 /* One camera's mesh for one tile. */
 struct st_tile_source {
     uint32_t mesh; /* its first node */
     uint8_t camera, cell_shift;
-    bool whole;  /* the camera sees every pixel of the tile */
-    bool clamps; /* its taps may fall outside the picture */
+    bool whole;       /* the camera sees every pixel of the tile */
+    bool clamps;      /* its taps may fall outside the picture */
+    uint32_t entries; /* the first of its nodes' warp entries, or ST_NO_ENTRIES */
 };
 
 /* The remap mesh (LUT): for each tile of the panorama, where each camera that sees it does so. */
@@ -27,8 +30,11 @@ typedef struct st_remap {
     struct st_tile_source *sources;
     struct st_node *nodes;
     uint32_t node_count;
-    int16_t *shading_gains;           /* for each node; NULL if no lens has vignetting */
-    struct st_pyramid_levels *levels; /* of a multiband blend; else NULL */
+    int16_t *shading_gains;             /* for each node; NULL if no lens has vignetting */
+    struct st_pyramid_levels *levels;   /* of a multiband blend; else NULL */
+    struct st_atlas_plan *atlas_plan;   /* if it matches parallax and has a seam; else NULL */
+    struct st_warp_entry *warp_entries; /* they have no targets */
+    uint32_t warp_entry_count;
 } StRemap;
 
 /* Copies @rig. @sizes gives each camera's frame size, which st_camera_accepts(); NULL takes the

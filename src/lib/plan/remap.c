@@ -1,6 +1,7 @@
 /* The remap mesh: fits a mesh to what each camera sees of each tile. */
 #include "lib/plan/remap.h"
 
+#include "lib/plan/warp_tables.h"
 #include "lib/util/thread.h"
 
 /* Of the 1/8 pixel promised, the rest is for the kernels' rounding and for the pixels between those
@@ -44,27 +45,14 @@ static struct st_point exact_position(struct fitting *fitting, int x, int y)
     return fitting->positions[index];
 }
 
-/* A position outside the lens's field may be anything, but a node is always finite. */
-static int32_t quantise(double pixels)
-{
-    double position = pixels * ST_POSITION_ONE;
-
-    if (!(position > -ST_POSITION_LIMIT))
-        return -ST_POSITION_LIMIT;
-    return position < ST_POSITION_LIMIT ? (int32_t)lrint(position) : ST_POSITION_LIMIT;
-}
-
 static void place_nodes(struct fitting *fitting, int cell_shift, struct mesh *mesh)
 {
     struct st_node *node = mesh->nodes;
 
     mesh->cell_shift = cell_shift;
     for (int y = 0; y <= ST_TILE_HEIGHT; y += 1 << cell_shift)
-        for (int x = 0; x <= ST_TILE_WIDTH; x += 1 << cell_shift) {
-            struct st_point point = exact_position(fitting, x, y);
-
-            *node++ = (struct st_node){ quantise(point.x), quantise(point.y) };
-        }
+        for (int x = 0; x <= ST_TILE_WIDTH; x += 1 << cell_shift)
+            *node++ = st_node_near(exact_position(fitting, x, y));
 }
 
 /* Where the camera sees it all, the error is smooth, and four tests to a cell's side find its
@@ -211,7 +199,7 @@ static bool crosses_horizon(const struct st_camera_model *model, struct st_point
 /* Finds the coarsest mesh that is within 1/8 source pixel of the lens wherever the camera sees.
  * Returns false if it sees none of the tile. */
 static bool fit_mesh(const struct st_camera_model *model, const struct st_tile_rays *tile,
-                     double tile_radius, struct mesh *mesh)
+                     double tile_radius, int max_cell_shift, struct mesh *mesh)
 {
     struct st_point4 middle = tile_middle(tile);
     double off_axis = st_ray_angle(model->axes.ahead, st_camera_model_ray_to(model, middle));
@@ -228,7 +216,7 @@ static bool fit_mesh(const struct st_camera_model *model, const struct st_tile_r
         return false;
 
     mesh->whole = cover == ST_COVER_WHOLE;
-    for (int cell_shift = ST_MAX_CELL_SHIFT;; cell_shift--) {
+    for (int cell_shift = max_cell_shift;; cell_shift--) {
         place_nodes(&fitting, cell_shift, mesh);
         if (cell_shift == 0 && tile->spans_faces)
             gather_unseen_nodes(&fitting, mesh);
@@ -253,41 +241,115 @@ void st_tile_rays_fill(struct st_tile_rays *rays, const struct st_remap *remap, 
     rays->cube_pitch = st_panorama_is_cube(panorama) ? 1 / st_panorama_scale(panorama) : 0;
 }
 
-/* A row of tiles before it joins the others. Its meshes count from its own first node. */
+/* A row of tiles before it joins the others. Its meshes and entries count from its own first. */
 struct row {
     struct st_remap *remap;
-    GArray *sources, *nodes;
+    GArray *sources, *nodes, *entries;
 };
+
+/* The warp band at the nodes of one tile, worked out when first asked for. */
+struct tile_band {
+    const struct st_atlas_plan *plan;
+    const struct st_tile_rays *rays;
+    uint32_t cameras; /* those that see some of the tile */
+    bool known[ST_APRON_PIXELS];
+    struct st_band_part (*parts)[ST_MAX_CAMERAS]; /* for each pixel of the apron */
+};
+
+static int node_pixel(int cell_shift, int node)
+{
+    const int columns = st_mesh_columns(cell_shift);
+
+    return st_apron_index(node % columns << cell_shift, node / columns << cell_shift);
+}
+
+static struct st_band_part part_at(struct tile_band *band, int pixel, int camera)
+{
+    if (!band->known[pixel])
+        st_band_parts(&band->plan->band, band->cameras, band->rays->points[pixel],
+                      band->parts[pixel]);
+    band->known[pixel] = true;
+    return band->parts[pixel][camera];
+}
+
+/* Whether @camera is displaced anywhere that it sees of the tile. */
+static bool follows_flow(struct tile_band *band, int camera)
+{
+    const int cell_shift = st_warp_cell_shift(band->plan);
+
+    for (int node = 0; node < st_mesh_nodes(cell_shift); node++) {
+        const struct st_band_part part = part_at(band, node_pixel(cell_shift, node), camera);
+
+        if (part.amount > 0 && isfinite(part.share) &&
+            st_atlas_strip(band->plan, camera, part.partner))
+            return true;
+    }
+    return false;
+}
+
+static void add_entries(struct row *row, struct tile_band *band, int camera,
+                        const struct mesh *mesh)
+{
+    for (int node = 0; node < st_mesh_nodes(mesh->cell_shift); node++) {
+        const int pixel = node_pixel(mesh->cell_shift, node);
+        const struct st_warp_entry entry = st_warp_entry_at(
+            band->plan, camera, part_at(band, pixel, camera), band->rays->points[pixel],
+            mesh->nodes[node], 1 << st_warp_cell_shift(band->plan));
+
+        g_array_append_val(row->entries, entry);
+    }
+}
+
+static void add_source(struct row *row, int camera, const struct mesh *mesh, uint32_t entries)
+{
+    const struct st_tile_source source = {
+        row->nodes->len,
+        camera,
+        mesh->cell_shift,
+        mesh->whole,
+        !st_box_is_inside(st_mesh_box(mesh->nodes, mesh->cell_shift),
+                          row->remap->models[camera].size),
+        entries,
+    };
+
+    g_array_append_val(row->sources, source);
+    g_array_append_vals(row->nodes, mesh->nodes, st_mesh_nodes(mesh->cell_shift));
+}
 
 /* Counts each tile's sources in first_source, one place after the tile. */
 static void fit_row(void *context, int index)
 {
     struct row *row = (struct row *)context + index;
     struct st_remap *remap = row->remap;
+    const struct st_atlas_plan *plan = remap->atlas_plan;
+    g_autofree struct mesh *meshes = g_new(struct mesh, remap->rig.camera_count);
+    g_autofree void *parts =
+        plan ? g_malloc_n(ST_APRON_PIXELS, ST_MAX_CAMERAS * sizeof(struct st_band_part)) : NULL;
 
     for (int tile = index * remap->columns; tile < (index + 1) * remap->columns; tile++) {
         struct st_tile_rays rays;
-        struct mesh mesh;
+        struct tile_band band = { plan, &rays, .parts = parts };
 
         st_tile_rays_fill(&rays, remap, tile);
         const double radius = radius_of(&rays);
 
-        for (int camera = 0; camera < remap->rig.camera_count; camera++) {
-            if (!fit_mesh(&remap->models[camera], &rays, radius, &mesh))
-                continue;
+        for (int camera = 0; camera < remap->rig.camera_count; camera++)
+            if (fit_mesh(&remap->models[camera], &rays, radius, ST_MAX_CELL_SHIFT, &meshes[camera]))
+                band.cameras |= UINT32_C(1) << camera;
 
-            const struct st_tile_source source = {
-                row->nodes->len,
-                camera,
-                mesh.cell_shift,
-                mesh.whole,
-                !st_box_is_inside(st_mesh_box(mesh.nodes, mesh.cell_shift),
-                                  remap->models[camera].size),
-            };
-            g_array_append_val(row->sources, source);
-            g_array_append_vals(row->nodes, mesh.nodes, st_mesh_nodes(mesh.cell_shift));
-            remap->first_source[tile + 1]++;
+        const int count = __builtin_popcount(band.cameras);
+        for (uint32_t left = band.cameras; left; left &= left - 1) {
+            const int camera = __builtin_ctz(left);
+            const bool warped = plan && count > 1 && follows_flow(&band, camera);
+            struct mesh *mesh = &meshes[camera];
+
+            if (warped && mesh->cell_shift > st_warp_cell_shift(plan))
+                fit_mesh(&remap->models[camera], &rays, radius, st_warp_cell_shift(plan), mesh);
+            add_source(row, camera, mesh, warped ? row->entries->len : ST_NO_ENTRIES);
+            if (warped)
+                add_entries(row, &band, camera, mesh);
         }
+        remap->first_source[tile + 1] = count;
     }
 }
 
@@ -295,32 +357,42 @@ static bool fit_meshes(struct st_remap *remap, GError **error)
 {
     const int tiles = remap->tile_count;
     g_autofree struct row *rows = g_new(struct row, remap->rows);
-    uint64_t nodes = 0;
+    uint64_t nodes = 0, entries = 0;
 
     remap->first_source = g_new0(uint32_t, tiles + 1);
     for (int i = 0; i < remap->rows; i++)
         rows[i] = (struct row){ remap, g_array_new(FALSE, FALSE, sizeof(struct st_tile_source)),
-                                g_array_new(FALSE, FALSE, sizeof(struct st_node)) };
+                                g_array_new(FALSE, FALSE, sizeof(struct st_node)),
+                                g_array_new(FALSE, FALSE, sizeof(struct st_warp_entry)) };
     st_workers_run(st_background_workers(), remap->rows, fit_row, rows);
     for (int tile = 0; tile < tiles; tile++)
         remap->first_source[tile + 1] += remap->first_source[tile];
-    for (int i = 0; i < remap->rows; i++)
+    for (int i = 0; i < remap->rows; i++) {
         nodes += rows[i].nodes->len;
+        entries += rows[i].entries->len;
+    }
 
     struct st_tile_source *source = remap->sources =
         g_new(struct st_tile_source, remap->first_source[tiles] + 1);
     remap->nodes = nodes < UINT32_MAX ? g_try_new(struct st_node, nodes + 1) : NULL;
+    remap->warp_entries = g_try_new(struct st_warp_entry, entries + 1);
     for (const struct row *row = rows; row < rows + remap->rows; row++) {
         for (guint i = 0; i < row->sources->len; i++, source++) {
             *source = g_array_index(row->sources, struct st_tile_source, i);
             source->mesh += remap->node_count;
+            if (source->entries != ST_NO_ENTRIES)
+                source->entries += remap->warp_entry_count;
         }
         for (guint i = 0; remap->nodes && i < row->nodes->len; i++)
             remap->nodes[remap->node_count++] = g_array_index(row->nodes, struct st_node, i);
+        for (guint i = 0; remap->warp_entries && i < row->entries->len; i++)
+            remap->warp_entries[remap->warp_entry_count++] =
+                g_array_index(row->entries, struct st_warp_entry, i);
+        g_array_unref(row->entries);
         g_array_unref(row->sources);
         g_array_unref(row->nodes);
     }
-    return remap->nodes || st_fail(error, ST_NO_MEMORY_FOR_PLAN);
+    return (remap->nodes && remap->warp_entries) || st_fail(error, ST_NO_MEMORY_FOR_PLAN);
 }
 
 static void find_shading_gains(struct st_remap *remap)
@@ -381,6 +453,8 @@ struct st_remap *st_remap_new_masked(const struct st_rig *rig, const struct st_s
     remap->columns = (frame.width + ST_TILE_WIDTH - 1) / ST_TILE_WIDTH;
     remap->rows = (frame.height + ST_TILE_HEIGHT - 1) / ST_TILE_HEIGHT;
     remap->tile_count = remap->columns * remap->rows;
+    if (rig->match_parallax)
+        remap->atlas_plan = st_atlas_plan_new(&remap->rig, remap->models);
     if (!fit_meshes(remap, error))
         return NULL;
     if (has_vignetting)
@@ -403,6 +477,8 @@ void st_remap_unref(struct st_remap *remap)
     g_free(remap->sources);
     g_free(remap->nodes);
     g_free(remap->shading_gains);
+    g_free(remap->warp_entries);
+    st_atlas_plan_free(remap->atlas_plan);
     st_pyramid_levels_free(remap->levels);
     for (int i = 0; i < remap->rig.camera_count; i++)
         st_bitmap_mask_unref(remap->alpha_masks[i]);
@@ -417,6 +493,8 @@ int64_t st_remap_bytes(const struct st_remap *remap)
                      remap->first_source[remap->tile_count] * sizeof(*remap->sources) +
                      remap->node_count * sizeof(*remap->nodes) +
                      (remap->shading_gains ? remap->node_count * sizeof(int16_t) : 0) +
+                     remap->warp_entry_count * sizeof(*remap->warp_entries) +
+                     (remap->atlas_plan ? st_atlas_plan_bytes(remap->atlas_plan) : 0) +
                      (remap->levels ? st_pyramid_levels_bytes(remap->levels) : 0));
 }
 

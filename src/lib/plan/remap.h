@@ -64,5 +64,7 @@ struct st_pyramid_levels *st_pyramid_levels_new(const struct st_remap *remap);
 void st_pyramid_levels_free(struct st_pyramid_levels *levels); /* takes NULL */
 size_t st_pyramid_levels_bytes(const struct st_pyramid_levels *levels);
 
-/* Gives @map its pyramid, and fills in the offsets of @patch_filters, one for each patch. */
-void st_multiband(struct st_blend_map *map, struct st_patch_filter patch_filters[]);
+/* Gives @map its pyramid, and fills in the offsets of @patch_filters, one for each patch. Appends
+ * to @point_entries a struct st_warp_entry for each sample point that follows the flow. */
+void st_multiband(struct st_blend_map *map, struct st_patch_filter patch_filters[],
+                  GArray *point_entries);

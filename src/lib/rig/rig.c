@@ -160,7 +160,7 @@ bool st_rig_equal(const struct st_rig *a, const struct st_rig *b)
             return false;
     return a->blend == b->blend && a->feather == b->feather &&
            a->dynamic_seams == b->dynamic_seams && a->antialias == b->antialias &&
-           st_panorama_equal(&a->panorama, &b->panorama);
+           a->match_parallax == b->match_parallax && st_panorama_equal(&a->panorama, &b->panorama);
 }
 
 /* Up to a pixel of rounding in the smaller picture, as 854x480 is 16:9. */

@@ -1,0 +1,128 @@
+#include "lib/plan/band.h"
+
+#include "lib/plan/share.h"
+
+#define WIDTH 24.0 /* degrees */
+
+/* A dynamic seam may give a camera weight beyond the band, so there its displacement returns to
+ * zero, over this much of the band's width. */
+#define RETURN 0.25
+
+/* A displacement fades to zero where a third camera takes the partner's place. This is the width of
+ * that, both sides together: so many degrees, or atlas pixels if those are less. */
+#define FADE 8.0
+#define FADE_PIXELS 32
+
+#define STEP_PIXELS 1.5 /* enough to smooth the stairs of a bitmap mask */
+
+void st_band_init(struct st_band *band, const struct st_rig *rig,
+                  const struct st_camera_model models[], double pitch)
+{
+    const double feather = st_rig_feather_px(rig) / st_panorama_scale(&rig->panorama);
+    const double step = STEP_PIXELS * pitch;
+    const struct st_axes turned = st_pose_axes(&rig->panorama.rotate);
+
+    *band = (struct st_band){
+        .panorama = &rig->panorama,
+        .models = models,
+        .step = step,
+        .width = fmax(st_radians(WIDTH), feather) / step,
+        .fade = fmin(st_radians(FADE), FADE_PIXELS * pitch) / step,
+        .ground = { st_axes_enter(&turned, (struct st_ray){ 1, 0, 0 }),
+                    st_axes_enter(&turned, (struct st_ray){ 0, 1, 0 }),
+                    st_axes_enter(&turned, (struct st_ray){ 0, 0, 1 }) },
+    };
+}
+
+/* A step back and a step on, along each of two axes of the surface. */
+static void find_neighbours(const struct st_band *band, struct st_point4 point,
+                            struct st_point4 neighbours[4])
+{
+    const bool flat = band->panorama->projection == ST_PROJECTION_GROUND;
+    const struct st_axes axes = flat ? band->ground : st_axes_towards(st_point4_ray(point));
+    const double step = flat ? band->step * st_ground_radian(band->panorama) : band->step;
+
+    for (int i = 0; i < 4; i++) {
+        const struct st_ray way = i < 2 ? axes.right : flat ? axes.ahead : axes.down;
+        const double length = i % 2 ? step : -step;
+        const struct st_point4 at = { point.x + length * way.x, point.y + length * way.y,
+                                      point.z + length * way.z, point.w };
+
+        neighbours[i] = flat ? at : st_point4_along(st_ray_towards(at.x, at.y, at.z), at.w);
+    }
+}
+
+static void find_slopes(struct st_gradient *gradient, const struct st_camera_model *model,
+                        const struct st_point4 neighbours[4])
+{
+    double qualities[4];
+
+    for (int i = 0; i < 4; i++)
+        qualities[i] = st_camera_model_quality_at(model, neighbours[i]);
+    gradient->dx = (qualities[1] - qualities[0]) / 2;
+    gradient->dy = (qualities[3] - qualities[2]) / 2;
+}
+
+static int best_of(const struct st_gradient gradients[], uint32_t cameras)
+{
+    int best = -1;
+
+    for (; cameras; cameras &= cameras - 1)
+        if (best < 0 || gradients[__builtin_ctz(cameras)].quality > gradients[best].quality)
+            best = __builtin_ctz(cameras);
+    return best;
+}
+
+/* @others are the cameras but @camera that see the place. */
+static struct st_band_part part_of(const struct st_band *band, const struct st_gradient gradients[],
+                                   int camera, uint32_t others)
+{
+    struct st_band_part part = { best_of(gradients, others), 1, 0 };
+
+    if (part.partner < 0)
+        return part;
+
+    const struct st_gradient partner = gradients[part.partner];
+    double lead = 1;
+
+    if (gradients[camera].quality == 0) {
+        part.share = -INFINITY;
+        part.amount = 1;
+    } else {
+        part.share = st_unclamped_share(gradients[camera], partner, band->width);
+        part.amount = fmax(part.share < 0 ? 1 + part.share / RETURN : 1 - part.share, 0);
+    }
+    for (others &= ~(UINT32_C(1) << part.partner); others && part.amount > 0; others &= others - 1)
+        lead = fmin(lead, 2 * st_share(partner, gradients[__builtin_ctz(others)], band->fade) - 1);
+    part.amount *= lead;
+    return part;
+}
+
+uint32_t st_band_parts(const struct st_band *band, uint32_t cameras, struct st_point4 point,
+                       struct st_band_part parts[ST_MAX_CAMERAS])
+{
+    struct st_gradient gradients[ST_MAX_CAMERAS];
+    uint32_t seeing = 0;
+
+    for (uint32_t left = cameras; left; left &= left - 1) {
+        const int camera = __builtin_ctz(left);
+
+        gradients[camera] =
+            (struct st_gradient){ st_camera_model_quality_at(&band->models[camera], point), 0, 0 };
+        seeing |= (uint32_t)(gradients[camera].quality > 0) << camera;
+    }
+    if (seeing & (seeing - 1)) {
+        struct st_point4 neighbours[4];
+
+        find_neighbours(band, point, neighbours);
+        for (uint32_t left = seeing; left; left &= left - 1)
+            find_slopes(&gradients[__builtin_ctz(left)], &band->models[__builtin_ctz(left)],
+                        neighbours);
+    }
+    for (uint32_t left = cameras; left; left &= left - 1) {
+        const int camera = __builtin_ctz(left);
+
+        parts[camera] = part_of(band, gradients, camera, seeing & ~(UINT32_C(1) << camera));
+    }
+    return seeing;
+}

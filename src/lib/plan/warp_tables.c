@@ -1,0 +1,381 @@
+#include "lib/plan/warp_tables.h"
+
+#include <string.h>
+
+#include "lib/plan/remap.h"
+
+#define COARSE_PITCH 3.9 /* panorama pixels an atlas pixel: four, but for rounding */
+
+enum {
+    REFINEMENT = 4, /* atlas pixels by which a flow may end beyond its sweep */
+    SHARE_ONE = 1 << ST_SHARE_BITS,
+};
+
+int st_warp_cell_shift(const struct st_atlas_plan *plan)
+{
+    return plan->pitch < COARSE_PITCH ? 2 : 3;
+}
+
+/* Entries */
+
+/* From 0 at the rim of a strip's rows to 1 well inside them. */
+static double rim_fade(const struct st_atlas *atlas, const struct st_strip *strip,
+                       struct st_point place)
+{
+    const double x = place.x + 0.5, y = place.y + 0.5;
+    double depth = fmin(fmin(x - strip->left, strip->right - x), ST_STRIP_RIM);
+
+    if (!(depth > 0))
+        return 0;
+    for (int i = (int)fmax(x - ST_STRIP_RIM, strip->left) / ST_SECTION_WIDTH;
+         i * ST_SECTION_WIDTH < fmin(x + ST_STRIP_RIM, strip->right); i++) {
+        const double aside = fmax(i * ST_SECTION_WIDTH - x, x - (i + 1) * ST_SECTION_WIDTH);
+        const double within =
+            fmin(y - atlas->sections[i].first_row, atlas->sections[i].end_row - y);
+
+        depth = fmin(depth, fmax(aside, within));
+    }
+    return fmax(depth, 0) / ST_STRIP_RIM;
+}
+
+/* Where an entry starts from in the atlas. */
+struct start {
+    const struct st_atlas *atlas;
+    int side, x, y;
+    int margin; /* the clearance that its pixels need */
+};
+
+/* How many of @most steps it can take and stay seen. Within the margin it may only move away. */
+static int free_steps(const struct start *start, int aside, int dx, int dy, int most)
+{
+    const int x = start->x + aside;
+    int steps = 0, here = st_atlas_clearance(start->atlas, start->side, x, start->y);
+
+    while (steps < most && here > 0) {
+        const int stride = MAX(here - start->margin, 1);
+        const int next = st_atlas_clearance(start->atlas, start->side, x + (steps + stride) * dx,
+                                            start->y + (steps + stride) * dy);
+
+        if (next < MIN(here, start->margin))
+            break;
+        steps += stride;
+        here = next;
+    }
+    return MIN(steps, most);
+}
+
+/* The same up or down, from both ends of its range along the strip. */
+static int free_rows(const struct start *start, const struct st_warp_entry *entry, int dy, int most)
+{
+    return free_steps(start, entry->least_x, 0, dy, free_steps(start, entry->most_x, 0, dy, most));
+}
+
+static int part_of(const struct st_warp_entry *entry, int flow)
+{
+    return (MIN(flow, ST_MAX_DISPARITY) * entry->share + SHARE_ONE - 1) / SHARE_ONE;
+}
+
+static void find_limits(struct st_warp_entry *entry, const struct start *start)
+{
+    const struct st_section *section = &start->atlas->sections[start->x / ST_SECTION_WIDTH];
+    const int nearer = part_of(entry, section->most + REFINEMENT);
+    const int further = part_of(entry, REFINEMENT - section->least);
+    const int slip = part_of(entry, ST_MAX_SLIP);
+
+    entry->least_x = (int8_t)-free_steps(start, 0, -1, 0, slip);
+    entry->most_x = (int8_t)free_steps(start, 0, 1, 0, slip);
+    entry->least_y = (int8_t)-free_rows(start, entry, -1, entry->side ? nearer : further);
+    entry->most_y = (int8_t)free_rows(start, entry, 1, entry->side ? further : nearer);
+}
+
+/* Source pixels. */
+static struct st_point displacement(const struct st_atlas *atlas, int side, struct st_point place,
+                                    int dx, int dy)
+{
+    const struct st_point from = st_atlas_source(atlas, side, place);
+    const struct st_point to =
+        st_atlas_source(atlas, side, (struct st_point){ place.x + dx, place.y + dy });
+
+    return (struct st_point){ to.x - from.x, to.y - from.y };
+}
+
+static uint16_t radius_of(const struct st_atlas *atlas, const struct st_warp_entry *entry,
+                          struct st_point place)
+{
+    const int base = MAX(ABS(entry->base.x), ABS(entry->base.y));
+    const int room = (ST_POSITION_LIMIT - base) / ST_POSITION_ONE;
+    double radius = 0;
+
+    for (int i = 0; i < 4; i++) {
+        const struct st_point way =
+            displacement(atlas, entry->side, place, i % 2 ? entry->most_x : entry->least_x,
+                         i / 2 ? entry->most_y : entry->least_y);
+
+        radius = fmax(radius, fmax(fabs(way.x), fabs(way.y)));
+    }
+    return (uint16_t)fmin(ceil(radius), room);
+}
+
+static int16_t shading_slope_of(const struct st_atlas *atlas, const struct st_camera_model *model,
+                                const struct st_warp_entry *entry, struct st_point place)
+{
+    /* Halfway to the limit on the side of nearer things is about where it matters most. */
+    const int rows = (entry->side ? entry->least_y - 1 : entry->most_y + 1) / 2;
+
+    if (rows == 0 || !st_vignetting_is_set(&model->camera->lens.vignetting))
+        return 0;
+
+    const struct st_point base = st_node_point(entry->base);
+    const struct st_point way = displacement(atlas, entry->side, place, 0, rows);
+    const int there =
+        st_shading_at(model, st_node_near((struct st_point){ base.x + way.x, base.y + way.y }));
+    const int slope = (there - entry->shading) * (1 << ST_SHADING_SLOPE_BITS) / rows;
+
+    return (int16_t)CLAMP(slope, -INT16_MAX, INT16_MAX);
+}
+
+struct st_warp_entry st_warp_entry_at(const struct st_atlas_plan *plan, int camera,
+                                      struct st_band_part part, struct st_point4 point,
+                                      struct st_node base, int spread)
+{
+    const struct st_atlas *atlas = &plan->atlas;
+    const struct st_camera_model *model = &plan->band.models[camera];
+    const struct st_strip *strip =
+        part.amount > 0 ? st_atlas_strip(plan, camera, part.partner) : NULL;
+    struct st_warp_entry entry = { .base = base, .shading = st_shading_at(model, base) };
+
+    if (!strip)
+        return entry;
+
+    const struct st_point place = st_strip_place(plan, strip, point);
+    entry.share = (uint16_t)lrint(part.amount * rim_fade(atlas, strip, place) * SHARE_ONE);
+    if (entry.share == 0)
+        return entry;
+
+    /* A filter's taps reach up to one panorama pixel further. */
+    const struct start start = { atlas, strip->cameras[1] == camera, (int)lrint(place.x),
+                                 (int)lrint(place.y), (int)ceil((spread + 1) / plan->pitch) };
+    entry.x = (int32_t)lrint(place.x * (1 << ST_ATLAS_BITS));
+    entry.y = (int16_t)lrint(place.y * (1 << ST_ATLAS_BITS));
+    entry.side = start.side;
+    if (isinf(part.share))
+        return entry;
+    find_limits(&entry, &start);
+    entry.radius = radius_of(atlas, &entry, place);
+    entry.shading_slope = shading_slope_of(atlas, model, &entry, place);
+    return entry;
+}
+
+/* A blend map's tables */
+
+struct builder {
+    struct st_blend_map *map;
+    GArray *paired, *single; /* struct st_warp_entry */
+    GArray *pairs;           /* struct st_warp_pair */
+    GByteArray *weights;
+};
+
+/* -1 if it stays where it is. */
+static int partner_of(const struct st_blend_map *map, const struct st_warp_entry *entry)
+{
+    if (entry->share == 0)
+        return -1;
+
+    const int column = MAX(entry->x + (1 << ST_ATLAS_BITS) / 2, 0) >> ST_ATLAS_BITS;
+    const struct st_atlas *atlas = &map->tiles.parallax.atlas;
+    const int partner =
+        atlas->sections[MIN(column, atlas->width - 1) / ST_SECTION_WIDTH].cameras[!entry->side];
+
+    return map->live >> partner & 1 ? partner : -1;
+}
+
+/* The limits keep each node on what its camera sees, but a small mask could lie between two that
+ * part. No pixel moves further than its nodes do, so a radius that is clear of the masks for all
+ * within @spread source pixels makes sure. */
+static void keep_clear_of_masks(struct st_warp_entry *entry, const struct st_camera_model *model,
+                                double spread)
+{
+    if (entry->radius == 0 || !st_camera_has_masks(model->camera))
+        return;
+
+    const double room = st_camera_model_mask_clearance(model, st_node_point(entry->base)) - spread;
+    entry->radius = (uint16_t)CLAMP(room / M_SQRT2, 0, entry->radius);
+}
+
+static double length_of(struct st_node way)
+{
+    return hypot(way.x, way.y) / ST_POSITION_ONE;
+}
+
+/* Source pixels from node @i of a mesh to the furthest pixel that it has a part in. */
+static double cell_spread(const struct st_node *mesh, int cell_shift, int i)
+{
+    const int columns = st_mesh_columns(cell_shift), rows = st_mesh_nodes(cell_shift) / columns;
+    double spread = 0;
+
+    for (int y = MAX(i / columns - 1, 0); y <= MIN(i / columns + 1, rows - 1) && cell_shift; y++)
+        for (int x = MAX(i % columns - 1, 0); x <= MIN(i % columns + 1, columns - 1); x++)
+            spread =
+                fmax(spread, length_of((struct st_node){ mesh[y * columns + x].x - mesh[i].x,
+                                                         mesh[y * columns + x].y - mesh[i].y }));
+    return spread;
+}
+
+struct st_warp_entry st_source_warp_entry(const struct st_blend_map *map,
+                                          const struct st_tile_source *source, int node,
+                                          struct st_patch_filter patch_filter)
+{
+    const struct st_remap *remap = map->remap;
+    const struct st_camera_model *model = &remap->models[source->camera];
+    const struct st_node *mesh = remap->nodes + source->mesh;
+
+    if (source->entries == ST_NO_ENTRIES ||
+        partner_of(map, &remap->warp_entries[source->entries + node]) < 0)
+        return (struct st_warp_entry){ .base = mesh[node],
+                                       .shading = remap->shading_gains
+                                                      ? remap->shading_gains[source->mesh + node]
+                                                      : ST_SHADING_ONE };
+
+    struct st_warp_entry entry = remap->warp_entries[source->entries + node];
+    if (st_camera_has_masks(model->camera))
+        keep_clear_of_masks(&entry, model,
+                            cell_spread(mesh, source->cell_shift, node) +
+                                length_of(st_patch_filter_reach(patch_filter)));
+    return entry;
+}
+
+/* A patch that follows the flow. */
+struct warped {
+    struct st_patch *patch;
+    const struct st_tile_source *source;
+    int partner; /* the one that displaces it most */
+};
+
+static bool find_warped(const struct st_blend_map *map, int tile, struct st_patch *patch,
+                        struct warped *warped)
+{
+    const struct st_remap *remap = map->remap;
+    const struct st_tile_source *source =
+        st_remap_sources(remap, tile, UINT32_C(1) << patch->source).of[0];
+    int totals[ST_MAX_CAMERAS] = { 0 };
+
+    if (source->entries == ST_NO_ENTRIES)
+        return false;
+    *warped = (struct warped){ patch, source, 0 };
+    for (int i = 0; i < st_patch_nodes(patch); i++) {
+        const struct st_warp_entry *entry = &remap->warp_entries[source->entries + i];
+        const int partner = partner_of(map, entry);
+
+        if (partner >= 0 && (totals[partner] += entry->share) > totals[warped->partner])
+            warped->partner = partner;
+    }
+    return totals[warped->partner] > 0;
+}
+
+/* A pair's patch has entries even for the nodes that never move. */
+static void add_entries(struct builder *builder, const struct warped *warped, bool paired)
+{
+    const struct st_tiles *tiles = &builder->map->tiles;
+    struct st_patch *patch = warped->patch;
+    const struct st_camera_model *model = &builder->map->remap->models[patch->source];
+    const struct st_patch_filter filter = st_patch_filter_of(tiles, patch);
+    int radius = 0;
+
+    for (int i = 0; i < st_patch_nodes(patch); i++) {
+        struct st_warp_entry entry = st_source_warp_entry(builder->map, warped->source, i, filter);
+
+        entry.target = patch->mesh + i;
+        radius = MAX(radius, entry.radius);
+        if (paired || entry.radius > 0)
+            g_array_append_val(paired ? builder->paired : builder->single, entry);
+    }
+    patch->clamps |= !st_box_is_inside(
+        st_warped_patch_box(tiles, patch, filter, radius * ST_POSITION_ONE), model->size);
+}
+
+static void add_pair(struct builder *builder, int tile, const struct warped *first,
+                     const struct warped *second)
+{
+    struct st_warp_pair pair = { .first_entry = builder->paired->len };
+    struct st_tile_weights weights;
+
+    st_blend_map_tile_weights(builder->map, tile, &weights);
+    for (int i = 0; i < 2; i++) {
+        const struct warped *warped = i ? second : first;
+
+        pair.weights[i] = warped->patch->next ? warped->patch->weights : ST_NO_WEIGHTS;
+        pair.cell_shifts[i] = warped->patch->cell_shift;
+        g_byte_array_append(builder->weights, weights.of[warped->patch->source], ST_TILE_PIXELS);
+        add_entries(builder, warped, true);
+    }
+    g_array_append_val(builder->pairs, pair);
+}
+
+static void add_tile(struct builder *builder, int tile)
+{
+    struct st_patch *patches = (struct st_patch *)builder->map->tiles.patches;
+    struct warped warped[ST_MAX_CAMERAS];
+    uint32_t index = tile;
+    int count = 0;
+
+    do {
+        if (patches[index].source < ST_MAX_CAMERAS)
+            count += find_warped(builder->map, tile, &patches[index], &warped[count]);
+    } while ((index = patches[index].next));
+
+    for (int i = 0; i < count; i++) {
+        int mate = 0;
+
+        while (mate < count && !(warped[mate].patch->source == warped[i].partner &&
+                                 warped[mate].partner == warped[i].patch->source))
+            mate++;
+        if (mate == count)
+            add_entries(builder, &warped[i], false);
+        else if (mate > i)
+            add_pair(builder, tile, &warped[i], &warped[mate]);
+    }
+}
+
+static void add_point(const struct st_blend_map *map, struct st_warp_entry entry, GArray *entries)
+{
+    const struct st_sample_point *point = &map->tiles.pyramid.points[entry.target];
+
+    keep_clear_of_masks(
+        &entry, &map->remap->models[point->source],
+        length_of(st_tap_reach(point->tap_step, ST_SAMPLE_LUMA_TAPS, ST_SAMPLE_LUMA_TAPS)));
+    if (entry.radius > 0 && partner_of(map, &entry) >= 0)
+        g_array_append_val(entries, entry);
+}
+
+void st_add_warp_tables(struct st_blend_map *map, const GArray *point_entries)
+{
+    g_autoptr(GArray) single = g_array_new(FALSE, FALSE, sizeof(struct st_warp_entry));
+    GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct st_warp_entry));
+    struct builder builder = { map, entries, single,
+                               g_array_new(FALSE, FALSE, sizeof(struct st_warp_pair)),
+                               g_byte_array_new() };
+    struct st_warp *warp = &map->tiles.parallax.warp;
+
+    map->tiles.parallax.atlas = map->remap->atlas_plan->atlas;
+    for (int tile = 0; tile < map->remap->tile_count; tile++)
+        add_tile(&builder, tile);
+    warp->first_single = entries->len;
+    if (single->len > 0)
+        g_array_append_vals(entries, single->data, single->len);
+    warp->first_point = entries->len;
+    for (guint i = 0; i < point_entries->len; i++)
+        add_point(map, g_array_index(point_entries, struct st_warp_entry, i), entries);
+    warp->entry_count = entries->len;
+    warp->pair_count = builder.pairs->len;
+    warp->entries = (void *)g_array_free(entries, FALSE);
+    warp->pairs = (void *)g_array_free(builder.pairs, FALSE);
+    warp->weights = g_byte_array_free(builder.weights, FALSE);
+}
+
+void st_free_warp_tables(struct st_tiles *tiles)
+{
+    g_free((void *)tiles->parallax.warp.entries);
+    g_free((void *)tiles->parallax.warp.pairs);
+    g_free((void *)tiles->parallax.warp.weights);
+    memset(&tiles->parallax, 0, sizeof(tiles->parallax));
+}
