@@ -80,6 +80,16 @@ ST_INLINE int32_t st_atlas_pixels(const struct st_atlas *atlas) /* of one side *
     return atlas->width * atlas->height;
 }
 
+ST_INLINE int32_t st_atlas_node_columns(const struct st_atlas *atlas)
+{
+    return atlas->width / ST_ATLAS_CELL + 1;
+}
+
+ST_INLINE int32_t st_atlas_node_rows(const struct st_atlas *atlas)
+{
+    return atlas->height / ST_ATLAS_CELL + 1;
+}
+
 ST_INLINE int32_t st_atlas_vectors(const struct st_atlas *atlas)
 {
     return st_atlas_pixels(atlas) / (ST_FLOW_CELL * ST_FLOW_CELL);

@@ -35,16 +35,6 @@ ST_INLINE int32_t st_atlas_pixel(const struct st_atlas *atlas, int side, int x, 
     return (side * atlas->height + y) * atlas->width + x;
 }
 
-ST_INLINE int32_t st_atlas_node_columns(const struct st_atlas *atlas)
-{
-    return atlas->width / ST_ATLAS_CELL + 1;
-}
-
-ST_INLINE int32_t st_atlas_node_rows(const struct st_atlas *atlas)
-{
-    return atlas->height / ST_ATLAS_CELL + 1;
-}
-
 /* A node that is refused counts as zero. */
 ST_DEVICE struct st_node st_load_atlas_node(struct st_checker *checker,
                                             const struct st_atlas *atlas, int side, int column,

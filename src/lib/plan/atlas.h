@@ -69,11 +69,6 @@ static inline int st_atlas_clearance(const struct st_atlas *atlas, int side, int
 
 /* The first of the four nodes round the cell that holds pixel @x, @y; the other row's two lie
  * st_atlas_node_columns() further. */
-static inline int st_atlas_node_columns(const struct st_atlas *atlas)
-{
-    return atlas->width / ST_ATLAS_CELL + 1;
-}
-
 static inline size_t st_atlas_node_index(const struct st_atlas *atlas, int side, int x, int y)
 {
     const int row = side * (atlas->height / ST_ATLAS_CELL + 1) + y / ST_ATLAS_CELL;

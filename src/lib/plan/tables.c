@@ -40,7 +40,7 @@ static uint32_t count_in_atlas(const struct st_atlas *atlas, enum st_table_numbe
     if (number == ST_TABLE_SECTIONS)
         return atlas->width / ST_SECTION_WIDTH;
     if (number == ST_TABLE_ATLAS_NODES)
-        return ST_SIDES * (atlas->width / ST_ATLAS_CELL + 1) * (atlas->height / ST_ATLAS_CELL + 1);
+        return ST_SIDES * st_atlas_node_columns(atlas) * st_atlas_node_rows(atlas);
     return ST_SIDES * st_atlas_pixels(atlas);
 }
 
