@@ -4,8 +4,10 @@
 #include "capture/launch_record.h"
 #include "capture/replay.h"
 #include "daemon/fault_handler.h"
+#include "lib/plan/tables.h"
 #include "lib/util/log.h"
 #include "tests/support/folder.h"
+#include "tests/support/rigs.h"
 
 enum {
     VERSION_AT = 16,
@@ -203,26 +205,32 @@ static void discard_line(enum st_log_level level G_GNUC_UNUSED,
 {
 }
 
-static void mutate_optional_table(GByteArray *file, GRand *random)
+static void mutate_section(GByteArray *file, const char *tag, GRand *random)
 {
-    static const char *const tags[] = { "SHAD", "DETL", "PROB", "SUMS", "TERM", "PASS" };
-    uint8_t *section =
-        memmem(file->data, file->len, tags[g_rand_int_range(random, 0, G_N_ELEMENTS(tags))], 4);
+    uint8_t *section = memmem(file->data, file->len, tag, 4);
     const int bytes = SECTION_HEAD + (section[LENGTH_AT] | section[LENGTH_AT + 1] << 8);
 
     for (int count = g_rand_int_range(random, 1, 4); count > 0; count--)
         section[g_rand_int_range(random, 0, bytes)] = g_rand_int(random);
 }
 
-/* The checksum is made right again, so that the damage reaches the parser and the kernel. */
-static void replay_damaged(const char *name, void (*damage)(GByteArray *file, GRand *random),
-                           int min_refused, int min_faulty)
+static void mutate_optional_table(GByteArray *file, GRand *random)
 {
-    g_autoptr(GByteArray) intact = read_fixture(name);
+    static const char *const tags[] = { "SHAD", "DETL", "PROB", "SUMS", "TERM", "PASS" };
+
+    mutate_section(file, tags[g_rand_int_range(random, 0, G_N_ELEMENTS(tags))], random);
+}
+
+/* The checksum is made right again, so that the damage reaches the parser and the kernel. Takes
+ * @original. */
+static void replay_damaged(GByteArray *original, void (*damage)(GByteArray *file, GRand *random),
+                           guint32 tries, int min_refused, int min_faulty)
+{
+    g_autoptr(GByteArray) intact = original;
     int refused = 0, faulty = 0;
 
     st_log_set_writer(discard_line);
-    for (guint32 seed = 1; seed <= 1500; seed++) {
+    for (guint32 seed = 1; seed <= tries; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         g_autoptr(GByteArray) file =
             g_byte_array_append(g_byte_array_new(), intact->data, intact->len);
@@ -244,9 +252,114 @@ static void replay_damaged(const char *name, void (*damage)(GByteArray *file, GR
 
 TEST(no_damage_crashes_a_replay)
 {
-    replay_damaged(PLAIN, mutate, 300, 300);
-    replay_damaged(MULTIBAND, mutate_optional_table, 30, 300);
+    replay_damaged(read_fixture(PLAIN), mutate, 1500, 300, 300);
+    replay_damaged(read_fixture(MULTIBAND), mutate_optional_table, 1500, 30, 300);
 }
+
+/* Parallax */
+
+/* Of a stitch that goes on from a flow of zero. It has no frames. */
+static struct st_capture *new_parallax_capture(void)
+{
+    g_auto(StRig) rig;
+
+    ring_rig(&rig, 3, (struct st_size){ 48, 48 }, 64);
+    rig.match_parallax = true;
+
+    g_autoptr(StBlendMap) map = plan_rig(&rig, ST_ALL_CAMERAS);
+    struct st_capture *capture = st_capture_new(st_device_layout(ST_FORMAT_NV12, 64, 32));
+    const size_t bytes =
+        st_atlas_vectors(&map->tiles.parallax.atlas) * sizeof(struct st_flow_vector);
+
+    capture->notes = json_object();
+    capture->rig.camera_count = rig.camera_count;
+    for (int i = 0; i < rig.camera_count; i++) {
+        capture->rig.cameras[i].name = g_strdup(rig.cameras[i].name);
+        capture->sizes[i] = map->remap->sizes[i];
+        capture->table.cameras[i] = (struct st_camera_entry){
+            true, { .layout = st_device_layout(ST_FORMAT_NV12, 48, 48) }, .gain = { 1, 1, 1 }
+        };
+    }
+    st_capture_set_tables(capture, &map->tiles);
+    capture->continues_flow = true;
+    capture->previous_flow = g_bytes_new_take(g_malloc0(bytes), bytes);
+    return capture;
+}
+
+static GByteArray *new_parallax_file(void)
+{
+    g_autoptr(StCapture) capture = new_parallax_capture();
+
+    return g_bytes_unref_to_array(st_capture_encode(capture, NULL));
+}
+
+TEST(every_table_of_parallax_matching_is_read_as_it_was)
+{
+    g_autoptr(StCapture) capture = new_parallax_capture();
+    g_autoptr(GByteArray) file = new_parallax_file();
+    g_autoptr(StCapture) again = decode(file, NULL);
+
+    for (int i = ST_TABLE_SECTIONS; i < ST_TABLES; i++) {
+        const struct st_table table = st_tiles_table(&capture->tiles, i);
+
+        require(table.count > 0, "there is no %s", table.name);
+        assert_int_equal(st_tiles_table(&again->tiles, i).count, table.count);
+        assert_memory_equal(st_tiles_table(&again->tiles, i).data, table.data,
+                            st_table_bytes(table));
+    }
+}
+
+/* With the first @text in a file overwritten by @other. */
+static void assert_edit_refused(const char *text, const char *other, const char *message)
+{
+    g_autoptr(GByteArray) file = new_parallax_file();
+
+    memcpy(memmem(file->data, file->len, text, strlen(text)), other, strlen(other));
+    seal(file);
+    assert_refused(file, message);
+}
+
+TEST(a_damaged_atlas_warp_or_flow_is_named)
+{
+    g_autoptr(StCapture) capture = new_parallax_capture();
+    g_autoptr(GByteArray) file = new_parallax_file();
+    g_autoptr(GError) error = NULL;
+    g_auto(StReplay) wild = { 0 };
+    g_auto(StReplay) unsafe = { 0 };
+
+    assert_edit_refused("\"atlas\"", "\"other\"", "describes no possible atlas");
+    assert_edit_refused("CLEA", "NONE", "section CLEA is missing");
+    assert_edit_refused("WWGT", "NONE", "section WWGT is missing");
+    assert_edit_refused("SECT", "ANOD", "section SECT is missing");
+    assert_edit_refused("WPAI", "NONE", "section WWGT does not match");
+
+    ((uint8_t *)memmem(file->data, file->len, "FLOW", 4))[LENGTH_AT + 1]--;
+    seal(file);
+    assert_refused(file, "its section FLOW has");
+
+    ((struct st_flow_vector *)g_bytes_get_data(capture->previous_flow, NULL))[7].y = -80 * 32;
+    assert_true(st_replay(capture, ST_BACKEND_CPU, &wild, NULL));
+    assert_int_equal(wild.faults->len, 1);
+    assert_contains((char *)wild.faults->pdata[0], "has a vector of 0,-80; allowed is up to 8,64");
+
+    ((struct st_section *)capture->tiles.parallax.atlas.sections)->end_row = 4096;
+    assert_false(st_replay(capture, ST_BACKEND_CPU, &unsafe, &error));
+    assert_contains(error->message, "section 0 of its atlas has rows");
+}
+
+static void mutate_parallax(GByteArray *file, GRand *random)
+{
+    static const char *const tags[] = { "SECT", "ANOD", "CLEA", "WENT", "WPAI", "WWGT", "FLOW" };
+
+    mutate_section(file, tags[g_rand_int_range(random, 0, G_N_ELEMENTS(tags))], random);
+}
+
+TEST(no_damage_to_parallax_matching_crashes_a_replay)
+{
+    replay_damaged(new_parallax_file(), mutate_parallax, MAX(rigs_to_try(0), 40), 1, 4);
+}
+
+/* The archive */
 
 static void only_the_newest_captures_are_kept(void **state)
 {
@@ -286,6 +399,9 @@ int main(void)
         IN_FOLDER(an_oversized_file_is_refused_unread),
         cmocka_unit_test(pixels_that_do_not_fit_are_left_out),
         cmocka_unit_test(no_damage_crashes_a_replay),
+        cmocka_unit_test(every_table_of_parallax_matching_is_read_as_it_was),
+        cmocka_unit_test(a_damaged_atlas_warp_or_flow_is_named),
+        cmocka_unit_test(no_damage_to_parallax_matching_crashes_a_replay),
         IN_FOLDER(only_the_newest_captures_are_kept),
         IN_FOLDER(a_damaged_record_of_faults_counts_as_none),
     };

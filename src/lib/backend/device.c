@@ -284,11 +284,23 @@ struct st_loaded_map *st_device_load(struct st_device *device, struct st_blend_m
     return g_steal_pointer(&loaded);
 }
 
+/* Whether checked mode can run them unproved. It takes on trust what decides how much is launched,
+ * and the flow has no checks of its own. */
+static bool can_be_checked(const struct st_tiles *tiles, int camera_count)
+{
+    const struct st_warp *warp = &tiles->parallax.warp;
+
+    return st_passes_are_valid(&tiles->pyramid) &&
+           (!st_tiles_have_atlas(tiles) ||
+            (st_atlas_prove(&tiles->parallax.atlas, camera_count, NULL) &&
+             warp->first_single <= warp->first_point && warp->first_point <= warp->entry_count));
+}
+
 struct st_loaded_map *st_device_load_tables(struct st_device *device, const struct st_tiles *tiles,
                                             const struct st_rig *rig, const struct st_size sizes[],
                                             GError **error)
 {
-    const bool needs_proof = !device->info.checked || !st_passes_are_valid(&tiles->pyramid);
+    const bool needs_proof = !device->info.checked || !can_be_checked(tiles, rig->camera_count);
     g_autoptr(StLoadedMap) loaded = NULL;
 
     if ((needs_proof && !st_tiles_prove(tiles, rig, sizes, error)) ||

@@ -1,8 +1,10 @@
 #include "lib/overlay/renderer.h"
 
 #include "kernels/reference.h"
+#include "kernels/warp_entry.h"
 #include "lib/backend/stages.h"
 #include "lib/plan/remap.h"
+#include "lib/plan/warp_tables.h"
 #include "lib/util/image.h"
 
 #define DIFFERENCE_GAIN 4
@@ -354,8 +356,8 @@ static void find_mesh(const struct st_blend_map *map, int tile, const struct st_
 
     mesh->nodes = map->remap->nodes + source->mesh;
     mesh->cell_shift = source->cell_shift;
-    mesh->is_warped = false;
-    if (!tiles->parallax.memory.flow)
+    mesh->is_warped = tiles->parallax.memory.flow && source->entries != ST_NO_ENTRIES;
+    if (!mesh->is_warped)
         return;
 
     while (patch->source != source->camera && patch->next)
@@ -363,8 +365,15 @@ static void find_mesh(const struct st_blend_map *map, int tile, const struct st_
     if (patch->source == source->camera) {
         mesh->nodes = tiles->nodes + patch->mesh;
         mesh->cell_shift = patch->cell_shift;
-        mesh->is_warped = true;
+        return;
     }
+    for (int i = 0; i < st_mesh_nodes(source->cell_shift); i++) {
+        const struct st_warp_entry entry =
+            st_source_warp_entry(map, source, i, (struct st_patch_filter){ 0 });
+
+        mesh->own_nodes[i] = st_follow_flow(NULL, &tiles->parallax, &entry).position;
+    }
+    mesh->nodes = mesh->own_nodes;
 }
 
 /* A warp can take a pixel out of the picture, or under a mask. */
