@@ -116,9 +116,11 @@ stitchd_SOURCES = $(daemon_sources)
 stitchctl_LDADD = libcalibrator.la $(product_libs)
 stitchctl_SOURCES = $(ctl_sources)
 
-noinst_PROGRAMS = bench/prepare
+noinst_PROGRAMS = bench/prepare bench/simulate
 bench_prepare_SOURCES = bench/prepare.c bench/choice.h
 bench_prepare_LDADD = $(product_libs)
+bench_simulate_SOURCES = bench/simulate.c
+bench_simulate_LDADD = $(product_libs)
 EXTRA_DIST += bench/ffmpeg_peer.py bench/job.py bench/opencv_peer.py bench/overhead.py \
 	bench/peers.py bench/rigs.py bench/scaling.py $(wildcard $(top_srcdir)/bench/*/*.py) \
 	bench/zero_copy/copy_counter.c \

@@ -86,6 +86,7 @@ struct st_sim_options {
     double seed;      /* a whole number */
     bool still;       /* the scene's balls stay where they are at time 0 */
     double zoneplate; /* cycles a degree at its rim; 0 for the usual scene */
+    double room;      /* metres to the nearest things of a room with depth; 0 for the usual scene */
     struct st_sim_near near;
 };
 

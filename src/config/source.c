@@ -31,6 +31,7 @@ static const struct option {
     { "seed", WHOLE_NUMBER, AT(seed), "a whole number", 0, G_MAXINT32 },
     { "still", FLAG, AT(still), NULL, 0, 0 },
     { "zoneplate", NUMBER, AT(zoneplate), "cycles a degree", 0.01, 100 },
+    { "room", NUMBER, AT(room), "metres", 0.1, 1e6 },
     { "near", NUMBER, AT(near.distance), "metres", 0.1, 1000 },
     { "near_size", NUMBER, AT(near.size), "metres", 0.001, 1000 },
     { "near_yaw", NUMBER, AT(near.yaw), "degrees", -360, 360 },

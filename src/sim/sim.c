@@ -2,6 +2,7 @@
 
 #include "lib/rig/camera_model.h"
 #include "lib/util/image.h"
+#include "sim/room.h"
 
 /* The scene: a tiled floor under a dome of glass panes, with hills between them and three balls in
  * orbit. All its edges are soft, so that a camera of a few hundred pixels can resolve it and a
@@ -327,6 +328,7 @@ struct st_sim_camera {
     struct sensor sensor;
     double pixel; /* radians across, at the lens's centre */
     struct st_affine to_yuv;
+    struct st_room *room; /* in place of the scene, or NULL */
     struct st_image backdrop;
     struct block *blocks;
     int columns, block_count;
@@ -362,14 +364,17 @@ static bool find_rays(const struct st_sim_camera *sim, int x, int y, struct st_r
     if (!st_camera_model_unproject(&sim->model, (struct st_point){ x, y }, own))
         return false;
     *scene = *own;
-    if (sim->panorama.projection == ST_PROJECTION_GROUND || st_pose_is_moved(&sim->camera.pose))
+    if (!sim->room &&
+        (sim->panorama.projection == ST_PROJECTION_GROUND || st_pose_is_moved(&sim->camera.pose)))
         *scene = st_scene_ray(&sim->panorama, st_surface_hit(&sim->panorama, &sim->camera, *own));
     return true;
 }
 
 static void paint_backdrop(const struct st_sim_camera *sim, struct st_ray ray, double rgb[3])
 {
-    if (sim->options.zoneplate > 0)
+    if (sim->room)
+        st_room_paint(sim->room, ray, rgb);
+    else if (sim->options.zoneplate > 0)
         paint_zone_plate(ray, sim->options.zoneplate, rgb);
     else
         st_scene_paint_still(ray, rgb);
@@ -394,21 +399,32 @@ static struct cone cone_round(const struct st_ray rays[], int count)
 static void draw_backdrop_block(struct st_sim_camera *sim, int index)
 {
     struct st_rect pixels = block_pixels(sim, index);
-    struct st_ray own[BLOCK * BLOCK], scene[BLOCK * BLOCK];
+    struct st_ray own[BLOCK * BLOCK] = { { 0 } }, scene[BLOCK * BLOCK] = { { 0 } };
+    bool has_ray[BLOCK][BLOCK];
+    struct block *block = &sim->blocks[index];
     int count = 0;
 
     for (int y = pixels.top; y < pixels.bottom; y++)
         for (int x = pixels.left; x < pixels.right; x++) {
-            double rgb[3] = { 0, 0, 0 };
-
-            if (find_rays(sim, x, y, &own[count], &scene[count]))
-                paint_backdrop(sim, scene[count++], rgb);
-            put_pixel(sim, &sim->backdrop, x, y, rgb);
+            has_ray[y % BLOCK][x % BLOCK] = find_rays(sim, x, y, &own[count], &scene[count]);
+            count += has_ray[y % BLOCK][x % BLOCK];
         }
-    sim->blocks[index] = (struct block){
+    *block = (struct block){
         cone_round(scene, count),
         cone_round(own, sim->options.near.distance > 0 ? count : 0),
     };
+    if (sim->room && count > 0)
+        st_room_select(sim->room, block->scene.middle, block->scene.radius);
+
+    count = 0;
+    for (int y = pixels.top; y < pixels.bottom; y++)
+        for (int x = pixels.left; x < pixels.right; x++) {
+            double rgb[3] = { 0, 0, 0 };
+
+            if (has_ray[y % BLOCK][x % BLOCK])
+                paint_backdrop(sim, scene[count++], rgb);
+            put_pixel(sim, &sim->backdrop, x, y, rgb);
+        }
 }
 
 static double radians_a_pixel(const struct st_camera_model *model, struct st_point centre)
@@ -440,6 +456,8 @@ struct st_sim_camera *st_sim_camera_new(const struct st_panorama *panorama,
     sim->options = *options;
     prepare_sensor(&sim->sensor, options, &sim->model, camera->name);
     sim->pixel = radians_a_pixel(&sim->model, sim->sensor.centre);
+    if (options->room > 0)
+        sim->room = st_room_new(options->room, sim->model.position, sim->pixel);
     sim->to_yuv = st_colour_from_rgb((struct st_colour){ ST_MATRIX_BT709 });
     sim->backdrop.layout = st_layout_aligned(ST_FORMAT_UYVY, camera->width, camera->height, 1);
     sim->backdrop.planes[0] = g_malloc0(st_layout_bytes(&sim->backdrop.layout));
@@ -456,12 +474,13 @@ void st_sim_camera_free(struct st_sim_camera *sim)
     if (!sim)
         return;
     g_free(sim->backdrop.planes[0]);
+    st_room_free(sim->room);
     g_free(sim->blocks);
     g_free(sim);
 }
 
-/* Either may be NULL, if it is nowhere near the block. */
-static void draw_moving_block(const struct st_sim_camera *sim, int index,
+/* @balls and @near may be NULL, if they are nowhere near the block. */
+static void draw_moving_block(const struct st_sim_camera *sim, int index, bool has_person,
                               const struct st_balls *balls, const struct near_disc *near,
                               const struct st_image *image)
 {
@@ -477,7 +496,7 @@ static void draw_moving_block(const struct st_sim_camera *sim, int index,
 
             double cover = balls ? past_edge(BALL_RADIUS - distance_to_nearest(balls, ray)) : 0;
             double near_cover = near ? near_coverage(near, own) : 0;
-            if (cover == 0 && near_cover == 0)
+            if (cover == 0 && near_cover == 0 && !has_person)
                 continue;
             if (cover < 1)
                 paint_backdrop(sim, ray, rgb);
@@ -495,6 +514,8 @@ void st_sim_camera_draw(struct st_sim_camera *sim, double seconds, const struct 
     struct near_disc near =
         near_disc_at(&sim->options.near, seconds, sim->model.position, NEAR_EDGE * sim->pixel);
 
+    if (sim->room)
+        st_room_set_time(sim->room, sim->options.still ? 0 : seconds);
     st_image_copy(image, &sim->backdrop);
     for (int i = 0; i < sim->block_count; i++) {
         const struct block *block = &sim->blocks[i];
@@ -502,12 +523,15 @@ void st_sim_camera_draw(struct st_sim_camera *sim, double seconds, const struct 
         if (block->scene.radius < 0)
             continue;
 
-        bool has_ball =
-            sim->options.zoneplate == 0 && distance_to_nearest(&balls, block->scene.middle) <
-                                               BALL_RADIUS + SOFTNESS / 2 + block->scene.radius;
+        bool has_person =
+            sim->room && st_room_select(sim->room, block->scene.middle, block->scene.radius);
+        bool has_ball = !sim->room && sim->options.zoneplate == 0 &&
+                        distance_to_nearest(&balls, block->scene.middle) <
+                            BALL_RADIUS + SOFTNESS / 2 + block->scene.radius;
         bool has_near = near_touches(&near, block->own.middle, block->own.radius);
-        if (has_ball || has_near)
-            draw_moving_block(sim, i, has_ball ? &balls : NULL, has_near ? &near : NULL, image);
+        if (has_person || has_ball || has_near)
+            draw_moving_block(sim, i, has_person, has_ball ? &balls : NULL, has_near ? &near : NULL,
+                              image);
     }
     if (sim->options.noise > 0)
         add_noise(&sim->sensor, seconds, image);
