@@ -50,16 +50,17 @@ libstitchd_la_SOURCES += src/media/sink/rtsp_absent.c
 endif
 
 # Each instruction set is a library of its own, so that its flags reach no other code.
+vector_sources = kernels/cpu/strips_vector.c kernels/cpu/warp_vector.c
 if HAVE_AVX2
 noinst_LTLIBRARIES += libavx2.la
 libcore_la_LIBADD += libavx2.la
-libavx2_la_SOURCES = kernels/cpu/avx2.c
+libavx2_la_SOURCES = kernels/cpu/avx2.c $(vector_sources)
 libavx2_la_CFLAGS = $(AM_CFLAGS) $(AVX2_CFLAGS)
 endif
 if HAVE_NEON
 noinst_LTLIBRARIES += libneon.la
 libcore_la_LIBADD += libneon.la
-libneon_la_SOURCES = kernels/cpu/neon.c
+libneon_la_SOURCES = kernels/cpu/neon.c $(vector_sources)
 libneon_la_CFLAGS = $(AM_CFLAGS) $(NEON_CFLAGS)
 endif
 

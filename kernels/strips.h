@@ -114,12 +114,12 @@ ST_INLINE int32_t st_luma_gain(const struct st_source *source)
     return gain < 0 ? 0 : gain;
 }
 
-/* A pixel, out of the @sum of its taps' levels. */
+/* A pixel that is seen, out of the @sum of its taps' levels. Zero is kept for the unseen. */
 ST_INLINE uint8_t st_strip_level(const struct st_source *source, int32_t sum)
 {
     const int bits = ST_STRIP_SUM_BITS + ST_GAIN_BITS;
     const int32_t from_black = sum - (source->black << ST_STRIP_SUM_BITS);
     const int32_t level = (from_black * st_luma_gain(source) + (1 << (bits - 1))) >> bits;
 
-    return (uint8_t)st_clamp(level, 0, 255);
+    return (uint8_t)st_clamp(level, 1, 255);
 }

@@ -2,9 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/strips.h"
-
-/* The reference */
+#include "kernels/cpu/strips_vector.h"
 
 static inline int32_t tap_level(const struct st_channel *luma, struct st_node at)
 {
@@ -27,11 +25,12 @@ static void sample_plainly(const struct st_parallax *parallax, struct st_block b
         for (int x = 0; x < ST_BLOCK_WIDTH; x++) {
             const int32_t pixel =
                 st_atlas_pixel(&parallax->atlas, block.side, block.left + x, block.top + y);
+            const bool is_seen = parallax->atlas.clearances[pixel];
             int32_t sum = 0;
 
-            for (int i = 0; i < 4 && parallax->atlas.clearances[pixel]; i++)
+            for (int i = 0; i < 4 && is_seen; i++)
                 sum += tap_level(&luma, st_block_tap(mesh, 2 * x + i % 2, 2 * y + i / 2));
-            parallax->memory.pixels[pixel] = st_strip_level(source, sum);
+            parallax->memory.pixels[pixel] = is_seen ? st_strip_level(source, sum) : 0;
         }
 }
 
@@ -43,41 +42,109 @@ static void clear_block(const struct st_parallax *parallax, struct st_block bloc
                0, ST_BLOCK_WIDTH);
 }
 
-static void sample_block(struct st_checker *checker, const struct st_launch *launch,
-                         struct st_block block)
+/* A block that is ready to be sampled. They are opened one ahead, to know what to fetch. */
+struct task {
+    struct st_block block;
+    const struct st_source *source;
+    struct st_block_mesh mesh;
+    bool has_window; /* if not, it is left to the reference */
+    struct st_window window;
+};
+
+static bool has_seen_pixel(const struct st_atlas *atlas, struct st_block block)
+{
+    uint64_t any = 0, row[ST_BLOCK_WIDTH / sizeof(any)];
+
+    for (int y = block.top; y < block.top + ST_BLOCK_HEIGHT && !any; y++) {
+        memcpy(row, atlas->clearances + st_atlas_pixel(atlas, block.side, block.left, y),
+               sizeof(row));
+        any = row[0] | row[1];
+    }
+    return any;
+}
+
+static bool open_window(const struct st_dsp *dsp, struct task *task)
+{
+    const struct st_layout *layout = &task->source->image.layout;
+    const struct st_span nodes = dsp->span(task->mesh.nodes, ST_BLOCK_NODES);
+    const struct st_span taps = { st_node_plus(nodes.low, task->mesh.shift),
+                                  st_node_plus(nodes.high, task->mesh.shift) };
+    const bool clamps = taps.low.x < 0 || taps.low.y < 0 ||
+                        taps.high.x >> ST_POSITION_BITS >= layout->width - 1 ||
+                        taps.high.y >> ST_POSITION_BITS >= layout->height - 1;
+
+    return st_window_open(&task->window, task->source, taps, clamps);
+}
+
+/* Clears the block instead, if it has nothing to sample. */
+static bool open_task(struct st_checker *checker, const struct st_dsp *dsp,
+                      const struct st_launch *launch, struct st_block block, struct task *task)
 {
     const struct st_parallax *parallax = &launch->tiles.parallax;
     const int camera = st_block_camera(checker, launch, block);
 
-    if (camera < 0) {
+    /* A checker is shown the nodes of unseen blocks too, as on a GPU. */
+    if (camera < 0 || (!checker && !has_seen_pixel(&parallax->atlas, block))) {
         clear_block(parallax, block);
-        return;
+        return false;
     }
-
-    const struct st_block_mesh mesh = st_load_block_mesh(checker, &parallax->atlas, block);
-    sample_plainly(parallax, block, &launch->sources[camera], &mesh);
+    task->block = block;
+    task->source = &launch->sources[camera];
+    task->mesh = st_load_block_mesh(checker, &parallax->atlas, block);
+    task->has_window = dsp && open_window(dsp, task);
+    return true;
 }
 
-static void sample_sections(struct st_checker *checker, const struct st_launch *launch,
-                            uint32_t first, uint32_t end)
+/* @next may be NULL. */
+static void run_task(const struct st_dsp *dsp, const struct st_parallax *parallax,
+                     const struct task *task, const struct task *next)
 {
+#if defined(HAVE_AVX2) || defined(HAVE_NEON)
+    if (task->has_window) {
+        st_vector_sample_block(dsp, parallax, task->block, task->source, &task->mesh, &task->window,
+                               next && next->has_window ? next->window.boxes[0]
+                                                        : (struct st_lines){ 0 });
+        return;
+    }
+#else
+    (void)dsp, (void)next;
+#endif
+    sample_plainly(parallax, task->block, task->source, &task->mesh);
+}
+
+static void sample_sections(struct st_checker *checker, const struct st_dsp *dsp,
+                            const struct st_launch *launch, uint32_t first, uint32_t end)
+{
+    const struct st_parallax *parallax = &launch->tiles.parallax;
+    struct task tasks[2], *waiting = NULL, *next = tasks;
+
     for (int side = 0; side < ST_SIDES; side++)
         for (uint32_t left = first * ST_SECTION_WIDTH; left < end * ST_SECTION_WIDTH;
              left += ST_BLOCK_WIDTH)
-            for (int top = 0; top < launch->tiles.parallax.atlas.height; top += ST_BLOCK_HEIGHT)
-                sample_block(checker, launch, (struct st_block){ side, (int)left, top });
+            for (int top = 0; top < parallax->atlas.height; top += ST_BLOCK_HEIGHT) {
+                if (!open_task(checker, dsp, launch, (struct st_block){ side, (int)left, top },
+                               next))
+                    continue;
+                if (waiting)
+                    run_task(dsp, parallax, waiting, next);
+                waiting = next;
+                next = &tasks[next == tasks];
+            }
+    if (waiting)
+        run_task(dsp, parallax, waiting, NULL);
 }
 
-void st_strips_sample(enum st_isa isa, const struct st_launch *launch, uint32_t first, uint32_t end)
+/* Flattened, so that the null checker reaches every check and removes it. */
+__attribute__((flatten)) void st_strips_sample(enum st_isa isa, const struct st_launch *launch,
+                                               uint32_t first, uint32_t end)
 {
-    (void)isa;
-    sample_sections(NULL, launch, first, end);
+    sample_sections(NULL, st_isa_dsp(isa), launch, first, end);
 }
 
 struct st_violation st_strips_check(const struct st_launch *launch, uint32_t first, uint32_t end)
 {
     struct st_checker checker = { 0 };
 
-    sample_sections(&checker, launch, first, end);
+    sample_sections(&checker, NULL, launch, first, end);
     return checker.first;
 }
