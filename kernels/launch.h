@@ -2,31 +2,28 @@
  * thread can change it in flight. Plain data, shared by C and CUDA. */
 #pragma once
 
+#include "kernels/local.h"
 #include "kernels/tiles.h"
 
 enum {
     ST_FILTER_BITS = 8, /* of a bilinear tap's weight */
     ST_WHITE = 255 << ST_SAMPLE_BITS,
     ST_NEUTRAL = 128 << ST_SAMPLE_BITS,
-
-    /* Colours change in lanes of 16 bits, where a product loses 15. */
-    ST_MATRIX_BITS = 15,
-    ST_GAIN_BITS = 12,
-    ST_TONE_BITS = ST_SAMPLE_BITS + ST_GAIN_BITS - 15, /* fraction bits of the result */
-    ST_MAX_TOTAL_GAIN = 7 << ST_GAIN_BITS, /* with the shading gain; more would overflow */
 };
 
 struct st_source {
     struct st_image image;            /* no planes if the camera is absent */
     uint64_t textures[ST_MAX_PLANES]; /* CUDA's: luma, then chroma, or U and V apart for I420 */
 
-    /* To the panorama's colours, in levels from black and from neutral: gain * matrix * sample. */
+    struct st_tone tone;
+
+    /* For a patch that needs no tone curve. To the panorama's colours, in levels from black and
+     * from neutral: gain * matrix * sample. */
     int16_t matrix[3][3];
     int16_t gain;
-    int16_t max_shading; /* that which takes the gain to ST_MAX_TOTAL_GAIN */
-    uint8_t black;       /* the luma of its black */
-    uint8_t converts;    /* zero if, without a shading gain, that would change nothing */
+    uint8_t converts; /* zero if that would change nothing */
 
+    uint8_t black;          /* the luma of its black */
     uint8_t site_x, site_y; /* the luma position of the first chroma sample, as a node's */
 };
 
@@ -84,6 +81,12 @@ struct st_launch {
     struct st_tiles tiles;
     struct st_image panorama; /* of even width and height */
     int32_t black;            /* the luma of its black */
+    /* Only the reference heeds this: gains and offsets clip, with no tone curve. Captures of
+     * version 1 were made so. */
+    int32_t clips;
+    struct st_coding coding;
+    uint32_t local_cameras;       /* a bit for each that has a local correction */
+    const struct st_local *local; /* by their numbers */
     struct st_source sources[ST_MAX_CAMERAS];
     struct st_violation *violation; /* NULL, or where the checked CUDA kernel is to report */
 };
@@ -100,16 +103,36 @@ ST_INLINE int st_patch_has_picture(const struct st_launch *launch, int source)
     return source < ST_MAX_CAMERAS && launch->sources[source].image.planes[0];
 }
 
-ST_INLINE int32_t st_limited_shading(const struct st_source *source, int32_t shading)
+/* NULL if @camera has none. */
+ST_INLINE const struct st_local *st_launch_local(const struct st_launch *launch, int camera)
 {
-    return shading < source->max_shading ? shading : source->max_shading;
+    return launch->local_cameras >> camera & 1 ? launch->local + camera : 0;
 }
 
-/* In 1/2^ST_GAIN_BITS. */
-ST_INLINE int32_t st_shaded_gain(const struct st_source *source, int32_t shading)
+ST_INLINE int st_camera_is_corrected(const struct st_launch *launch, int camera)
 {
-    return (st_limited_shading(source, shading) * source->gain + ST_SHADING_ONE / 2) >>
-           ST_SHADING_BITS;
+    const int16_t *growth = launch->sources[camera].tone.growth;
+
+    return growth[0] | growth[1] | growth[2] | (int)(launch->local_cameras >> camera & 1);
+}
+
+/* Whether all its patches go through the tone curve. If not, only those with offsets do. */
+ST_INLINE int st_camera_is_toned(const struct st_launch *launch, int camera)
+{
+    return st_camera_is_corrected(launch, camera) || launch->tiles.shading_gains;
+}
+
+ST_INLINE int st_point_is_toned(const struct st_launch *launch, const struct st_sample_point *point)
+{
+    return st_camera_is_corrected(launch, point->source) || point->shading != ST_SHADING_ONE;
+}
+
+ST_INLINE int st_launch_is_toned(const struct st_launch *launch)
+{
+    for (int i = 0; i < ST_MAX_CAMERAS; i++)
+        if (st_camera_is_toned(launch, i))
+            return 1;
+    return 0;
 }
 
 /* A camera that is absent would count as black, and darken its neighbours. Until a blend map

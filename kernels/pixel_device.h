@@ -52,19 +52,15 @@ ST_DEVICE float2 fetch_chroma(st_checker *checker, const st_source &source, st_n
     return Format == ST_FORMAT_UYVY ? make_float2(bytes.x, bytes.z) : make_float2(bytes.y, bytes.w);
 }
 
-/* What turns a shading gain into the gain that convert_channel() takes. */
-ST_DEVICE float gain_per_shading(const st_source &source)
-{
-    return source.gain * (1.0f / (1 << ST_GAIN_BITS) / (1 << ST_MATRIX_BITS) / ST_SHADING_ONE);
-}
-
-/* @luma is from the source's black, and @u and @v from neutral. @black is the panorama's. */
+/* Without the tone curve. @luma is from the source's black, and @u and @v from neutral. @black is
+ * the panorama's. */
 ST_DEVICE float convert_channel(const st_source &source, int channel, float luma, float u, float v,
-                                float gain, int black)
+                                int black)
 {
     const int16_t *m = source.matrix[channel];
 
-    return st_saturate(fmaf(fmaf(m[0], luma, fmaf(m[1], u, m[2] * v)), gain,
+    return st_saturate(fmaf(fmaf(m[0], luma, fmaf(m[1], u, m[2] * v)),
+                            source.gain * (1.0f / ST_GAIN_ONE / (1 << ST_MATRIX_BITS)),
                             (channel == 0 ? black : 128) * (1.0f / 255)));
 }
 

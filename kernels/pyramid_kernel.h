@@ -1,7 +1,7 @@
 /* Sample points and sums as CUDA kernels: reference.c's, with a thread for each value. C++ only. */
 #pragma once
 
-#include "kernels/pixel_device.h"
+#include "kernels/tone_device.h"
 
 enum {
     VALUE_THREADS = 128,
@@ -90,13 +90,20 @@ ST_DEVICE st_sample read_point(st_checker *checker, const st_launch &launch,
     const st_source &source = launch.sources[point.source];
     mean own = sample_any_format(source, point);
 
-    if (source.converts || point.shading != ST_SHADING_ONE) {
-        const float y = from_black(source, own.y), u = from_neutral(own.u), v = from_neutral(own.v);
-        const float gain = st_limited_shading(&source, point.shading) * gain_per_shading(source);
+    if (st_point_is_toned(&launch, &point)) {
+        const st_local *local = st_launch_local(&launch, point.source);
+        correction by = shaded(point.shading);
+        float unused = own.y;
 
-        own.y = convert_channel(source, 0, y, u, v, gain, launch.black);
-        own.u = convert_channel(source, 1, y, u, v, gain, launch.black);
-        own.v = convert_channel(source, 2, y, u, v, gain, launch.black);
+        if (local)
+            add_local(local, point.at, by);
+        tone_pair(launch, source, by, 0, own.y, unused, own.u, own.v);
+    } else if (source.converts) {
+        const float y = from_black(source, own.y), u = from_neutral(own.u), v = from_neutral(own.v);
+
+        own.y = convert_channel(source, 0, y, u, v, launch.black);
+        own.u = convert_channel(source, 1, y, u, v, launch.black);
+        own.v = convert_channel(source, 2, y, u, v, launch.black);
     }
 
     const st_sample sample = { sample_level(own.y), sample_level(own.u), sample_level(own.v),

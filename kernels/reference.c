@@ -46,18 +46,160 @@ static inline int32_t high_product(int32_t a, int32_t b)
     return (a * b + (1 << 14)) >> 15;
 }
 
-/* One @channel of the panorama's colours, out of the source's @luma, @u and @v. @gain is from
- * st_shaded_gain(), and @black is the panorama's. */
-static inline int32_t convert_level(const struct st_source *source, int channel, int32_t luma,
-                                    int32_t u, int32_t v, int32_t gain, int black)
-{
-    const int16_t *m = source->matrix[channel];
-    const int32_t pivot = (channel == ST_Y ? black : 128) << ST_TONE_BITS;
-    const int32_t mixed = high_product(luma - (source->black << ST_SAMPLE_BITS), m[0]) +
-                          high_product(u - ST_NEUTRAL, m[1]) + high_product(v - ST_NEUTRAL, m[2]);
+/* Two pixels side by side. Their chroma is sampled at the left one, and takes its weight. */
+struct pair {
+    int32_t left, right, u, v;
+};
 
-    return clamp(pivot + high_product(mixed, gain), 255 << ST_TONE_BITS)
-           << (ST_SAMPLE_BITS - ST_TONE_BITS);
+/* @tone has ST_TONE_BITS, and is from the panorama's @black or from neutral. */
+static inline int32_t level_of(int32_t tone, int channel, int black)
+{
+    const int32_t pivot = (channel == ST_Y ? black : 128) << ST_TONE_BITS;
+
+    return clamp(pivot + tone, 255 << ST_TONE_BITS) << (ST_SAMPLE_BITS - ST_TONE_BITS);
+}
+
+static inline int32_t row_product(const int16_t row[3], int32_t a, int32_t b, int32_t c)
+{
+    return high_product(a, row[0]) + high_product(b, row[1]) + high_product(c, row[2]);
+}
+
+static inline int32_t convert_level(const struct st_source *source, int channel, int32_t luma,
+                                    struct pair in, int32_t gain, int black)
+{
+    const int32_t mixed =
+        row_product(source->matrix[channel], luma - (source->black << ST_SAMPLE_BITS),
+                    in.u - ST_NEUTRAL, in.v - ST_NEUTRAL);
+
+    return level_of(high_product(mixed, gain), channel, black);
+}
+
+/* To the panorama's colours, without the tone curve. @black is the panorama's. */
+static inline struct pair convert_pair(const struct st_source *source, struct pair in, int32_t gain,
+                                       int black)
+{
+    return (struct pair){
+        convert_level(source, ST_Y, in.left, in, gain, black),
+        convert_level(source, ST_Y, in.right, in, gain, black),
+        convert_level(source, ST_U, in.left, in, gain, black),
+        convert_level(source, ST_V, in.left, in, gain, black),
+    };
+}
+
+/* The tone curve */
+
+/* What is asked of a pair. Offsets have ST_SAMPLE_BITS. */
+struct correction {
+    int32_t shading;     /* with the local gain */
+    int32_t local[3];    /* offsets of R, G and B */
+    struct pair offsets; /* of a multiband blend */
+};
+
+static inline void to_rgb(const struct st_rgb_matrix *m, int32_t luma, int32_t u, int32_t v,
+                          int32_t rgb[3])
+{
+    const int32_t grey = high_product(luma, m->luma);
+
+    rgb[0] = grey + high_product(v, m->red_v);
+    rgb[1] = grey + high_product(u, m->green_u) + high_product(v, m->green_v);
+    rgb[2] = grey + high_product(u, m->blue_u);
+}
+
+static inline int32_t lesser(int32_t a, int32_t b)
+{
+    return a < b ? a : b;
+}
+
+/* From ST_SAMPLE_BITS of fraction to ST_TONE_BITS. */
+static inline int32_t tone_of(int32_t level)
+{
+    return high_product(level, ST_GAIN_ONE);
+}
+
+/* The part of a fall, in 15 bits, that a colour gets whose least level is @least: a smoothstep. */
+static inline int32_t fade_at(int32_t least)
+{
+    const int32_t way = clamp((ST_FADE_END << ST_SAMPLE_BITS) - least, ST_FADE - 1)
+                        << ST_FADE_SHIFT;
+    const int32_t square = high_product(way, way);
+
+    return square + 2 * high_product(square, INT16_MAX - way);
+}
+
+/* What @level gets of the @change that is asked for. Both changes have ST_TONE_BITS. */
+static inline int32_t shoulder(int32_t level, int32_t change, int32_t fade)
+{
+    const int32_t most = ST_RISE_FROM_BLACK - high_product(level, ST_RISE_PER_LEVEL);
+    const int32_t knee = clamp(ST_KNEE - st_magnitude(change - most), ST_KNEE) << ST_KNEE_SHIFT;
+    const int32_t rise = lesser(change, most) - high_product(knee, knee);
+    const int32_t fall = high_product(lesser(change, 0), fade);
+
+    return rise > fall ? rise : fall;
+}
+
+/* In 1/ST_GAIN_ONE. */
+static inline int32_t total_gain(int32_t gain, int32_t shading)
+{
+    return 2 * clamp(high_product(gain, shading), ST_MAX_TOTAL_GAIN / 2);
+}
+
+/* The R, G and B, with ST_TONE_BITS, of the pixel of @in that has @luma and @luma_offset. */
+static inline void tone_pixel(const struct st_curve *curve, const struct correction *by,
+                              struct pair in, int32_t luma, int32_t luma_offset, int32_t out[3])
+{
+    int32_t own[3], offsets[3];
+
+    to_rgb(&curve->from_camera,
+           (luma - (curve->own_black << ST_SAMPLE_BITS)) * (1 << (15 - ST_LUMA_TO_RGB_BITS)),
+           (in.u - ST_NEUTRAL) * (1 << (15 - ST_CHROMA_TO_RGB_BITS)),
+           (in.v - ST_NEUTRAL) * (1 << (15 - ST_CHROMA_TO_RGB_BITS)), own);
+    to_rgb(&curve->from_offsets, luma_offset, by->offsets.u, by->offsets.v, offsets);
+
+    const int32_t fade = fade_at(lesser(lesser(own[0], own[1]), own[2]));
+    for (int c = 0; c < 3; c++) {
+        const int32_t level = lesser(own[c], INT16_MAX);
+        const int32_t growth = total_gain(curve->gains[c], by->shading) - ST_GAIN_ONE;
+        const int32_t change = high_product(level, growth) + tone_of(by->local[c]) + offsets[c];
+
+        out[c] = tone_of(level) + shoulder(level, change, fade);
+    }
+}
+
+static inline int32_t from_rgb(const struct st_curve *curve, int channel, const int32_t rgb[3])
+{
+    return level_of(row_product(curve->to_panorama[channel], rgb[0], rgb[1], rgb[2]), channel,
+                    curve->black);
+}
+
+/* To the panorama's colours, through the tone curve. */
+static inline struct pair tone_pair(const struct st_curve *curve, const struct correction *by,
+                                    struct pair in)
+{
+    int32_t left[3], right[3];
+
+    tone_pixel(curve, by, in, in.left, by->offsets.left, left);
+    tone_pixel(curve, by, in, in.right, by->offsets.right, right);
+    return (struct pair){ from_rgb(curve, ST_Y, left), from_rgb(curve, ST_Y, right),
+                          from_rgb(curve, ST_U, left), from_rgb(curve, ST_V, left) };
+}
+
+/* At a mesh node or a sample point. */
+static inline struct correction correction_at(const struct st_launch *launch, int camera,
+                                              struct st_node at, int32_t shading)
+{
+    const struct st_local *grid = st_launch_local(launch, camera);
+    const struct st_local_node local = grid ? st_local_at(grid, at) : (struct st_local_node){ 0 };
+
+    return (struct correction){ st_local_shading(shading, local),
+                                { local.offset[0], local.offset[1], local.offset[2] } };
+}
+
+/* The gain that convert_pair() takes in a launch that clips. */
+static inline int32_t clipping_gain(const struct st_source *source, int32_t shading)
+{
+    const int32_t limited = lesser(shading, ST_MAX_TOTAL_GAIN * ST_SHADING_ONE / source->gain);
+
+    return (limited * source->gain + ST_SHADING_ONE / 2) >> ST_SHADING_BITS;
 }
 
 /* The pyramid's values: sample points and sums */
@@ -122,16 +264,18 @@ static inline struct st_sample read_point(struct st_checker *checker,
     const struct st_sample own = needs_clamping(point, &source->image.layout)
                                      ? average_taps(source, point, true)
                                      : average_taps(source, point, false);
-    if (!source->converts && point->shading == ST_SHADING_ONE)
-        return own;
+    struct pair pair = { own.y, own.y, own.u, own.v };
 
-    const int32_t gain = st_shaded_gain(source, point->shading);
-    return (struct st_sample){
-        convert_level(source, ST_Y, own.y, own.u, own.v, gain, launch->black),
-        convert_level(source, ST_U, own.y, own.u, own.v, gain, launch->black),
-        convert_level(source, ST_V, own.y, own.u, own.v, gain, launch->black),
-        own.peak,
-    };
+    if (st_point_is_toned(launch, point) && !launch->clips) {
+        const struct st_curve curve = st_curve_of(launch, point->source);
+        const struct correction by =
+            correction_at(launch, point->source, point->at, point->shading);
+
+        pair = tone_pair(&curve, &by, pair);
+    } else if (source->converts || point->shading != ST_SHADING_ONE) {
+        pair = convert_pair(source, pair, clipping_gain(source, point->shading), launch->black);
+    }
+    return (struct st_sample){ pair.left, pair.u, pair.v, own.peak };
 }
 
 /* Sample points lie far apart, so each would wait for memory. */
@@ -210,11 +354,6 @@ struct st_violation st_reference_check_values(const struct st_launch *launch, ui
 enum {
     PAIRS = ST_TILE_WIDTH / 2,
     BLEND_BITS = ST_SAMPLE_BITS + ST_WEIGHT_BITS,
-};
-
-/* Two pixels side by side. Their chroma is sampled at the left one, and takes its weight. */
-struct pair {
-    int32_t left, right, u, v;
 };
 
 /* Every tile is composed as 4:2:2, whatever format it is then stored in. */
@@ -339,70 +478,100 @@ static inline int32_t between(const int32_t corners[4], int cell_shift, int x, i
                           st_cell_sixteenths(y, cell_shift));
 }
 
-static inline int32_t gain_at(struct st_checker *checker, const struct st_tiles *tiles,
-                              const struct st_source *source, const struct st_patch *patch, int x,
-                              int y)
+/* Nodes beyond the table get none: reading their positions has been reported. */
+static void correct_nodes(const struct st_launch *launch, const struct st_patch *patch,
+                          struct correction nodes[ST_MAX_NODES])
+{
+    const struct st_tiles *tiles = &launch->tiles;
+
+    for (int i = 0; i < st_mesh_nodes(patch->cell_shift); i++) {
+        const int64_t node = (int64_t)patch->mesh + i;
+
+        nodes[i] = (struct correction){ 0 };
+        if (node < tiles->node_count)
+            nodes[i] =
+                correction_at(launch, patch->source, tiles->nodes[node],
+                              tiles->shading_gains ? tiles->shading_gains[node] : ST_SHADING_ONE);
+        if (launch->clips)
+            nodes[i].shading = clipping_gain(&launch->sources[patch->source], nodes[i].shading);
+    }
+}
+
+static inline struct correction correction_between(const struct correction nodes[], int cell_shift,
+                                                   int x, int y)
 {
     int corners[4];
-    int32_t gains[4];
+    int32_t gains[4], local[3][4];
 
-    if (!tiles->shading_gains)
-        return source->gain;
-    st_check_pixel(checker, x, y);
-    find_corners(patch->cell_shift, x, y, corners);
+    find_corners(cell_shift, x, y, corners);
     for (int i = 0; i < 4; i++) {
-        const int64_t node = (int64_t)patch->mesh + corners[i];
-
-        gains[i] = st_check_index(checker, ST_BAD_NODE, node, tiles->node_count)
-                       ? st_shaded_gain(source, tiles->shading_gains[node])
-                       : 0;
+        gains[i] = nodes[corners[i]].shading;
+        for (int c = 0; c < 3; c++)
+            local[c][i] = nodes[corners[i]].local[c];
     }
-    return between(gains, patch->cell_shift, x, y);
+    return (struct correction){ between(gains, cell_shift, x, y),
+                                { between(local[0], cell_shift, x, y),
+                                  between(local[1], cell_shift, x, y),
+                                  between(local[2], cell_shift, x, y) } };
 }
 
-static void convert(struct st_checker *checker, const struct st_launch *launch,
-                    const struct st_patch *patch, struct tile *tile)
+/* For the pair at @x, @y, out of @offsets that count as @most at most. */
+static inline struct pair offsets_between(const struct st_sample offsets[ST_OFFSET_NODES],
+                                          int32_t most, int x, int y)
+{
+    int32_t luma[4], u[4], v[4];
+    int corners[4];
+
+    find_corners(ST_OFFSET_SHIFT, x, y, corners);
+    for (int i = 0; i < 4; i++) {
+        luma[i] = st_clamp(offsets[corners[i]].y, -most, most);
+        u[i] = st_clamp(offsets[corners[i]].u, -most, most);
+        v[i] = st_clamp(offsets[corners[i]].v, -most, most);
+    }
+    return (struct pair){ between(luma, ST_OFFSET_SHIFT, x, y),
+                          between(luma, ST_OFFSET_SHIFT, x + 1, y),
+                          between(u, ST_OFFSET_SHIFT, x, y), between(v, ST_OFFSET_SHIFT, x, y) };
+}
+
+/* What a launch that clips has in place of tone_pair(). Its shading is a clipping_gain(). */
+static inline struct pair clip_pair(const struct st_launch *launch, const struct st_source *source,
+                                    const struct correction *by, struct pair in)
+{
+    if (source->converts || launch->tiles.shading_gains)
+        in = convert_pair(source, in, by->shading, launch->black);
+    return (struct pair){ clamp(in.left + by->offsets.left, ST_WHITE),
+                          clamp(in.right + by->offsets.right, ST_WHITE),
+                          clamp(in.u + by->offsets.u, ST_WHITE),
+                          clamp(in.v + by->offsets.v, ST_WHITE) };
+}
+
+/* @offsets may be NULL. */
+static void tone(const struct st_launch *launch, const struct st_patch *patch,
+                 const struct st_sample offsets[ST_OFFSET_NODES], struct tile *tile)
 {
     const struct st_source *source = &launch->sources[patch->source];
-    const int black = launch->black;
+    const struct st_curve curve = st_curve_of(launch, patch->source);
+    struct correction nodes[ST_MAX_NODES];
 
-    for (int y = 0; y < ST_TILE_HEIGHT; y++)
-        for (int i = 0; i < PAIRS; i++) {
-            const int32_t gain = gain_at(checker, &launch->tiles, source, patch, 2 * i, y);
-            const struct pair in = tile->pairs[y][i];
-
-            tile->pairs[y][i] = (struct pair){
-                convert_level(source, ST_Y, in.left, in.u, in.v, gain, black),
-                convert_level(source, ST_Y, in.right, in.u, in.v, gain, black),
-                convert_level(source, ST_U, in.left, in.u, in.v, gain, black),
-                convert_level(source, ST_V, in.left, in.u, in.v, gain, black),
-            };
-        }
-}
-
-static inline int32_t offset(int32_t level, const int32_t corners[4], int x, int y)
-{
-    return clamp(level + between(corners, ST_OFFSET_SHIFT, x, y), ST_WHITE);
-}
-
-static void add_offsets(const struct st_sample offsets[ST_OFFSET_NODES], struct tile *tile)
-{
+    correct_nodes(launch, patch, nodes);
     for (int y = 0; y < ST_TILE_HEIGHT; y++)
         for (int x = 0; x < ST_TILE_WIDTH; x += 2) {
+            struct correction by = correction_between(nodes, patch->cell_shift, x, y);
             struct pair *pair = &tile->pairs[y][x / 2];
-            int32_t luma[4], u[4], v[4];
-            int corners[4];
 
-            find_corners(ST_OFFSET_SHIFT, x, y, corners);
-            for (int i = 0; i < 4; i++) {
-                luma[i] = offsets[corners[i]].y;
-                u[i] = offsets[corners[i]].u;
-                v[i] = offsets[corners[i]].v;
-            }
-            *pair =
-                (struct pair){ offset(pair->left, luma, x, y), offset(pair->right, luma, x + 1, y),
-                               offset(pair->u, u, x, y), offset(pair->v, v, x, y) };
+            if (offsets)
+                by.offsets =
+                    offsets_between(offsets, launch->clips ? INT16_MAX : ST_MAX_OFFSET, x, y);
+            *pair = launch->clips ? clip_pair(launch, source, &by, *pair)
+                                  : tone_pair(&curve, &by, *pair);
         }
+}
+
+static void convert(const struct st_source *source, int black, struct tile *tile)
+{
+    for (int y = 0; y < ST_TILE_HEIGHT; y++)
+        for (int i = 0; i < PAIRS; i++)
+            tile->pairs[y][i] = convert_pair(source, tile->pairs[y][i], source->gain, black);
 }
 
 static void draw_picture(struct st_checker *checker, const struct st_launch *launch, uint32_t index,
@@ -416,10 +585,12 @@ static void draw_picture(struct st_checker *checker, const struct st_launch *lau
     if (tiles->patch_filters)
         patch_filter = st_check_filter(checker, tiles, tiles->patch_filters[index]);
     filter(checker, tiles, source, patch, patch_filter, tile);
-    if (source->converts || tiles->shading_gains)
-        convert(checker, launch, patch, tile);
     if (st_patch_filter_has_offsets(tiles, patch_filter))
-        add_offsets(tiles->pyramid.values + patch_filter.offsets, tile);
+        tone(launch, patch, tiles->pyramid.values + patch_filter.offsets, tile);
+    else if (st_camera_is_toned(launch, patch->source))
+        tone(launch, patch, NULL, tile);
+    else if (source->converts)
+        convert(source, launch->black, tile);
 }
 
 static void draw_patch(struct st_checker *checker, const struct st_launch *launch, uint32_t index,

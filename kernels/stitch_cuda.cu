@@ -18,8 +18,8 @@ static cudaError_t stitch_as(const st_launch &launch, cudaStream_t stream)
         kernel = stitch_tiles<Format, FILTERED, true>;
     else if (launch.tiles.patch_filters)
         kernel = stitch_tiles<Format, FILTERED, false>;
-    else if (launch.tiles.shading_gains)
-        kernel = stitch_tiles<Format, SHADED, false>;
+    else if (st_launch_is_toned(&launch))
+        kernel = stitch_tiles<Format, TONED, false>;
     return st_launch_kernel(kernel, grid, THREADS, stream, launch);
 }
 

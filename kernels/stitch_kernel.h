@@ -7,7 +7,7 @@
  * the camera is upright or on its side. */
 #pragma once
 
-#include "kernels/pixel_device.h"
+#include "kernels/tone_device.h"
 
 /* One patch. A thread draws a few quads of 2x2 pixels, one below the other. */
 
@@ -19,8 +19,8 @@ enum {
 /* The tables that a kernel is compiled for, so that a plan pays only for what it has. */
 enum variant {
     PLAIN,
-    SHADED,   /* there are shading gains */
-    FILTERED, /* there may be shading gains, and filters */
+    TONED,    /* some source goes through the tone curve */
+    FILTERED, /* likewise perhaps, and there are filters */
 };
 
 /* Levels from 0 to 1. Each row's chroma is sampled at its left pixel, and takes its weight. */
@@ -42,17 +42,6 @@ struct cell_axis {
 struct cell {
     cell_axis x, y;
 };
-
-/* The shading gain of each row of a thread's quads. */
-struct shading {
-    float rows[QUADS][2];
-};
-
-template <variant Variant>
-ST_DEVICE bool has_shading(const st_tiles &tiles)
-{
-    return Variant == SHADED || (Variant == FILTERED && tiles.shading_gains);
-}
 
 ST_DEVICE st_node load_node(st_checker *checker, const st_tiles &tiles, const st_node *address)
 {
@@ -220,110 +209,147 @@ ST_DEVICE void fetch_quads(st_checker *checker, const st_tiles &tiles, const st_
         sample<Format>(checker, tiles, source, patch, at, quads);
 }
 
-ST_DEVICE int32_t load_shading_gain(st_checker *checker, const st_tiles &tiles,
-                                    const st_source &source, const int16_t *address)
-{
-    return st_check_index(checker, ST_BAD_NODE, address - tiles.shading_gains, tiles.node_count)
-               ? st_limited_shading(&source, st_load(address))
-               : 0;
-}
-
-/* A cell of shading gains: its top and bottom, mixed across to a quad's left column. */
-ST_DEVICE float2 load_cell_shading(st_checker *checker, const st_tiles &tiles,
-                                   const st_source &source, st_patch patch, unsigned x, unsigned y)
-{
-    const int16_t *top = tiles.shading_gains + patch.mesh + cell_corner(patch.cell_shift, x, y);
-    const int16_t *bottom = top + st_mesh_columns(patch.cell_shift);
-    const int across = st_cell_sixteenths(x, patch.cell_shift);
-
-    return make_float2(st_mesh_mix(load_shading_gain(checker, tiles, source, top),
-                                   load_shading_gain(checker, tiles, source, top + 1), across),
-                       st_mesh_mix(load_shading_gain(checker, tiles, source, bottom),
-                                   load_shading_gain(checker, tiles, source, bottom + 1), across));
-}
-
-/* @down is in sixteenths of the cell. */
-ST_DEVICE float shading_of_row(float2 cell_shading, int down)
-{
-    return fmaf((cell_shading.y - cell_shading.x) * (1.0f / 256), down,
-                cell_shading.x * (1.0f / 16));
-}
-
-ST_DEVICE void load_shading(st_checker *checker, const st_tiles &tiles, const st_source &source,
-                            st_patch patch, place at, shading &shading_gains)
-{
-    const int cell_shift = patch.cell_shift;
-    float2 shading = {};
-
-    ST_UNROLL
-    for (int i = 0; i < QUADS; i++) {
-        const int y = at.y + i * QUAD_SPACING;
-
-        st_check_pixel(checker, at.x, y);
-        if (starts_cell(i, cell_shift))
-            shading = load_cell_shading(checker, tiles, source, patch, at.x, y);
-        shading_gains.rows[i][0] = shading_of_row(shading, row_sixteenths(y, 0, cell_shift));
-        shading_gains.rows[i][1] = shading_of_row(shading, row_sixteenths(y, 1, cell_shift));
-    }
-}
-
-ST_DEVICE void convert(const st_source &source, const float (&shading_gains)[2], int black,
-                       quad &pixels)
+ST_DEVICE void convert(const st_source &source, int black, quad &pixels)
 {
     ST_UNROLL
     for (int row = 0; row < 2; row++) {
         const float left = from_black(source, pixels.luma[row][0]);
         const float right = from_black(source, pixels.luma[row][1]);
         const float u = from_neutral(pixels.u[row]), v = from_neutral(pixels.v[row]);
-        const float gain = shading_gains[row] * gain_per_shading(source);
 
-        pixels.luma[row][0] = convert_channel(source, 0, left, u, v, gain, black);
-        pixels.luma[row][1] = convert_channel(source, 0, right, u, v, gain, black);
-        pixels.u[row] = convert_channel(source, 1, left, u, v, gain, black);
-        pixels.v[row] = convert_channel(source, 2, left, u, v, gain, black);
+        pixels.luma[row][0] = convert_channel(source, 0, left, u, v, black);
+        pixels.luma[row][1] = convert_channel(source, 0, right, u, v, black);
+        pixels.u[row] = convert_channel(source, 1, left, u, v, black);
+        pixels.v[row] = convert_channel(source, 2, left, u, v, black);
     }
 }
 
-/* One channel of a cell of offsets, at pixel column @x: its top, and its change from row to row. */
+/* The correction down a thread's left column, within one cell: at the thread's first row, and its
+ * change from row to row. */
+struct ramp {
+    correction first, step;
+    float brighter, brighter_step; /* the right column's offsets than the left's */
+};
+
+ST_DEVICE void add_scaled(correction &sum, const correction &term, float factor)
+{
+    sum.shading = fmaf(term.shading, factor, sum.shading);
+    ST_UNROLL
+    for (int c = 0; c < 3; c++)
+        sum.offset[c] = fmaf(term.offset[c], factor, sum.offset[c]);
+}
+
+ST_DEVICE correction load_correction(st_checker *checker, const st_tiles &tiles,
+                                     const st_local *local, uint32_t mesh, unsigned index)
+{
+    if (!st_check_index(checker, ST_BAD_NODE, int64_t(mesh) + index, tiles.node_count))
+        return correction();
+
+    correction result = shaded(tiles.shading_gains ? st_load(tiles.shading_gains + mesh + index)
+                                                   : int16_t(ST_SHADING_ONE));
+    if (local)
+        add_local(local, st_load(tiles.nodes + mesh + index), result);
+    return result;
+}
+
+/* In the cell of the quad that lies @below the thread's first. */
+ST_DEVICE ramp load_ramp(st_checker *checker, const st_launch &launch, st_patch patch, place at,
+                         int below)
+{
+    const st_local *local = st_launch_local(&launch, patch.source);
+    ramp result = {};
+
+    if (!launch.tiles.shading_gains && !local) {
+        result.first.shading = 1;
+        return result;
+    }
+
+    const int shift = patch.cell_shift;
+    const unsigned corner = cell_corner(shift, at.x, at.y + below);
+    const float per_row = (16 >> shift) * (1.0f / 16);
+    const float across = st_cell_sixteenths(at.x, shift) * (1.0f / 16);
+    const float down = fmaf(-below, per_row, st_cell_sixteenths(at.y + below, shift) * (1.0f / 16));
+
+    st_check_pixel(checker, at.x, at.y + below);
+    ST_NO_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const correction node = load_correction(checker, launch.tiles, local, patch.mesh,
+                                                corner + i / 2 * st_mesh_columns(shift) + i % 2);
+        const float share = i % 2 ? across : 1 - across;
+
+        add_scaled(result.first, node, share * (i / 2 ? down : 1 - down));
+        add_scaled(result.step, node, share * (i / 2 ? per_row : -per_row));
+    }
+    return result;
+}
+
+/* One channel of a cell of offsets, at pixel column @x: its value at the thread's first row, and
+ * its change from row to row. */
 ST_DEVICE float2 offset_column(int top_left, int top_right, int bottom_left, int bottom_right,
-                               unsigned x)
+                               unsigned x, unsigned y)
 {
     const int across = st_cell_sixteenths(x, ST_OFFSET_SHIFT);
-    const int top = st_mesh_mix(top_left, top_right, across);
+    const int top = st_mesh_mix(st_limited_offset(top_left), st_limited_offset(top_right), across);
+    const int bottom =
+        st_mesh_mix(st_limited_offset(bottom_left), st_limited_offset(bottom_right), across);
     const float unit = 1.0f / (16 * ST_WHITE);
+    const float step = (bottom - top) * (unit / (1 << ST_OFFSET_SHIFT));
 
-    return make_float2(top * unit, (st_mesh_mix(bottom_left, bottom_right, across) - top) *
-                                       (unit / (1 << ST_OFFSET_SHIFT)));
+    return make_float2(fmaf(step, y % (1 << ST_OFFSET_SHIFT), top * unit), step);
 }
 
-ST_DEVICE void add_offset(float &level, float2 column, float down)
+ST_DEVICE void add_offset(const st_coding &m, float left, float right, float u, float v,
+                          correction &sum, float &brighter)
 {
-    level = st_saturate(level + fmaf(column.y, down, column.x));
+    const float unit = 1.0f / (1 << ST_OFFSET_TO_RGB_BITS);
+    float tints[3];
+
+    find_tints(m, unit, u, v, tints);
+    ST_UNROLL
+    for (int c = 0; c < 3; c++)
+        sum.offset[c] += fmaf(left, m.luma * unit, tints[c]);
+    brighter = (right - left) * (m.luma * unit);
 }
 
-ST_DEVICE void add_offsets(const st_sample *mesh, place at, quad (&quads)[QUADS])
+ST_DEVICE void add_offsets(const st_coding &m, const st_sample *mesh, place at, ramp &sum)
 {
     static_assert(QUADS * QUAD_SPACING == 1 << ST_OFFSET_SHIFT, "a thread's quads share one cell");
     const st_sample *top = mesh + cell_corner(ST_OFFSET_SHIFT, at.x, at.y);
     const st_sample *bottom = top + st_mesh_columns(ST_OFFSET_SHIFT);
     const st_sample a = st_load(top), b = st_load(top + 1);
     const st_sample c = st_load(bottom), d = st_load(bottom + 1);
-    const float2 left = offset_column(a.y, b.y, c.y, d.y, at.x);
-    const float2 right = offset_column(a.y, b.y, c.y, d.y, at.x + 1);
-    const float2 u = offset_column(a.u, b.u, c.u, d.u, at.x);
-    const float2 v = offset_column(a.v, b.v, c.v, d.v, at.x);
-    const float first_row = at.y % (1 << ST_OFFSET_SHIFT);
+    const float2 left = offset_column(a.y, b.y, c.y, d.y, at.x, at.y);
+    const float2 right = offset_column(a.y, b.y, c.y, d.y, at.x + 1, at.y);
+    const float2 u = offset_column(a.u, b.u, c.u, d.u, at.x, at.y);
+    const float2 v = offset_column(a.v, b.v, c.v, d.v, at.x, at.y);
+
+    add_offset(m, left.x, right.x, u.x, v.x, sum.first, sum.brighter);
+    add_offset(m, left.y, right.y, u.y, v.y, sum.step, sum.brighter_step);
+}
+
+/* @offsets may be null. */
+ST_DEVICE void tone(st_checker *checker, const st_launch &launch, st_patch patch,
+                    const st_sample *offsets, place at, quad (&quads)[QUADS])
+{
+    const st_source &source = launch.sources[patch.source];
+    ramp column;
 
     ST_UNROLL
     for (int i = 0; i < QUADS; i++) {
+        if (starts_cell(i, patch.cell_shift)) {
+            column = load_ramp(checker, launch, patch, at, i * QUAD_SPACING);
+            if (offsets)
+                add_offsets(launch.coding, offsets, at, column);
+        }
         ST_UNROLL
         for (int row = 0; row < 2; row++) {
-            const float down = first_row + (i * QUAD_SPACING + row);
+            const float below = i * QUAD_SPACING + row;
+            correction by = column.first;
 
-            add_offset(quads[i].luma[row][0], left, down);
-            add_offset(quads[i].luma[row][1], right, down);
-            add_offset(quads[i].u[row], u, down);
-            add_offset(quads[i].v[row], v, down);
+            add_scaled(by, column.step, below);
+            tone_pair(launch, source, by, fmaf(column.brighter_step, below, column.brighter),
+                      quads[i].luma[row][0], quads[i].luma[row][1], quads[i].u[row],
+                      quads[i].v[row]);
         }
     }
 }
@@ -335,8 +361,6 @@ ST_DEVICE void draw_picture(st_checker *checker, const st_launch &launch, st_pat
     const st_tiles &tiles = launch.tiles;
     const st_source &source = launch.sources[patch.source];
     const st_format format = source.image.layout.format;
-    shading shading_gains = { { { ST_SHADING_ONE, ST_SHADING_ONE },
-                                { ST_SHADING_ONE, ST_SHADING_ONE } } };
 
     st_check_pixel(checker, at.x, at.y);
     patch_filter = st_check_filter(checker, &tiles, patch_filter);
@@ -353,16 +377,16 @@ ST_DEVICE void draw_picture(st_checker *checker, const st_launch &launch, st_pat
         fetch_quads<ST_FORMAT_I420, Variant>(checker, tiles, source, patch, patch_filter, at,
                                              quads);
 
-    /* They arrive while the textures do. */
-    if (has_shading<Variant>(tiles))
-        load_shading(checker, tiles, source, patch, at, shading_gains);
-    if (has_shading<Variant>(tiles) || source.converts) {
+    const bool has_offsets =
+        Variant == FILTERED && st_patch_filter_has_offsets(&tiles, patch_filter);
+    if (has_offsets || (Variant != PLAIN && st_camera_is_toned(&launch, patch.source))) {
+        tone(checker, launch, patch,
+             has_offsets ? tiles.pyramid.values + patch_filter.offsets : nullptr, at, quads);
+    } else if (source.converts) {
         ST_UNROLL
         for (int i = 0; i < QUADS; i++)
-            convert(source, shading_gains.rows[i], launch.black, quads[i]);
+            convert(source, launch.black, quads[i]);
     }
-    if (Variant == FILTERED && st_patch_filter_has_offsets(&tiles, patch_filter))
-        add_offsets(tiles.pyramid.values + patch_filter.offsets, at, quads);
 }
 
 /* @x and @y are in the panorama. */

@@ -37,6 +37,31 @@ ST_STEP __m256i multiply_rounded(__m256i a, __m256i b)
     return _mm256_mulhrs_epi16(a, b);
 }
 
+ST_STEP __m256i add_saturating(__m256i a, __m256i b)
+{
+    return _mm256_adds_epi16(a, b);
+}
+
+ST_STEP __m256i lesser(__m256i a, __m256i b)
+{
+    return _mm256_min_epi16(a, b);
+}
+
+ST_STEP __m256i greater(__m256i a, __m256i b)
+{
+    return _mm256_max_epi16(a, b);
+}
+
+ST_STEP __m256i distance(__m256i a, __m256i b)
+{
+    return _mm256_abs_epi16(_mm256_sub_epi16(a, b));
+}
+
+ST_STEP __m256i excess(__m256i a, __m256i b)
+{
+    return _mm256_subs_epu16(a, b);
+}
+
 ST_STEP __m256i join(__m128i first, __m128i second)
 {
     return _mm256_inserti128_si256(_mm256_castsi128_si256(first), second, 1);
@@ -405,41 +430,13 @@ static void add_tap(struct st_levels *sum, const struct st_levels *tap, int weig
 
 /* Colour */
 
-ST_STEP void shade_nodes(int16_t *gains, const struct st_source *source,
-                         const int16_t *shading_gains)
+/* Adding the pivot saturates at white, and taking the room off again saturates at zero. */
+ST_STEP __m256i level_of(__m256i tone, int pivot)
 {
-    const __m128i limited = _mm_min_epi16(_mm_loadl_epi64((const void *)shading_gains),
-                                          _mm_set1_epi16(source->max_shading));
-    const __m128i products =
-        _mm_madd_epi16(_mm_unpacklo_epi16(limited, _mm_set1_epi16(1)),
-                       _mm256_castsi256_si128(words(source->gain, ST_SHADING_ONE / 2)));
-    const __m128i shaded = _mm_srai_epi32(products, ST_SHADING_BITS);
+    const int room = INT16_MAX - (255 << ST_TONE_BITS);
 
-    _mm_storel_epi64((void *)gains, _mm_packs_epi32(shaded, shaded));
-}
-
-/* Adding the pivot saturates at white, and taking the excess off again saturates at zero. */
-ST_STEP __m256i level_of(struct parts tones, const struct st_conversion *by, int part)
-{
-    const int excess = INT16_MAX - (255 << ST_TONE_BITS);
-    const __m256i raised = _mm256_adds_epi16(tones.of[part], splat(excess + pivot_of(by, part)));
-
-    return _mm256_slli_epi16(_mm256_subs_epu16(raised, splat(excess)),
-                             ST_SAMPLE_BITS - ST_TONE_BITS);
-}
-
-static void offset(struct st_lanes *levels, const int16_t offsets[ST_OFFSET_NODES + ST_NODE_SLACK],
-                   int side)
-{
-    struct st_lanes each;
-
-    interpolate_mesh(&each, offsets, side, ST_OFFSET_SHIFT, true);
-    for (int row = 0; row < ST_TILE_HEIGHT; row++) {
-        const __m256i level = _mm256_adds_epi16(load(levels->at[row]), load(each.at[row]));
-
-        store(levels->at[row],
-              _mm256_min_epi16(_mm256_max_epi16(level, _mm256_setzero_si256()), splat(ST_WHITE)));
-    }
+    return shift_up(excess(add_saturating(tone, splat(room + pivot)), splat(room)),
+                    ST_SAMPLE_BITS - ST_TONE_BITS);
 }
 
 /* Storing */
@@ -527,7 +524,10 @@ static void fence(void)
 }
 
 const struct st_dsp st_dsp_avx2 = {
-    SHARED_STEPS,       .span = span,     .filter_packed = filter_packed,
-    .add_tap = add_tap, .offset = offset, .stream_uyvy = stream_uyvy,
+    SHARED_STEPS,
+    .span = span,
+    .filter_packed = filter_packed,
+    .add_tap = add_tap,
+    .stream_uyvy = stream_uyvy,
     .fence = fence,
 };

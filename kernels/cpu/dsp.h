@@ -33,18 +33,29 @@ struct st_levels {
     struct st_lanes part[ST_PARTS];
 };
 
-/* What converting takes besides a pixel and its gain. */
+/* What converting takes besides a pixel. */
 struct st_conversion {
-    int16_t matrix[3][3];
+    int16_t matrix[3][3], gain;
     uint8_t own_black, black; /* the luma of black: the camera's, and the panorama's */
 };
 
 /* The pixels of a patch or a tile. Converting them is put off, since storing can do it for less. */
 struct st_drawing {
     struct st_levels levels;
-    bool is_unconverted; /* only then are the rest set */
+    bool is_unconverted; /* only then is the conversion set */
     struct st_conversion conversion;
-    struct st_lanes gains;
+};
+
+enum {
+    ST_OFFSET_BIAS = 1 << 14 /* is added to offsets, since meshes are interpolated without sign */
+};
+
+/* What the tone curve is asked to do to each pair of a patch. */
+struct st_corrections {
+    struct st_lanes shading;     /* with the local gain */
+    struct st_lanes local[3];    /* offsets of R, G and B */
+    struct st_levels offsets;    /* of a multiband blend */
+    bool has_local, has_offsets; /* only then are those set */
 };
 
 /* Of the left and the right pixels: as a node's, but from the origin of a window. */
@@ -116,17 +127,14 @@ struct st_dsp {
     /* Adds one tap of a filter, whose @weight is at most a half. */
     void (*add_tap)(struct st_levels *sum, const struct st_levels *tap, int weight);
 
-    /* st_shaded_gain() of four or more @shading_gains. */
-    void (*shading)(int16_t *gains, const struct st_source *source, const int16_t *shading_gains,
-                    int count);
-    /* Interpolates a mesh of those at the left pixels. It has ST_NODE_SLACK after it. */
-    void (*spread_gains)(struct st_lanes *out, const int16_t *gains, int cell_shift);
+    /* Interpolates a mesh of values from 0 to INT16_MAX at the left or the right pixels. It has
+     * ST_NODE_SLACK after it. */
+    void (*spread)(struct st_lanes *out, const int16_t *nodes, int side, int cell_shift);
+    /* Takes @levels to the panorama's colours. */
+    void (*tone)(struct st_levels *levels, const struct st_curve *curve,
+                 const struct st_corrections *by);
     /* Changes only the levels, of a drawing that is unconverted. */
     void (*convert)(struct st_drawing *drawing);
-
-    /* Adds a mesh of offsets to the left or the right pixels. */
-    void (*offset)(struct st_lanes *levels, const int16_t offsets[ST_OFFSET_NODES + ST_NODE_SLACK],
-                   int side);
 
     void (*blend_add)(struct st_sums *sums, const struct st_levels *levels, const uint8_t *weights);
     /* Gives @levels the weight that is left, and replaces them with the blend, truncated. If the

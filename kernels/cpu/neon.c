@@ -36,6 +36,31 @@ ST_STEP uint16x8_t multiply_rounded(uint16x8_t a, uint16x8_t b)
     return (uint16x8_t)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b);
 }
 
+ST_STEP uint16x8_t add_saturating(uint16x8_t a, uint16x8_t b)
+{
+    return (uint16x8_t)vqaddq_s16((int16x8_t)a, (int16x8_t)b);
+}
+
+ST_STEP uint16x8_t lesser(uint16x8_t a, uint16x8_t b)
+{
+    return (uint16x8_t)vminq_s16((int16x8_t)a, (int16x8_t)b);
+}
+
+ST_STEP uint16x8_t greater(uint16x8_t a, uint16x8_t b)
+{
+    return (uint16x8_t)vmaxq_s16((int16x8_t)a, (int16x8_t)b);
+}
+
+ST_STEP uint16x8_t distance(uint16x8_t a, uint16x8_t b)
+{
+    return (uint16x8_t)vabdq_s16((int16x8_t)a, (int16x8_t)b);
+}
+
+ST_STEP uint16x8_t excess(uint16x8_t a, uint16x8_t b)
+{
+    return vqsubq_u16(a, b);
+}
+
 ST_STEP struct wide load_wide(const uint32_t from[8])
 {
     return (struct wide){ vld1q_u32(from), vld1q_u32(from + 4) };
@@ -356,45 +381,17 @@ static void add_tap(struct st_levels *sum, const struct st_levels *tap, int weig
 
 /* Colour */
 
-ST_STEP void shade_nodes(int16_t *gains, const struct st_source *source,
-                         const int16_t *shading_gains)
-{
-    const int16x4_t limited = vmin_s16(vld1_s16(shading_gains), vdup_n_s16(source->max_shading));
-
-    vst1_s16(gains, vrshrn_n_s32(vmull_n_s16(limited, source->gain), ST_SHADING_BITS));
-}
-
 ST_STEP int16x8_t from_zero(struct parts tones, const struct st_conversion *by, int part)
 {
     return (int16x8_t)add(tones.of[part], splat(pivot_of(by, part)));
 }
 
 /* The shift saturates at zero. */
-ST_STEP uint16x8_t level_of(struct parts tones, const struct st_conversion *by, int part)
+ST_STEP uint16x8_t level_of(uint16x8_t tone, int pivot)
 {
-    return vminq_u16(vqshluq_n_s16(from_zero(tones, by, part), ST_SAMPLE_BITS - ST_TONE_BITS),
-                     splat(ST_WHITE));
-}
-
-/* Meshes are interpolated without sign, so the offsets go through with 2^15 added. */
-static void offset(struct st_lanes *levels, const int16_t offsets[ST_OFFSET_NODES + ST_NODE_SLACK],
-                   int side)
-{
-    const uint16x8_t sign = splat(INT16_MIN);
-    int16_t nodes[ST_OFFSET_NODES + ST_NODE_SLACK];
-    struct st_lanes each;
-
-    for (int i = 0; i < ST_OFFSET_NODES; i += LANES)
-        store(nodes + i, load(offsets + i) ^ sign);
-    interpolate_mesh(&each, nodes, side, ST_OFFSET_SHIFT, false);
-    for (int row = 0; row < ST_TILE_HEIGHT; row++)
-        for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
-            const int16x8_t level = vqaddq_s16((int16x8_t)load(&levels->at[row][lane]),
-                                               (int16x8_t)(load(&each.at[row][lane]) ^ sign));
-
-            store(&levels->at[row][lane],
-                  vminq_u16((uint16x8_t)vmaxq_s16(level, vdupq_n_s16(0)), splat(ST_WHITE)));
-        }
+    return vminq_u16(
+        vqshluq_n_s16((int16x8_t)add(tone, splat(pivot)), ST_SAMPLE_BITS - ST_TONE_BITS),
+        splat(ST_WHITE));
 }
 
 /* Storing */
@@ -471,6 +468,8 @@ ST_STEP void write_420(struct st_tile_target to, const struct st_drawing *drawin
 }
 
 const struct st_dsp st_dsp_neon = {
-    SHARED_STEPS,       .span = span,     .filter_packed = filter_packed,
-    .add_tap = add_tap, .offset = offset,
+    SHARED_STEPS,
+    .span = span,
+    .filter_packed = filter_packed,
+    .add_tap = add_tap,
 };

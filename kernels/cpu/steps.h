@@ -54,6 +54,11 @@ ST_STEP vector load(const void *from);
 ST_STEP void store(void *to, vector value);
 ST_STEP vector splat(int value);
 ST_STEP vector multiply_rounded(vector a, vector b); /* signed, and rounded at bit 15 */
+ST_STEP vector add_saturating(vector a, vector b);   /* signed, as the next three */
+ST_STEP vector lesser(vector a, vector b);
+ST_STEP vector greater(vector a, vector b);
+ST_STEP vector distance(vector a, vector b); /* may wrap, if it exceeds INT16_MAX */
+ST_STEP vector excess(vector a, vector b);   /* of @a over @b, or zero; without sign */
 
 ST_STEP struct wide load_wide(const uint32_t from[LANES]);
 ST_STEP void store_wide(uint32_t to[LANES], struct wide value);
@@ -67,9 +72,6 @@ ST_STEP void narrow_nodes(int16_t *x, int16_t *y, const struct st_node *nodes,
 /* A mesh at the left or the right pixels. Values from 0 to INT16_MAX may count as signed. */
 static void interpolate_mesh(struct st_lanes *out, const int16_t *nodes, int side, int cell_shift,
                              bool is_signed);
-/* st_shaded_gain() of four nodes. */
-ST_STEP void shade_nodes(int16_t *gains, const struct st_source *source,
-                         const int16_t *shading_gains);
 
 ST_STEP struct split split(vector position, struct st_axis axis, bool halved, bool clamps);
 ST_STEP struct wide tap_offsets(vector across, vector down, struct st_plane plane);
@@ -79,7 +81,7 @@ ST_STEP struct rows unzip(struct rows a, struct rows b, bool odd); /* the even o
 ST_STEP vector interpolate(struct rows samples, struct weights weights); /* two bytes a lane */
 
 /* The level of a tone, limited. */
-ST_STEP vector level_of(struct parts tones, const struct st_conversion *by, int part);
+ST_STEP vector level_of(vector tone, int pivot);
 ST_STEP void write_422(struct st_tile_target to, const struct st_drawing *drawing,
                        const struct st_conversion *by, bool streams);
 ST_STEP void write_420(struct st_tile_target to, const struct st_drawing *drawing,
@@ -98,6 +100,11 @@ ST_STEP vector subtract(vector a, vector b)
 ST_STEP vector times(vector value, int16_t factor)
 {
     return multiply_rounded(value, splat(factor));
+}
+
+ST_STEP vector shift_up(vector value, int bits)
+{
+    return (vector)((as_words)value << bits);
 }
 
 ST_STEP vector even_bytes(vector value)
@@ -136,22 +143,16 @@ static void locate(struct st_positions *out, const struct st_node *mesh, int cel
         locate_cells(out, mesh, cell_shift, origin);
 }
 
-static void shading(int16_t *restrict gains, const struct st_source *restrict source,
-                    const int16_t *shading_gains, int count)
+static void spread(struct st_lanes *out, const int16_t *nodes, int side, int cell_shift)
 {
-    for (int i = 0; i < count - 4; i += 4)
-        shade_nodes(gains + i, source, shading_gains + i);
-    shade_nodes(gains + count - 4, source, shading_gains + count - 4);
-}
-
-static void spread_gains(struct st_lanes *out, const int16_t *gains, int cell_shift)
-{
-    if (cell_shift == 4)
-        interpolate_mesh(out, gains, ST_LEFT, 4, true);
+    if (side == ST_LEFT && cell_shift == 4)
+        interpolate_mesh(out, nodes, ST_LEFT, 4, true);
+    else if (side == ST_LEFT && cell_shift == 3)
+        interpolate_mesh(out, nodes, ST_LEFT, 3, true);
     else if (cell_shift == 3)
-        interpolate_mesh(out, gains, ST_LEFT, 3, true);
+        interpolate_mesh(out, nodes, ST_RIGHT, 3, true);
     else
-        interpolate_mesh(out, gains, ST_LEFT, cell_shift, true);
+        interpolate_mesh(out, nodes, side, cell_shift, true);
 }
 
 /* Taps */
@@ -265,6 +266,11 @@ ST_STEP int pivot_of(const struct st_conversion *conversion, int part)
     return (part < ST_CB ? conversion->black : 128) << ST_TONE_BITS;
 }
 
+ST_STEP vector part_level(struct parts tones, const struct st_conversion *by, int part)
+{
+    return level_of(tones.of[part], pivot_of(by, part));
+}
+
 ST_STEP vector tint(const int16_t factors[3], vector u, vector v)
 {
     return add(times(u, factors[1]), times(v, factors[2]));
@@ -281,7 +287,7 @@ ST_STEP struct parts tones_of(const struct st_drawing *drawing, const struct st_
     const vector u = subtract(in.of[ST_CB], splat(ST_NEUTRAL));
     const vector v = subtract(in.of[ST_CR], splat(ST_NEUTRAL));
     const int16_t *to_y = by->matrix[0], *to_u = by->matrix[1], *to_v = by->matrix[2];
-    const vector gain = load(&drawing->gains.at[row][lane]), luma_tint = tint(to_y, u, v);
+    const vector gain = splat(by->gain), luma_tint = tint(to_y, u, v);
 
     return (
         struct parts){ { multiply_rounded(add(times(left, to_y[0]), luma_tint), gain),
@@ -299,12 +305,14 @@ static void convert(struct st_drawing *drawing)
         for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
             const struct parts tones = tones_of(drawing, &by, row, lane);
 
-            store(&part[ST_LEFT].at[row][lane], level_of(tones, &by, ST_LEFT));
-            store(&part[ST_RIGHT].at[row][lane], level_of(tones, &by, ST_RIGHT));
-            store(&part[ST_CB].at[row][lane], level_of(tones, &by, ST_CB));
-            store(&part[ST_CR].at[row][lane], level_of(tones, &by, ST_CR));
+            store(&part[ST_LEFT].at[row][lane], part_level(tones, &by, ST_LEFT));
+            store(&part[ST_RIGHT].at[row][lane], part_level(tones, &by, ST_RIGHT));
+            store(&part[ST_CB].at[row][lane], part_level(tones, &by, ST_CB));
+            store(&part[ST_CR].at[row][lane], part_level(tones, &by, ST_CR));
         }
 }
+
+#include "kernels/cpu/tone_steps.h"
 
 /* Blending */
 
@@ -380,7 +388,7 @@ ST_STEP struct parts parts_of(const struct st_drawing *drawing, const struct st_
 ST_STEP vector sum_of_levels(struct parts upper, struct parts lower, const struct st_conversion *by,
                              int part)
 {
-    return by ? add(level_of(upper, by, part), level_of(lower, by, part))
+    return by ? add(part_level(upper, by, part), part_level(lower, by, part))
               : add(upper.of[part], lower.of[part]);
 }
 
@@ -421,9 +429,8 @@ static void store_i420(const struct st_tile_target *target, const struct st_draw
 }
 
 /* The members of a struct st_dsp that are written here. */
-#define SHARED_STEPS                                                                            \
-    .locate = locate, .find_taps = find_taps, .filter_planar = filter_planar,                   \
-    .filter_interleaved = filter_interleaved, .shading = shading, .spread_gains = spread_gains, \
-    .convert = convert, .blend_add = blend_add, .blend_finish = blend_finish,                   \
-    .store[ST_FORMAT_UYVY] = store_uyvy, .store[ST_FORMAT_NV12] = store_nv12,                   \
-    .store[ST_FORMAT_I420] = store_i420
+#define SHARED_STEPS                                                                              \
+    .locate = locate, .find_taps = find_taps, .filter_planar = filter_planar,                     \
+    .filter_interleaved = filter_interleaved, .spread = spread, .tone = tone, .convert = convert, \
+    .blend_add = blend_add, .blend_finish = blend_finish, .store[ST_FORMAT_UYVY] = store_uyvy,    \
+    .store[ST_FORMAT_NV12] = store_nv12, .store[ST_FORMAT_I420] = store_i420

@@ -302,47 +302,120 @@ static void draw_filtered(const struct st_dsp *dsp, const struct st_launch *laun
     }
 }
 
+/* One tap or a filter's, in the camera's colours. Fetches @ahead as it goes. */
+ST_STEP void draw_levels(const struct st_dsp *dsp, const struct st_launch *launch,
+                         const struct st_patch *patch, struct st_patch_filter patch_filter,
+                         const struct st_window *window, const struct st_lines ahead[ST_MAX_PLANES],
+                         struct st_levels *out)
+{
+    if (patch_filter.more_across || patch_filter.more_down)
+        draw_filtered(dsp, launch, patch, patch_filter, window, ahead, out);
+    else
+        draw_tap(dsp, launch, patch, window, (struct st_node){ 0, 0 }, ahead, out);
+}
+
 /* A patch's small meshes. They are written before its pixels are sampled, and read after: a vector
  * load straight after the narrower stores would have to wait for them. */
 struct meshes {
-    int16_t gains[ST_MAX_NODES + ST_NODE_SLACK];
+    bool has_shading, has_local, has_offsets;
+    int16_t shading[ST_MAX_NODES + ST_NODE_SLACK];
+    int16_t local[3][ST_MAX_NODES + ST_NODE_SLACK];
     int16_t offsets[ST_CHANNELS][ST_OFFSET_NODES + ST_NODE_SLACK];
 };
 
 static void split_offsets(const struct st_sample offsets[ST_OFFSET_NODES], struct meshes *meshes)
 {
     for (int i = 0; i < ST_OFFSET_NODES; i++) {
-        meshes->offsets[ST_Y][i] = offsets[i].y;
-        meshes->offsets[ST_U][i] = offsets[i].u;
-        meshes->offsets[ST_V][i] = offsets[i].v;
+        meshes->offsets[ST_Y][i] = st_limited_offset(offsets[i].y) + ST_OFFSET_BIAS;
+        meshes->offsets[ST_U][i] = st_limited_offset(offsets[i].u) + ST_OFFSET_BIAS;
+        meshes->offsets[ST_V][i] = st_limited_offset(offsets[i].v) + ST_OFFSET_BIAS;
     }
 }
 
-ST_STEP void prepare_conversion(const struct st_dsp *dsp, const struct st_launch *launch,
-                                const struct st_patch *patch, const struct meshes *meshes,
-                                struct st_drawing *out)
+/* Whether any node of the grid that bears on @span is other than zero. */
+static bool is_corrected(const struct st_local *local, struct st_span span)
 {
-    const struct st_source *source = &launch->sources[patch->source];
+    const int first = st_local_cell_at(local->x, local->y, span.low).corner;
+    const int last = st_local_cell_at(local->x, local->y, span.high).corner + ST_LOCAL_NODES + 1;
+    const int columns = (last - first) % ST_LOCAL_NODES + 1;
 
-    out->is_unconverted = launch->tiles.shading_gains || source->converts;
-    if (!out->is_unconverted)
-        return;
-    memcpy(out->conversion.matrix, source->matrix, sizeof(source->matrix));
-    out->conversion.own_black = source->black;
-    out->conversion.black = launch->black;
-    if (launch->tiles.shading_gains)
-        dsp->spread_gains(&out->gains, meshes->gains, patch->cell_shift);
-    else
-        fill(&out->gains, source->gain);
+    for (int row = first; row < last; row += ST_LOCAL_NODES)
+        for (int i = row; i < row + columns; i++)
+            if (!st_local_node_is_zero(local->nodes[i]))
+                return true;
+    return false;
 }
 
-static void add_offsets(const struct st_dsp *dsp, const struct meshes *meshes,
-                        struct st_levels *levels)
+static void look_up_local(const struct st_local *local, const struct st_node *mesh, int count,
+                          struct meshes *meshes)
 {
-    dsp->offset(&levels->part[ST_LEFT], meshes->offsets[ST_Y], ST_LEFT);
-    dsp->offset(&levels->part[ST_RIGHT], meshes->offsets[ST_Y], ST_RIGHT);
-    dsp->offset(&levels->part[ST_CB], meshes->offsets[ST_U], ST_LEFT);
-    dsp->offset(&levels->part[ST_CR], meshes->offsets[ST_V], ST_LEFT);
+    for (int i = 0; i < count; i++) {
+        const struct st_local_node node = st_local_at(local, mesh[i]);
+
+        meshes->shading[i] =
+            st_local_shading(meshes->has_shading ? meshes->shading[i] : ST_SHADING_ONE, node);
+        for (int c = 0; c < 3; c++)
+            meshes->local[c][i] = node.offset[c] + ST_OFFSET_BIAS;
+    }
+    meshes->has_shading = true;
+}
+
+static void fill_meshes(const struct st_dsp *dsp, const struct st_launch *launch,
+                        const struct st_patch *patch, struct st_patch_filter patch_filter,
+                        struct meshes *meshes)
+{
+    const struct st_tiles *tiles = &launch->tiles;
+    const struct st_local *local = st_launch_local(launch, patch->source);
+    const struct st_node *mesh = tiles->nodes + patch->mesh;
+    const int count = st_mesh_nodes(patch->cell_shift);
+
+    meshes->has_shading = tiles->shading_gains;
+    meshes->has_local = local && is_corrected(local, dsp->span(mesh, count));
+    meshes->has_offsets = st_patch_filter_has_offsets(tiles, patch_filter);
+    if (meshes->has_shading)
+        memcpy(meshes->shading, tiles->shading_gains + patch->mesh, count * sizeof(int16_t));
+    if (meshes->has_local)
+        look_up_local(local, mesh, count, meshes);
+    if (meshes->has_offsets)
+        split_offsets(tiles->pyramid.values + patch_filter.offsets, meshes);
+}
+
+static void spread_meshes(const struct st_dsp *dsp, const struct meshes *meshes, int cell_shift,
+                          struct st_corrections *out)
+{
+    out->has_local = meshes->has_local;
+    out->has_offsets = meshes->has_offsets;
+    if (meshes->has_shading)
+        dsp->spread(&out->shading, meshes->shading, ST_LEFT, cell_shift);
+    else
+        fill(&out->shading, ST_SHADING_ONE);
+    for (int c = 0; c < 3 && meshes->has_local; c++)
+        dsp->spread(&out->local[c], meshes->local[c], ST_LEFT, cell_shift);
+    if (!meshes->has_offsets)
+        return;
+
+    struct st_lanes *part = out->offsets.part;
+    dsp->spread(&part[ST_LEFT], meshes->offsets[ST_Y], ST_LEFT, ST_OFFSET_SHIFT);
+    dsp->spread(&part[ST_RIGHT], meshes->offsets[ST_Y], ST_RIGHT, ST_OFFSET_SHIFT);
+    dsp->spread(&part[ST_CB], meshes->offsets[ST_U], ST_LEFT, ST_OFFSET_SHIFT);
+    dsp->spread(&part[ST_CR], meshes->offsets[ST_V], ST_LEFT, ST_OFFSET_SHIFT);
+}
+
+/* Not inlined, so that its tables stay off the plain path's stack. */
+__attribute__((noinline)) static void
+draw_toned(const struct st_dsp *dsp, const struct st_launch *launch, const struct st_patch *patch,
+           struct st_patch_filter patch_filter, const struct st_window *window,
+           const struct st_lines ahead[ST_MAX_PLANES], struct st_drawing *out)
+{
+    const struct st_curve curve = st_curve_of(launch, patch->source);
+    struct meshes meshes;
+    struct st_corrections corrections;
+
+    fill_meshes(dsp, launch, patch, patch_filter, &meshes);
+    draw_levels(dsp, launch, patch, patch_filter, window, ahead, &out->levels);
+    spread_meshes(dsp, &meshes, patch->cell_shift, &corrections);
+    dsp->tone(&out->levels, &curve, &corrections);
+    out->is_unconverted = false;
 }
 
 /* @window holds all the taps of @patch. Fetches @ahead as it goes, and may leave @out unconverted.
@@ -352,25 +425,24 @@ static void draw_picture(const struct st_dsp *dsp, const struct st_launch *launc
                          const struct st_lines ahead[ST_MAX_PLANES], struct st_drawing *out)
 {
     const struct st_tiles *tiles = &launch->tiles;
+    const struct st_source *source = &launch->sources[patch->source];
     const struct st_patch_filter patch_filter = tiles->patch_filters
                                                     ? tiles->patch_filters[patch - tiles->patches]
                                                     : (struct st_patch_filter){ 0 };
-    struct meshes meshes;
 
-    if (tiles->shading_gains)
-        dsp->shading(meshes.gains, &launch->sources[patch->source],
-                     tiles->shading_gains + patch->mesh, st_mesh_nodes(patch->cell_shift));
-    if (st_patch_filter_has_offsets(tiles, patch_filter))
-        split_offsets(tiles->pyramid.values + patch_filter.offsets, &meshes);
-    if (patch_filter.more_across || patch_filter.more_down)
-        draw_filtered(dsp, launch, patch, patch_filter, window, ahead, &out->levels);
-    else
-        draw_tap(dsp, launch, patch, window, (struct st_node){ 0, 0 }, ahead, &out->levels);
-    prepare_conversion(dsp, launch, patch, &meshes, out);
-    if (st_patch_filter_has_offsets(tiles, patch_filter)) {
-        convert_drawing(dsp, out);
-        add_offsets(dsp, &meshes, &out->levels);
+    if (st_camera_is_toned(launch, patch->source) ||
+        st_patch_filter_has_offsets(tiles, patch_filter)) {
+        draw_toned(dsp, launch, patch, patch_filter, window, ahead, out);
+        return;
     }
+    draw_levels(dsp, launch, patch, patch_filter, window, ahead, &out->levels);
+    out->is_unconverted = source->converts;
+    if (!out->is_unconverted)
+        return;
+    memcpy(out->conversion.matrix, source->matrix, sizeof(source->matrix));
+    out->conversion.gain = source->gain;
+    out->conversion.own_black = source->black;
+    out->conversion.black = launch->black;
 }
 
 /* Storing a tile */

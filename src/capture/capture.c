@@ -629,6 +629,10 @@ struct st_capture *st_capture_decode(GBytes *file, GError **error)
         g_prefix_error(error, "the capture is damaged: ");
         return NULL;
     }
+
+    struct header header;
+    memcpy(&header, g_bytes_get_data(file, NULL), sizeof(header));
+    capture->clips = header.version < 2;
     return g_steal_pointer(&capture);
 }
 

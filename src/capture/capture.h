@@ -18,6 +18,7 @@ typedef struct st_capture {
     json_t *notes; /* for people: reason, time, build, engine and config; of any shape once read */
     uint64_t frame_number;
     bool from_gpu;
+    bool clips; /* it is of version 1, whose gains had no tone curve */
 
     struct st_rig rig;                    /* only the cameras' names and the panorama's size */
     struct st_size sizes[ST_MAX_CAMERAS]; /* of their frames, as planned */

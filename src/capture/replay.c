@@ -159,8 +159,13 @@ static bool compare_panoramas(struct st_replay *replay, const struct st_capture 
     if (capture->panorama_pixels && replay->has_frames && !replay->lacks_flow) {
         const struct st_image captured =
             st_image_in_block(g_bytes_get_data(capture->panorama_pixels, NULL), capture->panorama);
+        g_autofree uint8_t *block =
+            capture->clips ? g_malloc(st_layout_bytes(&wanted->layout)) : NULL;
+        const struct st_image then = block ? st_image_in_block(block, wanted->layout) : *wanted;
 
-        st_panorama_compare("captured", &captured, wanted, capture->from_gpu ? tolerance : 0,
+        if (capture->clips)
+            st_expected_clipped_panorama(&capture->tiles, &reference.table, capture->colour, &then);
+        st_panorama_compare("captured", &captured, &then, capture->from_gpu ? tolerance : 0,
                             replay->faults);
     }
     if (on_gpu)

@@ -6,6 +6,7 @@
 #include "lib/backend/camera_table.h"
 #include "lib/plan/bounds.h"
 #include "lib/util/image.h"
+#include "lib/util/tone_curve.h"
 #include "tests/support/images.h"
 #include "tests/support/test.h"
 
@@ -26,6 +27,7 @@ struct tables {
     int16_t shading_gains[MAX_PATCHES * ST_MAX_NODES];
     struct st_patch_filter patch_filters[MAX_PATCHES];
     struct st_sample values[1 + 2 * ST_OFFSET_NODES];
+    struct st_local local[ST_MAX_CAMERAS];
 };
 
 static struct st_layout random_layout(GRand *random, enum st_format format, int width, int height)
@@ -54,9 +56,9 @@ static void make_source(GRand *random, struct st_source *source)
     const int width = ONE_IN(2) ? FROM_TO(1, long_side) : short_side;
     const int height = width == short_side ? FROM_TO(1, long_side) : short_side;
     struct st_camera_entry entry = { .colour = random_colour(random), .gain = { 1, 1, 1 } };
-    const bool converts = ONE_IN(3);
+    const bool converts = ONE_IN(2), has_gains = converts && !ONE_IN(3);
 
-    for (int i = 0; i < 3 && converts; i++)
+    for (int i = 0; i < 3 && has_gains; i++)
         entry.gain[i] = g_rand_double_range(random, 0, ST_MAX_GAIN);
     st_source_set_colour(source, &entry, converts ? random_colour(random) : entry.colour);
     source->image = guarded_image(
@@ -180,6 +182,30 @@ static void add_details(GRand *random, struct st_tiles *tiles, struct tables *ta
     }
 }
 
+/* Some grids have so few nodes other than zero that a patch may have none, or just one. */
+static void add_local(GRand *random, struct st_launch *launch, struct tables *tables,
+                      const struct st_size sizes[CAMERAS])
+{
+    static struct st_local_correction correction;
+
+    for (int i = 0; i < CAMERAS; i++) {
+        struct st_local_grid *grid = &correction.cameras[i];
+        const int most = ONE_IN(2) ? INT16_MAX : 2000;
+
+        *grid =
+            (struct st_local_grid){ FROM_TO(-4, 4), FROM_TO(-4, 4), FROM_TO(0, 2 * sizes[i].width),
+                                    ONE_IN(20) ? INT32_MAX : FROM_TO(1, 2 * sizes[i].height) };
+        for (int left = ONE_IN(2) ? 1500 : FROM_TO(0, 20); left > 0; left--)
+            grid->nodes[FROM_TO(0, ST_LOCAL_CELLS)][FROM_TO(0, ST_LOCAL_CELLS)] =
+                (struct st_local_node){ random_word(random, -most, most),
+                                        { random_word(random, -most, most),
+                                          random_word(random, -most, most),
+                                          random_word(random, -most, most) } };
+    }
+    launch->local = tables->local;
+    launch->local_cameras = st_local_correction_prepare(&correction, tables->local);
+}
+
 static void make_launch(GRand *random, struct st_launch *launch, struct tables *tables)
 {
     static const enum st_format outputs[] = { ST_FORMAT_UYVY, ST_FORMAT_NV12, ST_FORMAT_I420 };
@@ -193,8 +219,8 @@ static void make_launch(GRand *random, struct st_launch *launch, struct tables *
                    .patch_count = columns * rows },
         .panorama =
             guarded_image(random_layout(random, outputs[FROM_TO(0, 2)], width, height), ONE_IN(3)),
-        .black = ONE_IN(2) ? 0 : 16,
     };
+    st_launch_set_colour(launch, random_colour(random));
     for (int i = 0; i < CAMERAS; i++) {
         struct st_image *image = &launch->sources[i].image;
 
@@ -209,6 +235,8 @@ static void make_launch(GRand *random, struct st_launch *launch, struct tables *
         add_shades(random, &launch->tiles, tables);
     if (ONE_IN(4))
         add_details(random, &launch->tiles, tables, sizes);
+    if (ONE_IN(6))
+        add_local(random, launch, tables, sizes);
 }
 
 /* Vector code leaves odd tiles to the reference, and there a comparison proves nothing. */

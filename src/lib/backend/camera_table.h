@@ -18,6 +18,8 @@ struct st_camera_entry {
 /* In the order of the rig's cameras. Zeroed, every camera is absent. */
 struct st_camera_table {
     struct st_camera_entry cameras[ST_MAX_CAMERAS];
+    /* May be NULL. A stitch copies it when it is submitted, and a sampling pass ignores it. */
+    const struct st_local_correction *local;
 };
 
 static inline struct st_camera_entry
@@ -33,12 +35,19 @@ st_camera_entry_of(const struct st_frame *frame, struct st_colour colour, const 
 void st_source_set_colour(struct st_source *source, const struct st_camera_entry *entry,
                           struct st_colour panorama);
 
+/* Sets the black and the coding of @launch. */
+void st_launch_set_colour(struct st_launch *launch, struct st_colour panorama);
+
 /* What a stitch is expected to give: runs the reference, with no device and no check, on proved
  * @tiles. The images of @table, and @panorama, are in ordinary memory, as is the previous flow
  * if the tiles name one. */
 void st_expected_panorama(const struct st_tiles *tiles, const struct st_camera_table *table,
                           struct st_colour colour, const struct st_image *panorama);
 
-/* The levels by which a GPU may differ from that: the largest gain times the largest shading gain,
- * rounded up. */
+/* The same without the tone curve, as the releases that wrote captures of version 1 stitched. */
+void st_expected_clipped_panorama(const struct st_tiles *tiles, const struct st_camera_table *table,
+                                  struct st_colour colour, const struct st_image *panorama);
+
+/* The levels by which a GPU may differ from the reference: the largest gain times the largest
+ * shading gain, rounded up. */
 int st_gpu_tolerance(const struct st_tiles *tiles, const struct st_camera_table *table);

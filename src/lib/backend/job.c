@@ -202,11 +202,12 @@ static bool start_stitch(struct st_device *device, const struct st_stitch *stitc
 
     *job = (struct st_job){
         .device = device,
-        .launch = { stitch->map->kernel, backing->kernel_image, st_colour_black(stitch->colour) },
+        .launch = { stitch->map->kernel, backing->kernel_image },
         .target = backing,
         .map = st_loaded_map_ref(stitch->map),
         .link.data = job,
     };
+    st_launch_set_colour(&job->launch, stitch->colour);
     memset(&target->faults, 0, sizeof(target->faults));
     target->capture_ns = stitch->capture_ns;
     target->is_stitched = backing->with_backend = true;
