@@ -12,6 +12,7 @@
 #include "lib/plan/tables.h"
 #include "lib/util/image.h"
 #include "lib/util/json.h"
+#include "lib/util/tone_curve.h"
 
 struct st_capture *st_capture_new(struct st_layout panorama)
 {
@@ -34,6 +35,7 @@ void st_capture_free(struct st_capture *capture)
     }
     g_bytes_unref(capture->panorama_pixels);
     g_bytes_unref(capture->previous_flow);
+    g_free(capture->local);
     st_tiles_free_tables(&capture->tiles);
     st_rig_clear(&capture->rig);
     json_decref(capture->notes);
@@ -283,6 +285,8 @@ G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
 G_STATIC_ASSERT(ST_TILE_WIDTH == 32 && ST_TILE_HEIGHT == 16 && ST_SOURCE_BLACK == 32);
 G_STATIC_ASSERT(ST_POSITION_BITS == 7 && ST_WEIGHT_BITS == 7);
 G_STATIC_ASSERT(ST_SHADING_BITS == 13 && ST_TERM_BITS == 14);
+G_STATIC_ASSERT(ST_LOCAL_GAIN_BITS == 12 && ST_LOCAL_OFFSET_BITS == 6);
+G_STATIC_ASSERT(sizeof(struct st_local_grid) == 16 + 33 * 33 * 8);
 G_STATIC_ASSERT(ST_SECTION_WIDTH == 32 && ST_ATLAS_CELL == 8 && ST_FLOW_CELL == 2);
 G_STATIC_ASSERT(ST_ATLAS_BITS == 5 && ST_SHARE_BITS == 8 && ST_SHADING_SLOPE_BITS == 4);
 
@@ -442,6 +446,17 @@ static bool append_tables(GByteArray *file, const struct st_tiles *tiles)
                         (struct st_table){ NULL, passes, sizeof(*passes), 1 });
 }
 
+static bool append_local(GByteArray *file, const struct st_capture *capture)
+{
+    for (int i = 0; capture->local && i < capture->rig.camera_count; i++) {
+        const struct st_local_grid *grid = &capture->local->cameras[i];
+
+        if (st_local_grid_is_set(grid) && !append(file, "LOCL", i, grid, sizeof(*grid)))
+            return false;
+    }
+    return true;
+}
+
 static bool append_flow(GByteArray *file, const struct st_capture *capture)
 {
     return !capture->previous_flow ||
@@ -467,8 +482,8 @@ GBytes *st_capture_encode(const struct st_capture *capture, GError **error)
 {
     g_autoptr(GByteArray) file = g_byte_array_set_size(g_byte_array_new(), sizeof(struct header));
     char *manifest = write_manifest(capture);
-    bool fits =
-        append(file, "INFO", 0, manifest, strlen(manifest)) && append_tables(file, &capture->tiles);
+    bool fits = append(file, "INFO", 0, manifest, strlen(manifest)) &&
+                append_tables(file, &capture->tiles) && append_local(file, capture);
 
     free(manifest);
     if (!fits)
@@ -476,7 +491,8 @@ GBytes *st_capture_encode(const struct st_capture *capture, GError **error)
                             ST_MAX_CAPTURE_BYTES >> 20);
     append_pixels(file, capture);
 
-    struct header header = { .version = ST_CAPTURE_VERSION, .bytes = file->len + DIGEST_BYTES };
+    struct header header = { .version = capture->clips ? 1 : ST_CAPTURE_VERSION,
+                             .bytes = file->len + DIGEST_BYTES };
     uint8_t digest[DIGEST_BYTES];
     memcpy(header.magic, MAGIC, sizeof(header.magic));
     memcpy(file->data, &header, sizeof(header));
@@ -580,6 +596,24 @@ static bool read_block(GBytes *file, const char *tag, int camera, const struct s
     return true;
 }
 
+static bool read_local(GBytes *file, struct st_capture *capture, GError **error)
+{
+    for (int i = 0; i < capture->rig.camera_count; i++) {
+        g_autoptr(GBytes) section = find_section(file, "LOCL", i);
+
+        if (!section)
+            continue;
+        if (g_bytes_get_size(section) != sizeof(struct st_local_grid))
+            return st_invalid(error, "its section LOCL has %zu bytes for a grid of %zu",
+                              g_bytes_get_size(section), sizeof(struct st_local_grid));
+        if (!capture->local)
+            capture->table.local = capture->local = g_new0(struct st_local_correction, 1);
+        memcpy(&capture->local->cameras[i], g_bytes_get_data(section, NULL),
+               sizeof(struct st_local_grid));
+    }
+    return true;
+}
+
 static bool read_flow(GBytes *file, struct st_capture *capture, GError **error)
 {
     g_autoptr(GBytes) section =
@@ -615,7 +649,7 @@ static bool read_sections(GBytes *file, struct st_capture **result, GError **err
             !read_block(file, "FRAM", i, &capture->table.cameras[i].image.layout,
                         &capture->frames[i], error))
             return false;
-    return read_flow(file, capture, error) &&
+    return read_local(file, capture, error) && read_flow(file, capture, error) &&
            read_block(file, "PANO", 0, &capture->panorama, &capture->panorama_pixels, error);
 }
 

@@ -25,7 +25,8 @@ typedef struct st_capture {
     struct st_tiles tiles;                /* as the kernel got them, valid or not */
     bool continues_flow;                  /* the stitch started from an earlier one's flow */
 
-    struct st_camera_table table; /* an entry that was refused may hold anything */
+    struct st_camera_table table;      /* an entry that was refused may hold anything */
+    struct st_local_correction *local; /* the table's; may be NULL */
     char *refusals[ST_MAX_CAMERAS];
     struct st_layout panorama;
     struct st_colour colour;

@@ -12,6 +12,7 @@
 #include "lib/util/file.h"
 #include "lib/util/image.h"
 #include "lib/util/json.h"
+#include "lib/util/tone_curve.h"
 
 struct st_launch_record {
     struct st_device_info device;
@@ -19,6 +20,7 @@ struct st_launch_record {
     struct st_blend_map *map;
     uint64_t frame_number;
     struct st_camera_table table;
+    struct st_local_correction *local; /* a copy of the table's */
     struct st_fault_report faults;
     struct st_layout panorama_layout;
     struct st_colour colour;
@@ -39,6 +41,7 @@ struct st_launch_record *st_launch_record_take(struct st_device *device, struct 
         .map = st_blend_map_ref((struct st_blend_map *)st_loaded_map_source(stitch->map)),
         .frame_number = frame_number,
         .table = *stitch->table,
+        .local = st_local_correction_copy(stitch->table->local),
         .faults = *st_frame_faults(stitch->panorama),
         .panorama_layout = st_frame_image(stitch->panorama)->layout,
         .colour = stitch->colour,
@@ -68,6 +71,7 @@ void st_launch_record_free(struct st_launch_record *record)
     st_held_flow_clear(&record->previous_flow);
     st_blend_map_unref(record->map);
     st_config_unref(record->config);
+    g_free(record->local);
     g_free(record);
 }
 
@@ -136,6 +140,7 @@ GBytes *st_launch_record_capture(const struct st_launch_record *record, const ch
     capture->frame_number = record->frame_number;
     capture->from_gpu = record->device.architecture != 0;
     capture->table = record->table;
+    capture->table.local = capture->local = st_local_correction_copy(record->local);
     capture->colour = record->colour;
     capture->continues_flow = record->continues_flow;
     capture->rig.camera_count = rig->camera_count;

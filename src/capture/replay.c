@@ -97,6 +97,7 @@ static bool stitch_capture(struct run *run, const struct st_capture *capture,
         run->table.cameras[i] = st_camera_entry_of(run->frames[i], entry->colour, entry->gain);
     }
 
+    run->table.local = capture->local;
     run->map =
         st_device_load_tables(run->device, &capture->tiles, &capture->rig, capture->sizes, error);
     st_device_set_frame_number(run->device, capture->frame_number);

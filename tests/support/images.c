@@ -151,6 +151,7 @@ bool stage(struct staged *staged, struct st_device *device, struct st_blend_map 
         staged->table.cameras[i] =
             st_camera_entry_of(staged->frames[i], entry->colour, entry->gain);
     }
+    staged->table.local = scene->table.local;
     staged->stitch =
         (struct st_stitch){ staged->map, &staged->table, staged->panorama, scene->colour };
     return true;

@@ -16,6 +16,27 @@ static struct st_colour random_colour(GRand *random)
                                g_rand_int_range(random, 0, ST_SITING_COUNT) };
 }
 
+/* The left third of each grid is zero, as it is far from a seam. */
+static const struct st_local_correction *random_local(const struct st_rig *rig, GRand *random)
+{
+    static struct st_local_correction local;
+
+    memset(&local, 0, sizeof(local));
+    for (int i = 0; i < rig->camera_count; i++) {
+        struct st_local_grid *grid = &local.cameras[i];
+
+        grid->width = g_rand_int_range(random, 0, 4) ? rig->cameras[i].width : 0;
+        grid->height = rig->cameras[i].height;
+        for (int y = 0; y < ST_LOCAL_NODES; y++)
+            for (int x = ST_LOCAL_NODES / 3; x < ST_LOCAL_NODES; x++) {
+                grid->nodes[y][x].gain = g_rand_int_range(random, -1000, 1000);
+                for (int c = 0; c < 3; c++)
+                    grid->nodes[y][x].offset[c] = g_rand_int_range(random, -3000, 3000);
+            }
+    }
+    return &local;
+}
+
 /* Noise, the hardest picture to filter alike. */
 static void randomise_scene(struct scene *scene, const struct st_rig *rig, GRand *random)
 {
@@ -36,8 +57,10 @@ static void randomise_scene(struct scene *scene, const struct st_rig *rig, GRand
         entry->present = g_rand_int_range(random, 0, 10) != 0;
         entry->colour = mixes_colours ? random_colour(random) : scene->colour;
         for (int c = 0; c < 3 && has_gains; c++)
-            entry->gain[c] = g_rand_double_range(random, 0.25, ST_MAX_GAIN);
+            entry->gain[c] = g_rand_double_range(random, 0, ST_MAX_GAIN);
     }
+    if (g_rand_int_range(random, 0, 4) == 0)
+        scene->table.local = random_local(rig, random);
 }
 
 /* Frames start out zeroed, and zeroing the pixels again must leave nothing else. */
@@ -50,13 +73,14 @@ static void assert_padding_untouched(const struct st_image *panorama)
 
 /* The rigs whose stitch had each kind of table. */
 struct tally {
-    int shading_gains, patch_filters, pyramids;
+    int shading_gains, patch_filters, pyramids, local;
 };
 
 static void count_tables(struct tally *tally, const struct st_launch *launch)
 {
     tally->shading_gains += launch->tiles.shading_gains && !launch->tiles.patch_filters;
     tally->patch_filters += launch->tiles.patch_filters != NULL;
+    tally->local += launch->local_cameras != 0;
     tally->pyramids += launch->tiles.pyramid.values != NULL;
 }
 
@@ -101,8 +125,8 @@ static void compare(struct st_device *device, bool exact)
     print_message("%u rigs on %s: %d only with shading, %d with filters, %d with a pyramid\n", rigs,
                   st_device_get_info(device).device, tally.shading_gains, tally.patch_filters,
                   tally.pyramids);
-    assert_true(rigs < USUAL_RIGS ||
-                (tally.shading_gains >= 3 && tally.patch_filters >= 10 && tally.pyramids >= 3));
+    assert_true(rigs < USUAL_RIGS || (tally.shading_gains >= 3 && tally.patch_filters >= 10 &&
+                                      tally.pyramids >= 3 && tally.local >= 10));
 }
 
 static void compare_cuda(enum st_memory_choice memory)

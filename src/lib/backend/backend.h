@@ -10,6 +10,21 @@
 #include "lib/util/log.h"
 #include "lib/util/thread.h"
 
+/* The local correction as the kernels read it, in the host's memory. */
+struct st_local_copy {
+    struct st_local *grids; /* room for every camera's */
+    uint32_t cameras;       /* a bit for each that has one */
+    uint64_t number;        /* from 1; another whenever the grids are written */
+    int holds;              /* atomic */
+    struct st_local_copy *next;
+};
+
+struct st_local_store {
+    struct st_local_copy *copies, *newest;
+    struct st_local_correction *latest; /* what the newest was made from */
+    uint64_t changes;
+};
+
 /* A backend's own struct begins with this. */
 struct st_device {
     const struct st_backend_ops *ops;
@@ -24,6 +39,7 @@ struct st_device {
 
     pthread_mutex_t submit_lock; /* held while a stitch is queued */
     struct st_log_limit refusal_limits[ST_MAX_CAMERAS];
+    struct st_local_store local;
 
     pthread_mutex_t upload_lock; /* held while a frame's resident part grows and is sent */
 
@@ -64,6 +80,7 @@ struct st_job {
     struct st_frame *inputs[ST_MAX_CAMERAS]; /* referenced; NULL for a camera that is absent */
     struct st_frame *target;                 /* a backing frame; NULL in a sampling pass */
     struct st_loaded_map *map;               /* a stitch references it while it is pending */
+    struct st_local_copy *local;             /* likewise; NULL if it has no local correction */
     uint64_t number;
     GList link;
 
@@ -223,6 +240,11 @@ struct st_backend_ops {
     bool (*fetch)(struct st_device *device, void *to, const void *from, size_t bytes,
                   GError **error);
 
+    /* Optional. Host memory for a struct st_local_copy, if not any will do. Even after a failure,
+     * release_local() must follow. */
+    bool (*allocate_local)(struct st_device *device, struct st_local **grids, GError **error);
+    void (*release_local)(struct st_device *device, struct st_local *grids);
+
     /* Optional. Frees the buffers that have no further use. */
     void (*collect)(struct st_device *device, int64_t idle_since_ns);
 
@@ -294,6 +316,17 @@ void st_flow_history_unref(struct st_flow_history *history); /* takes NULL; neve
 /* Gives the next stitch its atlas, scratch memory and flows. Stitches must run in this order. */
 void st_flow_history_advance(struct st_flow_history *history, enum st_flow_start start,
                              struct st_parallax_memory *memory);
+
+/* local_store.c */
+
+/* For a backend, once it can allocate. Even after a failure, st_device_unref() clears it. */
+bool st_local_store_init(struct st_device *device, GError **error);
+void st_local_store_clear(struct st_device *device);
+
+/* Gives the launch a copy of @correction, which may be NULL. The submit lock is held. */
+bool st_job_hold_local(struct st_job *job, const struct st_local_correction *correction,
+                       GError **error);
+void st_job_drop_local(struct st_job *job);
 
 /* frame.c */
 

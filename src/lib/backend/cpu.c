@@ -380,5 +380,7 @@ struct st_device *st_cpu_open(const struct st_device_params *params, GError **er
                cpu->worker_count ? "s" : "", st_isa_name(isa));
 
     g_autoptr(StDevice) device = &cpu->base;
-    return st_device_init(device, &ops, error) ? g_steal_pointer(&device) : NULL;
+    return st_device_init(device, &ops, error) && st_local_store_init(device, error)
+               ? g_steal_pointer(&device)
+               : NULL;
 }

@@ -146,6 +146,8 @@ void st_device_unref(struct st_device *device)
             pthread_join(device->collector, NULL);
         st_device_collect(device);
         if (!st_device_is_hung(device))
+            st_local_store_clear(device);
+        if (!st_device_is_hung(device))
             device->ops->destroy(device);
     }
     if (st_device_is_forked(device) || st_device_is_hung(device)) {

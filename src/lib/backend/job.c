@@ -187,6 +187,7 @@ static void end_stitch(struct st_frame *target)
     struct st_job *job = &target->job;
 
     drop_inputs(job);
+    st_job_drop_local(job);
     g_clear_pointer(&job->map, st_loaded_map_unref);
     ST_SCOPED_LOCK(&job->device->lock);
     g_queue_unlink(&job->device->pending, &job->link);
@@ -224,7 +225,8 @@ static bool start_stitch(struct st_device *device, const struct st_stitch *stitc
                                 &job->launch.tiles.parallax.memory);
     if (!st_device_is_ok(device))
         return false;
-    if (st_demand_footprints(job, &failure) && device->ops->start(job, &failure))
+    if (st_job_hold_local(job, stitch->table->local, &failure) &&
+        st_demand_footprints(job, &failure) && device->ops->start(job, &failure))
         return true;
     st_device_fail(device, failure);
     return false;

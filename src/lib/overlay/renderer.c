@@ -6,6 +6,7 @@
 #include "lib/plan/remap.h"
 #include "lib/plan/warp_tables.h"
 #include "lib/util/image.h"
+#include "lib/util/tone_curve.h"
 
 #define DIFFERENCE_GAIN 4
 #define GOLDEN_ANGLE 137.5    /* degrees of hue, which keep any few cameras in a row far apart */
@@ -31,6 +32,8 @@ bool st_render_inputs_begin(struct st_render_inputs *inputs, const struct st_deb
                                          .map = st_blend_map_ref((struct st_blend_map *)map),
                                          .table = *stitch->table,
                                          .held_flow = st_hold_flow(stitch->map) };
+    inputs->table.local = inputs->local =
+        wanted ? st_local_correction_copy(stitch->table->local) : NULL;
     for (int i = 0; i < rig->camera_count; i++) {
         const struct st_camera_entry *entry = &inputs->table.cameras[i];
 
@@ -79,6 +82,7 @@ void st_render_inputs_clear(struct st_render_inputs *inputs)
     }
     st_held_flow_clear(&inputs->held_flow);
     g_clear_pointer(&inputs->flow, g_bytes_unref);
+    g_clear_pointer(&inputs->local, g_free);
     g_clear_pointer(&inputs->map, st_blend_map_unref);
 }
 
@@ -314,6 +318,7 @@ static float interpolate(const struct st_channel *channel, struct st_node at)
 struct sampler {
     const struct st_camera_model *model;
     const double *gain;
+    const struct st_local_grid *local; /* may be NULL */
     struct st_channel channels[ST_CHANNELS];
     struct st_source source; /* for its chroma's siting */
     struct st_affine to_rgb;
@@ -325,13 +330,17 @@ static void sample(const struct sampler *sampler, struct st_node at, float rgb[3
     const float yuv[3] = { interpolate(&sampler->channels[ST_Y], at),
                            interpolate(&sampler->channels[ST_U], chroma),
                            interpolate(&sampler->channels[ST_V], chroma) };
-    const double shading = st_camera_model_shading(sampler->model, st_node_point(at));
+    const struct st_point point = st_node_point(at);
+    double levels[3], factor = 1, offset[3] = { 0 };
 
-    for (int c = 0; c < 3; c++) {
-        float level = affine_row(&sampler->to_rgb, c, yuv) * (float)(sampler->gain[c] * shading);
-
-        rgb[c] = CLAMP(level, 0, 255);
-    }
+    if (sampler->local)
+        st_local_correction_at(sampler->local, point.x, point.y, &factor, offset);
+    for (int c = 0; c < 3; c++)
+        levels[c] = affine_row(&sampler->to_rgb, c, yuv);
+    st_tone_curve(sampler->gain, st_camera_model_shading(sampler->model, point) * factor, offset,
+                  levels);
+    for (int c = 0; c < 3; c++)
+        rgb[c] = (float)CLAMP(levels[c], 0, 255);
 }
 
 /* Of the cameras that see each pixel of a tile, with their gains and shading. Zeroed, none does. */
@@ -388,15 +397,17 @@ static bool is_in_picture(const struct st_camera_model *model, struct st_node at
 }
 
 static void add_source(struct st_debug_renderer *renderer, const struct st_blend_map *map,
-                       const struct st_camera_entry *entry, int tile,
+                       const struct st_camera_table *table, int tile,
                        const struct st_tile_source *source, struct range *range)
 {
+    const struct st_camera_entry *entry = &table->cameras[source->camera];
     const uint32_t *visible = visible_rows(renderer, tile, source);
     struct st_node positions[ST_TILE_WIDTH];
     struct mesh mesh;
     struct sampler sampler = {
         .model = &renderer->remap->models[source->camera],
         .gain = entry->gain,
+        .local = table->local ? &table->local->cameras[source->camera] : NULL,
         .source.image = entry->image,
         .to_rgb = st_colour_to_rgb(entry->colour),
     };
@@ -458,8 +469,7 @@ static void paint_sources(struct st_debug_renderer *renderer, const struct st_re
         struct range range = { 0 };
 
         for (int i = 0; i < sources.count && (one_camera || sources.count > 1); i++)
-            add_source(renderer, canvas->map, &inputs->table.cameras[sources.of[i]->camera], tile,
-                       sources.of[i], &range);
+            add_source(renderer, canvas->map, &inputs->table, tile, sources.of[i], &range);
         if (one_camera)
             write_tile(canvas, tile, &range.max);
         else

@@ -12,6 +12,7 @@ typedef struct st_render_inputs {
     uint32_t cameras; /* that the view reads */
     struct st_blend_map *map;
     struct st_camera_table table; /* after st_render_inputs_copy(), it points into the copies */
+    struct st_local_correction *local; /* a copy of its local correction, if the view needs that */
     struct st_frame *frames[ST_MAX_CAMERAS];
     GBytes *copies[ST_MAX_CAMERAS];
     struct st_held_flow held_flow;

@@ -46,11 +46,6 @@ static struct st_local_axis axis_of(int32_t first, int32_t pixels)
                                    (places + length / 2) / length };
 }
 
-static bool has_nodes(const struct st_local_grid *grid)
-{
-    return grid->width > 0 && grid->height > 0;
-}
-
 uint32_t st_local_correction_prepare(const struct st_local_correction *correction,
                                      struct st_local grids[ST_MAX_CAMERAS])
 {
@@ -59,7 +54,7 @@ uint32_t st_local_correction_prepare(const struct st_local_correction *correctio
     for (int i = 0; i < ST_MAX_CAMERAS; i++) {
         const struct st_local_grid *grid = &correction->cameras[i];
 
-        if (!has_nodes(grid))
+        if (!st_local_grid_is_set(grid))
             continue;
         cameras |= 1u << i;
         grids[i].x = axis_of(grid->left, grid->width);
@@ -90,7 +85,7 @@ void st_local_correction_at(const struct st_local_grid *grid, double x, double y
     const struct st_node at = { position_of(x), position_of(y) };
     struct st_local_node node = { 0 };
 
-    if (has_nodes(grid))
+    if (st_local_grid_is_set(grid))
         node = st_local_in((const struct st_local_node *)grid->nodes,
                            st_local_cell_at(axis_of(grid->left, grid->width),
                                             axis_of(grid->top, grid->height), at));

@@ -8,6 +8,11 @@
  * may be NULL. Nothing is clipped. */
 void st_tone_curve(const double gain[3], double shading, const double offset[3], double rgb[3]);
 
+static inline bool st_local_grid_is_set(const struct st_local_grid *grid)
+{
+    return grid->width > 0 && grid->height > 0;
+}
+
 /* What @grid does at pixel @x, @y: a @factor on the shading gain, and an @offset in levels. */
 void st_local_correction_at(const struct st_local_grid *grid, double x, double y, double *factor,
                             double offset[3]);

@@ -25,9 +25,16 @@ struct st_cuda {
     pthread_mutex_t buffer_lock;
     GSList *buffers; /* of struct st_cuda_buffer, in use or spare */
 
+    /* The local correction on the GPU, and the number of the copy that was last sent. Launches take
+     * turns with it: under the submit lock, or in checked mode under the next. */
+    uint8_t *local;
+    uint64_t local_number;
+
     pthread_mutex_t violation_lock; /* stitches and sampling passes take turns with the next */
     uint8_t *violation;             /* in checked mode, where the kernel reports */
 };
+
+#define ST_CUDA_LOCAL_BYTES (ST_MAX_CAMERAS * sizeof(struct st_local))
 
 /* A CUDA call that only queues work. True if it succeeded; otherwise sets @error, naming it. */
 #define ST_CUDA(error, call, ...) st_cuda_succeeded(call(__VA_ARGS__), #call, error)
@@ -169,6 +176,8 @@ bool st_cuda_send_bytes(struct st_device *device, void *to, const void *from, si
                         GError **error);
 bool st_cuda_fetch_bytes(struct st_device *device, void *to, const void *from, size_t bytes,
                          GError **error);
+bool st_cuda_allocate_local(struct st_device *device, struct st_local **grids, GError **error);
+void st_cuda_release_local(struct st_device *device, struct st_local *grids);
 void st_cuda_collect(struct st_device *device, int64_t idle_since_ns);
 
 bool st_cuda_start(struct st_job *job, GError **error);

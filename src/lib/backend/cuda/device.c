@@ -118,6 +118,7 @@ static void destroy(struct st_device *device)
     const cudaStream_t streams[] = { cuda->kernels, cuda->uploads, cuda->background };
 
     st_cuda_release(cuda, ST_CUDA_DEVICE, cuda->violation);
+    st_cuda_release(cuda, ST_CUDA_DEVICE, cuda->local);
     if (cuda->backlog_mark)
         ST_CUDA_CLEAN_UP(cuda, cudaEventDestroy, cuda->backlog_mark);
     for (size_t i = 0; i < G_N_ELEMENTS(streams) && streams[i]; i++)
@@ -137,6 +138,8 @@ static bool prepare(struct st_cuda *cuda, GError **error)
            ST_CUDA(error, cudaStreamCreateWithFlags, &cuda->uploads, cudaStreamNonBlocking) &&
            ST_CUDA(error, cudaStreamCreateWithFlags, &cuda->background, cudaStreamNonBlocking) &&
            st_cuda_create_event(&cuda->backlog_mark, error) &&
+           st_cuda_allocate(cuda, ST_CUDA_DEVICE, ST_CUDA_LOCAL_BYTES, &cuda->local, error) &&
+           st_local_store_init(&cuda->base, error) &&
            (!cuda->base.info.checked ||
             st_cuda_allocate(cuda, ST_CUDA_DEVICE, sizeof(struct st_violation), &cuda->violation,
                              error));
@@ -163,6 +166,8 @@ struct st_device *st_cuda_open(const struct st_device_params *params, GError **e
         .drop_buffer = st_cuda_drop_buffer,
         .send = st_cuda_send_bytes,
         .fetch = st_cuda_fetch_bytes,
+        .allocate_local = st_cuda_allocate_local,
+        .release_local = st_cuda_release_local,
         .collect = st_cuda_collect,
         .start = st_cuda_start,
         .finish = st_cuda_finish,

@@ -23,6 +23,22 @@ static bool prepare_frames(struct st_job *job, GError **error)
     return !job->target || st_cuda_before_launch(job->target, true, error);
 }
 
+/* In the kernels' stream, so that the launches before have done with the one that it replaces. */
+static bool send_local(struct st_cuda *cuda, struct st_job *job, GError **error)
+{
+    const struct st_local_copy *copy = job->local;
+
+    if (!copy || !copy->cameras)
+        return true;
+    job->launch.local = (const struct st_local *)cuda->local;
+    if (cuda->local_number == copy->number)
+        return true;
+    cuda->local_number = copy->number;
+    return ST_CUDA(error, cudaMemcpyAsync, cuda->local, copy->grids,
+                   g_bit_storage(copy->cameras) * sizeof(*copy->grids), cudaMemcpyHostToDevice,
+                   cuda->kernels);
+}
+
 /* A kernel that was queued before a failure must end before its frames are let go. */
 static bool fail_when_idle(struct st_cuda *cuda)
 {
@@ -75,6 +91,9 @@ static bool check_all_guards(struct st_job *job, GError **error)
     }
     return st_cuda_check_guards(job, tiles->pyramid.values, value_bytes(job), "pyramid's values",
                                 -1, error) &&
+           (!job->launch.local_cameras ||
+            st_cuda_check_guards(job, job->launch.local, ST_CUDA_LOCAL_BYTES, "local correction",
+                                 -1, error)) &&
            (!job->target || check_frame_guards(job, job->target, -1, error));
 }
 
@@ -87,7 +106,7 @@ static bool run_checked(struct st_cuda *cuda, struct st_job *job, GError **error
     const bool has_run = st_device_check(&cuda->base, error) &&
                          ST_CUDA(error, cudaMemsetAsync, cuda->violation, 0, sizeof(job->violation),
                                  cuda->kernels) &&
-                         launch_and_fetch(cuda, job, error) &&
+                         send_local(cuda, job, error) && launch_and_fetch(cuda, job, error) &&
                          (!job->violation.precedence || launch_and_fetch(cuda, job, error));
     pthread_mutex_unlock(&cuda->violation_lock);
 
@@ -101,7 +120,8 @@ static bool run(struct st_cuda *cuda, struct st_job *job, GError **error)
 {
     return (cuda->base.info.checked
                 ? run_checked(cuda, job, error)
-                : ST_CUDA(error, st_cuda_stitch, &job->launch, cuda->kernels)) &&
+                : send_local(cuda, job, error) &&
+                      ST_CUDA(error, st_cuda_stitch, &job->launch, cuda->kernels)) &&
            (!job->target || st_cuda_after_launch(job->target, error));
 }
 

@@ -67,6 +67,22 @@ bool st_cuda_check_guards(struct st_job *job, const void *data, size_t bytes, co
     return true;
 }
 
+/* Pinned, so that sending it only queues a copy. */
+bool st_cuda_allocate_local(struct st_device *device, struct st_local **grids, GError **error)
+{
+    uint8_t *data = NULL;
+    const bool is_ok =
+        st_cuda_allocate(st_cuda_enter(device), ST_CUDA_PINNED, ST_CUDA_LOCAL_BYTES, &data, error);
+
+    *grids = (struct st_local *)data;
+    return is_ok;
+}
+
+void st_cuda_release_local(struct st_device *device, struct st_local *grids)
+{
+    st_cuda_release(st_cuda_enter(device), ST_CUDA_PINNED, grids);
+}
+
 /* Recycled buffers */
 
 static struct st_cuda_buffer *take_spare(struct st_cuda *cuda, enum st_cuda_memory kind,
