@@ -30,6 +30,13 @@ ST_STEP const struct st_lanes *filter_luma(const struct st_dsp *dsp, enum st_for
     return out + (format == ST_FORMAT_UYVY);
 }
 
+/* Every other row of @box, from row @first. */
+ST_STEP struct st_lines alternate_rows(struct st_lines box, int first)
+{
+    return (struct st_lines){ box.start + (uintptr_t)first * box.pitch, 2 * box.pitch, box.bytes,
+                              (int16_t)((box.rows + 1 - first) / 2) };
+}
+
 ST_STEP lanes sum_of_rows(const struct st_lanes *levels, int x, int y)
 {
     return widen_shorts(&levels->at[2 * y][x]) + widen_shorts(&levels->at[2 * y + 1][x]);
@@ -50,10 +57,10 @@ void st_vector_sample_block(const struct st_dsp *dsp, const struct st_parallax *
     dsp->locate(&at, mesh->nodes, ST_MAX_CELL_SHIFT, origin);
     cut_to_grid(&at);
 
-    const struct st_lanes *left =
-        filter_luma(dsp, format, plane, &at.x[ST_LEFT], &at.y[ST_LEFT], ahead, levels[ST_LEFT]);
+    const struct st_lanes *left = filter_luma(dsp, format, plane, &at.x[ST_LEFT], &at.y[ST_LEFT],
+                                              alternate_rows(ahead, 0), levels[ST_LEFT]);
     const struct st_lanes *right = filter_luma(dsp, format, plane, &at.x[ST_RIGHT], &at.y[ST_RIGHT],
-                                               (struct st_lines){ 0 }, levels[ST_RIGHT]);
+                                               alternate_rows(ahead, 1), levels[ST_RIGHT]);
 
     /* st_strip_level() */
     const int bits = ST_STRIP_SUM_BITS + ST_GAIN_BITS;
