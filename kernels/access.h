@@ -16,6 +16,7 @@
 #define ST_UNROLL
 #define ST_NO_UNROLL
 #define ST_SHARED
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares @item */
 #define ST_FOR_ITEMS(item, count) for (int item = 0; (item) < (count); (item)++)
 #define st_barrier() ((void)0)
 #define st_load(address) (*(address))

@@ -81,7 +81,7 @@ cudaError_t st_cuda_warp(const st_launch *launch, cudaStream_t stream)
     if (items == 0)
         return cudaSuccess;
     return st_launch_blocks<warping>(own.violation ? warp_items<true> : warp_items<false>,
-                                     dim3(items), WARP_THREADS, stream, own);
+                                     dim3(items), ST_WARP_BATCH, stream, own);
 }
 
 static cudaError_t match_parallax(const st_launch *launch, cudaStream_t stream)

@@ -19,7 +19,9 @@ enum {
      * all of it. This much goes with each unit. */
     ST_VALIDITY_FALL = ST_VALID / (2 * ST_ATLAS_ONE),
 
-    ST_WARP_BATCH = 64, /* entries of no pair that make one item */
+    /* Entries of no pair that make one item, and that are warped at once: a pair with cells of four
+     * pixels has 90. */
+    ST_WARP_BATCH = 96,
     ST_WEIGHT_RUN = 8,
 };
 
@@ -282,8 +284,10 @@ ST_INLINE int32_t st_validity_at(const uint16_t *mesh, int cell_shift, int x, in
     const uint16_t *bottom = top + st_mesh_columns(cell_shift);
     const int down = st_cell_sixteenths(y, cell_shift);
 
+    /* NOLINTBEGIN(clang-analyzer-core.CallAndMessage): it loses count of the nodes */
     return st_mesh_finish(st_mesh_mix(top[0], bottom[0], down),
                           st_mesh_mix(top[1], bottom[1], down), st_cell_sixteenths(x, cell_shift));
+    /* NOLINTEND(clang-analyzer-core.CallAndMessage) */
 }
 
 /* What the first of two weights becomes, as they share their sum in proportion to weight times

@@ -4,10 +4,6 @@
 #include "kernels/pixel_device.h"
 #include "kernels/warp_entry.h"
 
-enum {
-    WARP_THREADS = ST_TILE_PIXELS / ST_WEIGHT_RUN
-};
-
 /* Far smaller than a launch, which makes it quicker to queue. */
 struct warping {
     st_tiles tiles;
@@ -15,7 +11,7 @@ struct warping {
 };
 
 template <bool Checked>
-ST_KERNEL(WARP_THREADS, 1)
+ST_KERNEL(ST_WARP_BATCH, 1)
 warp_items(const warping own)
 {
     st_checker checks = st_checker();

@@ -15,6 +15,7 @@
 #define ST_UNROLL
 #define ST_NO_UNROLL
 #define ST_SHARED static thread_local
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares @item */
 #define ST_FOR_ITEMS(item, count) for (int item = 0; (item) < (count); (item)++)
 
 static thread_local uint3 threadIdx, blockIdx;

@@ -214,7 +214,7 @@ static void choose_counts(GRand *random, struct st_tiles *tiles,
         }
         warp->first_single += st_pair_entries(pairs[i]);
     }
-    warp->first_point = warp->first_single + EXTREME(0, 100);
+    warp->first_point = warp->first_single + EXTREME(0, 200);
     tiles->pyramid.point_count = EXTREME(0, 70);
     warp->entry_count = warp->first_point + tiles->pyramid.point_count;
     tiles->node_count = warp->first_point + FROM_TO(1, 2); /* an odd number have shading gains */

@@ -294,6 +294,7 @@ static const uint8_t *new_weights(const struct st_parallax *parallax, size_t pai
 {
     const size_t block = parallax->warp.pairs[pair].weights[patch];
 
+    require(parallax->memory.weights, "the launch has no weights");
     return block == ST_NO_WEIGHTS ? NULL : parallax->memory.weights + block * ST_TILE_PIXELS;
 }
 
