@@ -2,7 +2,8 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir) -I$(top_srcdir)/src \
 	-I$(top_srcdir)/src/include
-AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARN_CFLAGS) $(WERROR) $(DEPS_CFLAGS) \
+# Floats round as on a GPU only if no product is fused with a sum.
+AM_CFLAGS = -ffp-contract=off -std=gnu11 -pthread -fvisibility=hidden $(WARN_CFLAGS) $(WERROR) $(DEPS_CFLAGS) \
 	$(CUDA_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CXXFLAGS = -std=c++11 -Wall -Wextra $(WERROR) $(CUDA_CFLAGS)
 
@@ -50,7 +51,7 @@ libstitchd_la_SOURCES += src/media/sink/rtsp_absent.c
 endif
 
 # Each instruction set is a library of its own, so that its flags reach no other code.
-vector_sources = kernels/cpu/strips_vector.c kernels/cpu/warp_vector.c
+vector_sources = kernels/cpu/flow_vector.c kernels/cpu/strips_vector.c kernels/cpu/warp_vector.c
 if HAVE_AVX2
 noinst_LTLIBRARIES += libavx2.la
 libcore_la_LIBADD += libavx2.la

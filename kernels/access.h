@@ -12,16 +12,34 @@
 
 #ifndef __cplusplus
 
+#include <stdint.h>
+#include <string.h>
+
 #define ST_DEVICE static inline
 #define ST_UNROLL
 #define ST_NO_UNROLL
 #define ST_SHARED
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares @item */
 #define ST_FOR_ITEMS(item, count) for (int item = 0; (item) < (count); (item)++)
+#define ST_FOR_GRID(row, rows, column, columns) \
+    ST_FOR_ITEMS (row, rows)                    \
+        ST_FOR_ITEMS (column, columns)
 #define st_barrier() ((void)0)
+#define st_shared_min(address, value) \
+    ((void)(*(address) = (value) < *(address) ? (value) : *(address)))
 #define st_load(address) (*(address))
 #define st_reload(address) (*(address))
 #define st_store(address, value) ((void)(*(address) = (value)))
+
+typedef int16_t st_least;
+
+ST_DEVICE uint32_t st_load_four(const uint8_t *address)
+{
+    uint32_t bytes;
+
+    memcpy(&bytes, address, sizeof(bytes));
+    return bytes;
+}
 
 #elif defined(ST_KERNELS_ON_HOST)
 #include ST_KERNELS_ON_HOST
@@ -39,9 +57,24 @@
 #define ST_SHARED __shared__
 #define ST_FOR_ITEMS(item, count) for (int item = threadIdx.x; item < (count); item += blockDim.x)
 
+#define ST_FOR_GRID(row, rows, column, columns)                                 \
+    ST_FOR_ITEMS (row##_##column, (rows) * (columns))                           \
+        for (int row = unsigned(row##_##column) / (columns),                    \
+                 column = unsigned(row##_##column) % (columns), row##_once = 1; \
+             row##_once; row##_once = 0)
+
 ST_DEVICE void st_barrier()
 {
     __syncthreads();
+}
+
+/* The narrowest type that st_shared_min() takes. */
+typedef int32_t st_least;
+
+/* Lowers a shared variable to @value, whichever other threads do so too. */
+ST_DEVICE void st_shared_min(int32_t *address, int32_t value)
+{
+    atomicMin(address, value);
 }
 
 ST_DEVICE float st_bits_to_float(int bits)
@@ -105,6 +138,15 @@ ST_DEVICE T st_load(const T *address)
     } loaded = { __ldg(reinterpret_cast<const typename st_word<sizeof(T)>::type *>(address)) };
 
     return loaded.value;
+}
+
+/* Four bytes at any alignment, the first in the lowest. */
+ST_DEVICE uint32_t st_load_four(const uint8_t *address)
+{
+    const unsigned skew = reinterpret_cast<uintptr_t>(address) % 4;
+    const uint32_t *words = reinterpret_cast<const uint32_t *>(address - skew);
+
+    return __funnelshift_r(st_load(words), st_load(words + (skew != 0)), 8 * skew);
 }
 
 /* Reads memory that this block has written, before a barrier. */

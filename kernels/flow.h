@@ -1,12 +1,179 @@
-/* The optical flow between the two sides of an atlas. It is found in passes, each of which reads
- * only what earlier ones wrote. Plain data, shared by C and CUDA. */
+/* The optical flow between the two sides of an atlas: what its passes share. Each pass reads only
+ * what earlier ones wrote, and is written once, as the C reference, the loops that are vectorised
+ * for a CPU, and the body of a CUDA kernel.
+ *
+ *   1. flow_survey.h finds the sections whose pictures have changed, and each one's slip.
+ *   2. flow_sweep.h tries every disparity in cells of 4x4 pixels, and chooses one for each.
+ *   3. flow_refine.h takes that to a fraction of a pixel, along both axes.
+ *
+ * Nothing in the previous flow or in the pixels can lead an access out of bounds. */
 #pragma once
 
 #include <stddef.h>
 
-#include "kernels/parallax.h"
+#include "kernels/access.h"
+#include "kernels/launch.h"
+
+enum {
+    ST_CELL = 4, /* pixels a side */
+    ST_SECTION_CELLS = ST_SECTION_WIDTH / ST_CELL,
+    ST_SECTION_VECTORS = ST_SECTION_WIDTH / ST_FLOW_CELL,
+    ST_SLIPS = 2 * ST_MAX_SLIP + 1,
+};
+
+enum st_flow_pass {
+    ST_FLOW_SCORE, /* of every slip, for the first frame's survey */
+    ST_FLOW_SURVEY,
+    ST_FLOW_SWEEP,
+    ST_FLOW_CHOOSE,
+    ST_FLOW_REFINE,
+    ST_FLOW_PASSES,
+};
+
+/* All that the passes read. */
+struct st_flow_job {
+    struct st_atlas atlas;
+    const uint8_t *pixels;
+    uint8_t *scratch;
+    const struct st_flow_vector *previous;
+    struct st_flow_vector *flow;
+    uint32_t cameras; /* a bit for each that has a picture */
+};
+
+/* What a section keeps from frame to frame. They follow the flow's last row.
+ *
+ * Its slip is how far its sides are displaced along the seam, in pixels. That comes of errors in
+ * the calibration, so it is searched for once, and then other slips challenge it one at a time. */
+struct ST_ALIGNED(16) st_section_state {
+    int16_t scores[2]; /* in this frame, of its slip and of the challenger */
+    int16_t lead;      /* the challenger's, over the frames so far */
+    int8_t slip;
+    uint8_t challenger, rounds; /* its number, and the frames that it has lasted */
+    uint8_t challengers_left;   /* until all have been tried on a picture that stays the same */
+    uint8_t is_running;         /* both cameras are present */
+    uint8_t has_changed;
+    uint8_t has_history; /* it was running in the previous frame too */
+    uint8_t unused[3];
+};
+
+/* The scratch memory */
+
+ST_INLINE int st_atlas_sections(const struct st_atlas *atlas)
+{
+    return atlas->width / ST_SECTION_WIDTH;
+}
+
+/* The cells are numbered column by column. */
+ST_INLINE size_t st_cell_number(const struct st_atlas *atlas, int column, int row)
+{
+    return (size_t)column * (size_t)(atlas->height / ST_CELL) + (size_t)row;
+}
+
+ST_INLINE size_t st_atlas_cells(const struct st_atlas *atlas)
+{
+    return st_cell_number(atlas, atlas->width / ST_CELL, 0);
+}
 
 ST_INLINE size_t st_flow_scratch_bytes(const struct st_atlas *atlas)
 {
-    return (size_t)st_atlas_pixels(atlas) * 16;
+    return st_atlas_cells(atlas) * (ST_MAX_SWEEP + 1) * sizeof(int16_t) +
+           (size_t)st_atlas_sections(atlas) * ST_SLIPS * sizeof(int16_t);
+}
+
+/* For each disparity, the cost of the best path down its column that has it in this cell. */
+ST_INLINE int16_t *st_cell_marginals(const struct st_flow_job *job, int column, int row)
+{
+    return (int16_t *)job->scratch + st_cell_number(&job->atlas, column, row) * ST_MAX_SWEEP;
+}
+
+ST_INLINE int16_t *st_cell_disparity(const struct st_flow_job *job, int column, int row)
+{
+    return st_cell_marginals(job, job->atlas.width / ST_CELL, 0) +
+           st_cell_number(&job->atlas, column, row);
+}
+
+/* One for each slip, from the least. Only the first frame has them. */
+ST_INLINE int16_t *st_slip_scores(const struct st_flow_job *job, int section)
+{
+    return st_cell_disparity(job, job->atlas.width / ST_CELL, 0) + (size_t)section * ST_SLIPS;
+}
+
+/* Sections */
+
+ST_INLINE struct st_flow_job st_flow_job_of(const struct st_launch *launch)
+{
+    const struct st_parallax *parallax = &launch->tiles.parallax;
+    struct st_flow_job job = { parallax->atlas,          parallax->memory.pixels,
+                               parallax->memory.scratch, parallax->memory.previous,
+                               parallax->memory.flow,    0 };
+
+    for (int i = 0; i < ST_MAX_CAMERAS; i++)
+        job.cameras |= (uint32_t)st_patch_has_picture(launch, i) << i;
+    return job;
+}
+
+ST_INLINE size_t st_vector_number(const struct st_atlas *atlas, int column, int row)
+{
+    return (size_t)row * (size_t)(atlas->width / ST_FLOW_CELL) + (size_t)column;
+}
+
+ST_INLINE struct st_section_state *st_state_in(const struct st_atlas *atlas,
+                                               const struct st_flow_vector *flow, int section)
+{
+    return (struct st_section_state *)(flow +
+                                       st_vector_number(atlas, 0, atlas->height / ST_FLOW_CELL)) +
+           section;
+}
+
+/* Beyond the atlas lie gaps. */
+ST_DEVICE struct st_section st_section_at(const struct st_flow_job *job, int section)
+{
+    const struct st_section gap = { 0, 0, 0, 0, { 0, 0 }, { 0 } };
+
+    return section >= 0 && section < st_atlas_sections(&job->atlas)
+               ? st_load(job->atlas.sections + section)
+               : gap;
+}
+
+/* Once the survey has written it. */
+ST_DEVICE struct st_section_state st_state_at(const struct st_flow_job *job, int section)
+{
+    const struct st_section_state idle = { { 0, 0 }, 0, 0, 0, 0, 0, 0, 0, 0, { 0 } };
+
+    return section >= 0 && section < st_atlas_sections(&job->atlas)
+               ? st_load(st_state_in(&job->atlas, job->flow, section))
+               : idle;
+}
+
+/* Whether its flow is found afresh. If not, it keeps the previous, and a still scene stays still.
+ */
+ST_DEVICE int st_section_is_active(const struct st_flow_job *job, int section)
+{
+    const struct st_section_state own = st_state_at(job, section);
+
+    return own.is_running & (own.has_changed | st_state_at(job, section - 1).has_changed |
+                             st_state_at(job, section + 1).has_changed);
+}
+
+/* The slip in a column of cells, between those in the middles of the sections. */
+ST_DEVICE int st_slip_at(const struct st_flow_job *job, int column)
+{
+    const int section = column / ST_SECTION_CELLS;
+    const int off_middle = 2 * (column % ST_SECTION_CELLS) + 1 - ST_SECTION_CELLS;
+    const struct st_section_state other = st_state_at(job, section + (off_middle < 0 ? -1 : 1));
+    const int own = st_state_at(job, section).slip;
+    const int change = other.is_running ? (other.slip - own) * st_magnitude(off_middle) : 0;
+
+    return own + ((change + ST_SECTION_CELLS) >> 4);
+}
+
+/* Four pixels of one side from @x, @y, the first in the lowest byte. Beyond the atlas, and in part
+ * beyond it, they are unseen. */
+ST_DEVICE uint32_t st_four_pixels(const struct st_flow_job *job, int side, int x, int y)
+{
+    const struct st_atlas *atlas = &job->atlas;
+
+    return (uint32_t)x <= (uint32_t)atlas->width - 4 && (uint32_t)y < (uint32_t)atlas->height
+               ? st_load_four(job->pixels + ((side * atlas->height + y) * atlas->width + x))
+               : 0;
 }

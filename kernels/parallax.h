@@ -22,12 +22,14 @@ enum {
     ST_ATLAS_CELL = 8,    /* from one node of its meshes to the next */
     ST_STRIP_GAP = 32,    /* columns between two strips, that neither side sees */
     ST_FLOW_SUPPORT = 32, /* columns to either side on which the flow at a place depends */
-    ST_FLOW_CELL = 2,     /* from one flow vector to the next */
+    ST_MAX_SECTION_ROWS = 256,
+    ST_FLOW_CELL = 2, /* from one flow vector to the next */
 
     ST_MAX_SWEEP = 64,     /* disparities that are tried: most - least is less than this */
     ST_MAX_DISPARITY = 64, /* no flow is longer across the seam */
-    ST_MAX_SLIP = 8,       /* nor along it */
+    ST_MAX_SLIP = 16,      /* nor along it */
     ST_ATLAS_BITS = 5,     /* fraction bits of a place in the atlas, and of a flow vector */
+    ST_ATLAS_ONE = 1 << ST_ATLAS_BITS,
     ST_SHARE_BITS = 8,
 };
 
@@ -43,8 +45,9 @@ struct ST_ALIGNED(16) st_section {
 /* Side 0 at a place plus half of this shows what side 1 does at that place less half of it. Vector
  * i, j is that of the place 2i + 0.5, 2j + 0.5, where a pixel's middle is a whole number. */
 struct ST_ALIGNED(8) st_flow_vector {
-    int16_t x, y;     /* in 1/2^ST_ATLAS_BITS pixel; y is the disparity */
-    int16_t state[2]; /* flow.h's own, for the next frame */
+    int16_t x, y;    /* in 1/2^ST_ATLAS_BITS pixel; y is the disparity */
+    uint16_t levels; /* of the two sides there, when its section last changed */
+    uint16_t unused;
 };
 
 /* Borrows its arrays, like the tiles. Zeroed, there is none. */
@@ -93,6 +96,12 @@ ST_INLINE int32_t st_atlas_node_rows(const struct st_atlas *atlas)
 ST_INLINE int32_t st_atlas_vectors(const struct st_atlas *atlas)
 {
     return st_atlas_pixels(atlas) / (ST_FLOW_CELL * ST_FLOW_CELL);
+}
+
+/* A flow's length, in vectors. After those of the atlas it has room for each section's state. */
+ST_INLINE int32_t st_flow_length(const struct st_atlas *atlas)
+{
+    return st_atlas_vectors(atlas) + 2 * (atlas->width / ST_SECTION_WIDTH);
 }
 
 struct st_parallax {

@@ -1,6 +1,7 @@
 /* Picks and launches the kernels that a plan and the panorama's format call for. */
 #include "kernels/stitch_cuda.h"
 
+#include "kernels/flow_kernel.h"
 #include "kernels/pyramid_kernel.h"
 #include "kernels/stitch_kernel.h"
 #include "kernels/strips_kernel.h"
@@ -84,12 +85,32 @@ cudaError_t st_cuda_warp(const st_launch *launch, cudaStream_t stream)
                                      dim3(items), ST_WARP_BATCH, stream, own);
 }
 
+cudaError_t st_cuda_flow(const st_launch *launch, cudaStream_t stream)
+{
+    static void (*const kernels[ST_FLOW_PASSES])(st_flow_job) = {
+        find_flow<ST_FLOW_SCORE>,  find_flow<ST_FLOW_SURVEY>, find_flow<ST_FLOW_SWEEP>,
+        find_flow<ST_FLOW_CHOOSE>, find_flow<ST_FLOW_REFINE>,
+    };
+    const st_flow_job job = st_flow_job_of(launch);
+    cudaError_t status = cudaSuccess;
+
+    for (int pass = 0; pass < ST_FLOW_PASSES && status == cudaSuccess; pass++) {
+        const dim3 grid(st_atlas_sections(&job.atlas), st_flow_items(&job, st_flow_pass(pass)));
+
+        if (grid.y > 0)
+            status = st_launch_blocks(kernels[pass], grid, FLOW_THREADS, stream, job);
+    }
+    return status;
+}
+
 static cudaError_t match_parallax(const st_launch *launch, cudaStream_t stream)
 {
     if (launch->tiles.parallax.atlas.width == 0)
         return cudaSuccess;
 
-    const cudaError_t status = st_cuda_sample_strips(launch, stream);
+    cudaError_t status = st_cuda_sample_strips(launch, stream);
+    if (status == cudaSuccess)
+        status = st_cuda_flow(launch, stream);
     return status == cudaSuccess ? st_cuda_warp(launch, stream) : status;
 }
 

@@ -18,6 +18,7 @@ cudaError_t st_cuda_stitch(const struct st_launch *launch, cudaStream_t stream);
 
 /* The first and the last pass of parallax matching alone, for a launch that has an atlas. */
 cudaError_t st_cuda_sample_strips(const struct st_launch *launch, cudaStream_t stream);
+cudaError_t st_cuda_flow(const struct st_launch *launch, cudaStream_t stream);
 cudaError_t st_cuda_warp(const struct st_launch *launch, cudaStream_t stream);
 
 /* Fails if this program holds no code for the current GPU. */

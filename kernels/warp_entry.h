@@ -5,7 +5,6 @@
 #include "kernels/strips.h"
 
 enum {
-    ST_ATLAS_ONE = 1 << ST_ATLAS_BITS,
     ST_SHARE_ONE = 1 << ST_SHARE_BITS,
 
     /* Fraction bits of a place, in the cells of the flow and of the atlas's meshes. */

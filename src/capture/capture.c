@@ -358,9 +358,11 @@ static const struct format passes_format = {
     "PASS", 72, { FIELD(passes, cameras, 4), FIELD(passes, count, 4), FIELD(passes, ends, 64) }
 };
 
-static const struct format flow_format = {
-    "FLOW", 8, { FIELD(flow_vector, x, 2), FIELD(flow_vector, y, 2), FIELD(flow_vector, state, 4) }
-};
+static const struct format flow_format = { "FLOW",
+                                           8,
+                                           { FIELD(flow_vector, x, 2), FIELD(flow_vector, y, 2),
+                                             FIELD(flow_vector, levels, 2),
+                                             FIELD(flow_vector, unused, 2) } };
 
 /* Copies the elements of @table, field by field, into the file's form or out of it. The result is
  * for the caller to free, and NULL if there are none. */
@@ -463,7 +465,7 @@ static bool append_flow(GByteArray *file, const struct st_capture *capture)
            append_table(file, &flow_format,
                         (struct st_table){ NULL, g_bytes_get_data(capture->previous_flow, NULL),
                                            sizeof(struct st_flow_vector),
-                                           st_atlas_vectors(&capture->tiles.parallax.atlas) });
+                                           st_flow_length(&capture->tiles.parallax.atlas) });
 }
 
 static void append_pixels(GByteArray *file, const struct st_capture *capture)
@@ -619,7 +621,7 @@ static bool read_flow(GBytes *file, struct st_capture *capture, GError **error)
     g_autoptr(GBytes) section =
         capture->continues_flow ? find_section(file, flow_format.tag, 0) : NULL;
     struct st_table table = { NULL, NULL, sizeof(struct st_flow_vector),
-                              st_atlas_vectors(&capture->tiles.parallax.atlas) };
+                              st_flow_length(&capture->tiles.parallax.atlas) };
 
     if (!section)
         return true;

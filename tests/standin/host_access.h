@@ -17,11 +17,21 @@
 #define ST_SHARED static thread_local
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares @item */
 #define ST_FOR_ITEMS(item, count) for (int item = 0; (item) < (count); (item)++)
+#define ST_FOR_GRID(row, rows, column, columns) \
+    ST_FOR_ITEMS (row, rows)                    \
+        ST_FOR_ITEMS (column, columns)
 
 static thread_local uint3 threadIdx, blockIdx;
 
 ST_DEVICE void st_barrier()
 {
+}
+
+typedef int32_t st_least;
+
+ST_DEVICE void st_shared_min(int32_t *address, int32_t value)
+{
+    *address = value < *address ? value : *address;
 }
 
 ST_DEVICE float st_bits_to_float(int32_t bits)
@@ -68,6 +78,14 @@ template <typename T>
 ST_DEVICE T st_load(const T *address)
 {
     return *on_gpu(address);
+}
+
+ST_DEVICE uint32_t st_load_four(const uint8_t *address)
+{
+    uint32_t bytes;
+
+    std::memcpy(&bytes, standin_gpu_address(address, sizeof(bytes)), sizeof(bytes));
+    return bytes;
 }
 
 template <typename T>

@@ -268,8 +268,7 @@ static struct st_capture *new_parallax_capture(void)
 
     g_autoptr(StBlendMap) map = plan_rig(&rig, ST_ALL_CAMERAS);
     struct st_capture *capture = st_capture_new(st_device_layout(ST_FORMAT_NV12, 64, 32));
-    const size_t bytes =
-        st_atlas_vectors(&map->tiles.parallax.atlas) * sizeof(struct st_flow_vector);
+    const size_t bytes = st_flow_length(&map->tiles.parallax.atlas) * sizeof(struct st_flow_vector);
 
     capture->notes = json_object();
     capture->rig.camera_count = rig.camera_count;

@@ -34,7 +34,7 @@ struct st_flow_history *st_flow_history_new(struct st_device *device, const stru
         (struct st_flow_history){ 1, st_device_ref(device), .previous = NONE, .latest = NONE };
     for (int i = 0; i < ST_FLOWS; i++)
         history->buffers[i] =
-            (struct st_buffer){ "flow", st_atlas_vectors(atlas) * sizeof(struct st_flow_vector) };
+            (struct st_buffer){ "flow", st_flow_length(atlas) * sizeof(struct st_flow_vector) };
     history->buffers[ST_ATLAS_PIXELS] =
         (struct st_buffer){ "atlas", (size_t)ST_SIDES * st_atlas_pixels(atlas) };
     history->buffers[ST_FLOW_SCRATCH] =

@@ -25,7 +25,7 @@ struct st_flow_clock {
 /* Notes a stitch of the frame set numbered @set, and tells where it is to start from. */
 enum st_flow_start st_flow_clock_tick(struct st_flow_clock *clock, uint64_t set, int64_t time_ns);
 
-/* Makes @vectors, of st_atlas_vectors(), the flow that @map's next stitch continues from. It has an
+/* Makes @vectors, of st_flow_length(), the flow that @map's next stitch continues from. It has an
  * atlas, and no stitch is pending. */
 bool st_loaded_map_set_flow(struct st_loaded_map *map, const struct st_flow_vector vectors[],
                             GError **error);

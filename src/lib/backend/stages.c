@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/cpu/flow.h"
 #include "kernels/cpu/strips.h"
 #include "kernels/cpu/warp.h"
-#include "kernels/flow.h"
 #include "kernels/reference.h"
 #include "lib/plan/tables.h"
 #include "lib/util/thread.h"
@@ -18,7 +18,7 @@ enum {
 
     STRIP_STAGE = 0,
     FIRST_FLOW_STAGE,
-    WARP_STAGE = FIRST_FLOW_STAGE,
+    WARP_STAGE = FIRST_FLOW_STAGE + ST_FLOW_PASSES,
     PARALLAX_STAGES,
 
     SCRATCH_ALIGNMENT = 64,
@@ -65,6 +65,8 @@ static struct st_violation run_parallax_item(const struct st_launch *launch, enu
         if (is_checked)
             return st_warp_check(launch, first, end);
         st_warp_run(isa, launch, first, end);
+    } else {
+        st_flow_run(isa, launch, stage - FIRST_FLOW_STAGE, item);
     }
     return (struct st_violation){ 0 };
 }
@@ -168,7 +170,7 @@ void st_launch_match_parallax(struct st_launch *launch)
     copy_warped_tables(&launch->tiles);
     memory->scratch = memset(scratch, 0, st_flow_scratch_bytes(atlas));
     memory->pixels = g_malloc0_n(ST_SIDES, st_atlas_pixels(atlas));
-    memory->flow = g_new0(struct st_flow_vector, st_atlas_vectors(atlas));
+    memory->flow = g_new0(struct st_flow_vector, st_flow_length(atlas));
 
     g_autoptr(StWorkers) workers = st_workers_new(0);
     for (int stage = 0; stage < PARALLAX_STAGES; stage++)
@@ -179,7 +181,7 @@ void st_launch_match_parallax(struct st_launch *launch)
 void st_launch_warp(struct st_launch *launch, const struct st_flow_vector flow[])
 {
     struct st_parallax *parallax = &launch->tiles.parallax;
-    const size_t bytes = st_atlas_vectors(&parallax->atlas) * sizeof(*flow);
+    const size_t bytes = st_flow_length(&parallax->atlas) * sizeof(*flow);
 
     if (!st_tiles_have_atlas(&launch->tiles))
         return;

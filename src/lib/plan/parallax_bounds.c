@@ -8,6 +8,7 @@ static bool prove_section(const struct st_atlas *atlas, const struct st_section 
                           int camera_count, GError **error)
 {
     if (section->first_row > section->end_row || section->end_row > atlas->height ||
+        section->end_row - section->first_row > ST_MAX_SECTION_ROWS ||
         section->first_row % ST_ATLAS_CELL || section->end_row % ST_ATLAS_CELL)
         return st_fail(error, "has rows %d to %d of %d", section->first_row, section->end_row,
                        atlas->height);

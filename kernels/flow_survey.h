@@ -1,0 +1,240 @@
+/* The flow's first pass: which sections have changed, and how far each has slipped. */
+#pragma once
+
+#include "kernels/flow_match.h"
+
+enum {
+    ST_MAX_SECTION_CELLS = ST_MAX_SECTION_ROWS / ST_CELL,
+
+    /* The mean change of a cell's 2x2 pixels that counts, in levels. Noise of 4 levels in the
+     * cameras stays below it. */
+    ST_CHANGE = 5,
+
+    ST_SLIP_WINDOW = 2,    /* sections to either side that have a say in a slip */
+    ST_SLIP_STRIDE = 13,   /* from one challenger to the next; it has no factor of ST_SLIPS */
+    ST_SLIP_ROUNDS = 16,   /* frames for which a challenger must lead */
+    ST_SLIP_TOLL = 4,      /* 256ths of its score that each pixel of slip costs */
+    ST_SLIP_FLAT_TOLL = 1, /* and units of score */
+    ST_SLIP_MARGIN = 8,    /* 256ths by which a challenger must be better */
+};
+
+/* Scoring a slip */
+
+/* The greatest reward that any one disparity earns in column @number, in levels a pixel of its
+ * width. Blank pixels earn nothing. On a GPU, all the threads of a block call this together. */
+ST_DEVICE int st_score_column(struct st_column *column, int16_t rewards[][ST_MAX_SWEEP],
+                              const struct st_flow_job *job, int number, int slip)
+{
+    const struct st_section section = st_section_at(job, number / ST_SECTION_CELLS);
+    const int cells = (section.end_row - section.first_row) / ST_CELL;
+    ST_SHARED int32_t least;
+
+    st_barrier();
+    ST_FOR_ITEMS (once, 1)
+        least = 0;
+    st_load_column(column, job, section, number, slip, 0);
+    st_find_rewards(column, cells, rewards);
+    ST_FOR_ITEMS (label, ST_MAX_SWEEP) {
+        int32_t sum = 0;
+
+        for (int cell = 0; cell < cells; cell++)
+            sum += rewards[cell][label];
+        st_shared_min(&least, -sum);
+    }
+    st_barrier();
+    return -least;
+}
+
+/* For the first frame, which has every slip scored in every section. @index counts the slips. */
+ST_DEVICE void st_score_slip(const struct st_flow_job *job, int section, int index)
+{
+    ST_SHARED struct st_column column;
+    ST_SHARED int16_t rewards[ST_MAX_SECTION_CELLS][ST_MAX_SWEEP];
+    int sum = 0;
+
+    for (int i = 0; i < ST_SECTION_CELLS; i += 2)
+        sum += st_score_column(&column, rewards, job, section * ST_SECTION_CELLS + i,
+                               index - ST_MAX_SLIP);
+    ST_FOR_ITEMS (once, 1)
+        st_store(st_slip_scores(job, section) + index, (int16_t)(sum / (ST_SECTION_CELLS / 2)));
+}
+
+/* In 256ths of a score. */
+ST_INLINE int32_t st_slip_merit(int32_t score, int slip)
+{
+    return score * 256 - (score * ST_SLIP_TOLL + 256 * ST_SLIP_FLAT_TOLL) * st_magnitude(slip);
+}
+
+/* Whether @other lies in the strip of @section. It is no further than ST_SLIP_WINDOW. */
+ST_DEVICE int st_shares_strip(const struct st_flow_job *job, int section, int other)
+{
+    return st_section_at(job, other).end_row > 0 &&
+           st_section_at(job, other + (other < section) - (other > section)).end_row > 0;
+}
+
+ST_DEVICE int st_best_slip(const struct st_flow_job *job, int section)
+{
+    int32_t best = 0, most = 0;
+
+    for (int slip = -ST_MAX_SLIP; slip <= ST_MAX_SLIP; slip++) {
+        int32_t sum = 0;
+
+        for (int i = -ST_SLIP_WINDOW; i <= ST_SLIP_WINDOW; i++)
+            if (st_shares_strip(job, section, section + i))
+                sum += st_load(st_slip_scores(job, section + i) + slip + ST_MAX_SLIP) *
+                       (st_magnitude(i) < ST_SLIP_WINDOW ? 2 : 1);
+
+        const int32_t merit = st_slip_merit(sum / (4 * ST_SLIP_WINDOW), slip);
+        best = merit > most ? slip : best;
+        most = merit > most ? merit : most;
+    }
+    return best;
+}
+
+/* Challenges */
+
+ST_INLINE int st_challenger_slip(struct st_section_state state)
+{
+    return state.challenger * ST_SLIP_STRIDE % ST_SLIPS - ST_MAX_SLIP;
+}
+
+/* Scores the slip of @section if @who is 0, and its challenger if it is 1. Each round is held in
+ * another column nearby. */
+ST_DEVICE void st_score_challenge(struct st_column *column, int16_t rewards[][ST_MAX_SWEEP],
+                                  const struct st_flow_job *job, int section, int who)
+{
+    const struct st_section_state state = st_state_at(job, section);
+    const int stride = (state.rounds + 1) / 2 * (state.rounds % 2 ? 2 : -2);
+    const int own = section * ST_SECTION_CELLS + state.challenger % ST_SECTION_CELLS;
+    const int other = own + stride;
+
+    if (!state.is_running || state.challengers_left == 0)
+        return;
+
+    const int is_near = other >= 0 && st_shares_strip(job, section, other / ST_SECTION_CELLS);
+    const int score = st_score_column(column, rewards, job, is_near ? other : own,
+                                      who ? st_challenger_slip(state) : state.slip);
+    ST_FOR_ITEMS (once, 1)
+        st_store(&st_state_in(&job->atlas, job->flow, section)->scores[who], (int16_t)score);
+}
+
+/* Judges the round that the previous frame scored. */
+ST_INLINE struct st_section_state st_judge_challenge(struct st_section_state state)
+{
+    const int32_t holder =
+        st_slip_merit(state.scores[0], state.slip) + (state.scores[0] + 4) * ST_SLIP_MARGIN;
+    const int32_t lead =
+        state.lead + (st_slip_merit(state.scores[1], st_challenger_slip(state)) - holder) / 256;
+
+    state.lead = (int16_t)st_clamp(lead, 0, 0x7fff);
+    state.rounds++;
+    if (lead > 0 && state.rounds < ST_SLIP_ROUNDS)
+        return state;
+    if (lead > 0)
+        state.slip = (int8_t)st_challenger_slip(state);
+    state.lead = state.rounds = 0;
+    state.challenger = (uint8_t)((state.challenger + 1) % ST_SLIPS);
+    state.challengers_left--;
+    return state;
+}
+
+/* Changes */
+
+/* The mean level of each side under a vector, a byte each. */
+ST_DEVICE uint16_t st_vector_levels(const struct st_flow_job *job, int column, int row)
+{
+    uint32_t levels = 0;
+
+    ST_UNROLL
+    for (int side = 0; side < ST_SIDES; side++) {
+        const uint8_t *top =
+            job->pixels + ((side * job->atlas.height + 2 * row) * job->atlas.width + 2 * column);
+        const uint8_t *bottom = top + job->atlas.width;
+
+        levels |= (st_load(top) + st_load(top + 1) + st_load(bottom) + st_load(bottom + 1) + 2) / 4
+                  << 8 * side;
+    }
+    return (uint16_t)levels;
+}
+
+/* Whether either side of a cell differs from what it showed when its section last changed. */
+ST_DEVICE int st_cell_has_changed(const struct st_flow_job *job, int column, int row)
+{
+    int changes[ST_SIDES] = { 0, 0 };
+
+    ST_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const int x = 2 * column + i % 2, y = 2 * row + i / 2;
+        const int now = st_vector_levels(job, x, y);
+        const int then = st_load(&job->previous[st_vector_number(&job->atlas, x, y)].levels);
+
+        changes[0] += st_magnitude((now & 0xff) - (then & 0xff));
+        changes[1] += st_magnitude((now >> 8) - (then >> 8));
+    }
+    return changes[0] > 4 * ST_CHANGE || changes[1] > 4 * ST_CHANGE;
+}
+
+/* As it is before this frame's pictures are looked at. */
+ST_DEVICE struct st_section_state st_next_state(const struct st_flow_job *job, int number)
+{
+    const struct st_section section = st_section_at(job, number);
+    struct st_section_state state = st_state_at(job, -1);
+
+    if (job->previous)
+        state = st_load(st_state_in(&job->atlas, job->previous, number));
+    else if (section.end_row > 0)
+        state.slip = (int8_t)st_best_slip(job, number);
+
+    const int slip = state.slip = (int8_t)st_clamp(state.slip, -ST_MAX_SLIP, ST_MAX_SLIP);
+    state.rounds %= ST_SLIP_ROUNDS;
+    if (state.is_running && state.challengers_left > 0)
+        state = st_judge_challenge(state);
+    state.scores[0] = state.scores[1] = 0;
+    state.has_history = state.is_running != 0;
+    state.is_running =
+        section.end_row > section.first_row &&
+        (job->cameras >> section.cameras[0] & job->cameras >> section.cameras[1] & 1);
+    state.has_history &= state.is_running;
+    state.has_changed = state.is_running && (!state.has_history || state.slip != slip);
+    return state;
+}
+
+/* Writes the section's state, and gives it the previous flow, or none if it is not running. */
+ST_DEVICE void st_survey_section(const struct st_flow_job *job, int number)
+{
+    const struct st_section section = st_section_at(job, number);
+    const int rows = section.end_row - section.first_row;
+    ST_SHARED struct st_section_state state;
+    ST_SHARED int32_t is_still;
+
+    ST_FOR_ITEMS (once, 1) {
+        state = st_next_state(job, number);
+        is_still = !state.has_changed;
+    }
+    st_barrier();
+    ST_FOR_GRID (row, state.has_history ? rows / ST_CELL : 0, i, ST_SECTION_CELLS) {
+        if (st_cell_has_changed(job, number * ST_SECTION_CELLS + i,
+                                section.first_row / ST_CELL + row))
+            st_shared_min(&is_still, 0);
+    }
+    st_barrier();
+    ST_FOR_GRID (row, rows / ST_FLOW_CELL, i, ST_SECTION_VECTORS) {
+        const int x = number * ST_SECTION_VECTORS + i, y = section.first_row / ST_FLOW_CELL + row;
+        const size_t index = st_vector_number(&job->atlas, x, y);
+        struct st_flow_vector vector = { 0, 0, 0, 0 };
+
+        if (state.has_history)
+            vector = st_load(job->previous + index);
+        if (!is_still)
+            vector.levels = st_vector_levels(job, x, y);
+        st_store(job->flow + index, vector);
+    }
+    ST_FOR_ITEMS (once, 1) {
+        struct st_section_state own = state;
+
+        own.has_changed = !is_still;
+        if (!is_still && job->previous)
+            own.challengers_left = ST_SLIPS;
+        st_store(st_state_in(&job->atlas, job->flow, number), own);
+    }
+}
