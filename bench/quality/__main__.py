@@ -10,6 +10,8 @@ from pathlib import Path
 from job import Unavailable
 
 from quality.common import Choice, Report
+from quality.depth import BLENDS, CASES
+from quality.parallax_rigs import FOOTAGE
 from quality.project import RIGS, VARIANTS
 
 
@@ -35,13 +37,22 @@ def main() -> None:
         type=Path,
         help="leave the pictures there, and Hugin's results for the next run",
     )
-    real = parser.add_argument_group("colour and steps", "All but --runs may be repeated.")
-    real.add_argument("--rig", action="append", default=[], choices=RIGS, help="only this rig")
+    real = parser.add_argument_group(
+        "colour, steps, depth and parallax", "All but --runs may be repeated."
+    )
+    real.add_argument(
+        "--rig",
+        action="append",
+        default=[],
+        choices=sorted({*RIGS, *FOOTAGE, *CASES}),
+        metavar="RIG",
+        help="only this rig: %(choices)s",
+    )
     real.add_argument(
         "--variant",
         action="append",
         default=[],
-        choices=VARIANTS,
+        choices=sorted({*VARIANTS, *BLENDS}),
         help="only the config as imported, or with this blend, or without match_exposure",
     )
     real.add_argument(
@@ -50,8 +61,15 @@ def main() -> None:
     real.add_argument(
         "--runs", type=int, default=Choice.enblend_runs, help="of enblend, for the median step"
     )
+    real.add_argument("--untimed", action="store_true", help="leave out the CPU time of parallax")
     arguments = parser.parse_args()
-    choice = Choice(arguments.rig, arguments.variant, arguments.set, max(arguments.runs, 1))
+    choice = Choice(
+        arguments.rig,
+        arguments.variant,
+        arguments.set,
+        max(arguments.runs, 1),
+        not arguments.untimed,
+    )
     if unknown := set(arguments.measures) - set(known):
         parser.error(f"there is no measure {min(unknown)}; expected {', '.join(known)}")
 

@@ -22,6 +22,7 @@ class Choice:
     variants: list[str] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)  # lines that replace the imported config's
     enblend_runs: int = 5
+    is_timed: bool = True
 
 
 @dataclass
@@ -30,6 +31,11 @@ class Report:
     backend: str
     missed: list[str] = field(default_factory=list)
     choice: Choice = field(default_factory=Choice)
+
+    @property
+    def inputs(self) -> Path:
+        """For what the measures of parallax share, and keep for the next run."""
+        return self.folder.parent / "inputs"
 
     def within(self, name: str) -> "Report":
         """The same report, with a subfolder for its files."""

@@ -13,13 +13,21 @@ from job import BUILD
 from quality.common import need_data
 from quality.project import quietly
 
-PICTURE_KEYS = re.compile(r"^(antialias|match_\w+|blend) = (\{.*?\}|\w+);\n", re.M | re.S)
+MATCHING = "match_parallax = true;"
+PICTURE_KEYS = re.compile(r"^(?:antialias|match_\w+|blend) = (?:\{.*?\}|\w+);.*?\n", re.M | re.S)
 
 
 def stitchctl(folder: Path, *words: object) -> str:
     """The config that a command writes."""
     quietly(BUILD / "stitchctl", *words, "-fo", "made.conf", folder=folder)
     return (folder / "made.conf").read_text()
+
+
+def imported_keys(folder: Path) -> str:
+    """The lines by which `import` chooses the picture."""
+    images = "".join(f'i w64 h64 f3 v200 y{yaw} p0 r0 n"{yaw}.png"\n' for yaw in (0, 180))
+    (folder / "any.pto").write_text(f"p f2 w128 h64 v360\n{images}")
+    return "".join(PICTURE_KEYS.findall(stitchctl(folder, "import", "any.pto")))
 
 
 def calibrated(folder: Path, panorama: str, cameras: list[str]) -> str:
