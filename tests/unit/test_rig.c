@@ -294,6 +294,9 @@ TEST(every_number_of_a_pose_or_a_surface_tells_rigs_apart)
         *numbers[i] = 1;
         assert_false(st_rig_equal(&rig, &other));
     }
+    other = rig;
+    other.match_parallax = true;
+    assert_false(st_rig_equal(&rig, &other));
 }
 
 TEST(a_warped_camera_finds_the_ground_that_it_was_shown)

@@ -13,7 +13,9 @@ struct st_point st_strip_place(const struct st_atlas_plan *plan, const struct st
     const struct st_point place = st_chart_place(&strip->chart, point);
     const double x = strip->origin.x + place.x * plan->scale;
 
-    return (struct st_point){ strip->middle + remainder(x - strip->middle, plan->period),
+    return (struct st_point){ st_chart_is_flat(&strip->chart)
+                                  ? x
+                                  : strip->middle + remainder(x - strip->middle, plan->period),
                               strip->origin.y + place.y * plan->scale };
 }
 

@@ -67,11 +67,10 @@ static inline int st_atlas_clearance(const struct st_atlas *atlas, int side, int
     return atlas->clearances[(side * atlas->height + y) * atlas->width + x];
 }
 
-/* The first of the four nodes round the cell that holds pixel @x, @y; the other row's two lie
- * st_atlas_node_columns() further. */
+/* The first of the four nodes round the cell that holds pixel @x, @y. */
 static inline size_t st_atlas_node_index(const struct st_atlas *atlas, int side, int x, int y)
 {
-    const int row = side * (atlas->height / ST_ATLAS_CELL + 1) + y / ST_ATLAS_CELL;
+    const int row = side * st_atlas_node_rows(atlas) + y / ST_ATLAS_CELL;
 
     return (size_t)row * st_atlas_node_columns(atlas) + x / ST_ATLAS_CELL;
 }

@@ -1,8 +1,10 @@
 #include "lib/plan/chart.h"
 
-#define MIN_BASELINE 1e-3    /* metres */
-#define MIN_EPIPOLE_ANGLE 20 /* degrees from any part of the seam */
-#define MIN_AXIS_ANGLE 15    /* degrees between two cameras that do not count as parallel */
+#define MIN_BASELINE 1e-3       /* metres */
+#define MIN_EPIPOLE_ANGLE 20    /* degrees from any part of the seam */
+#define MIN_AXIS_ANGLE 15       /* degrees between two cameras that do not count as parallel */
+#define MIN_GROUND_BREADTH 0.25 /* of a ground's chart along its seam */
+#define MIN_CURVATURE 1e-6      /* as good as none, and saves the formulas a special case */
 
 enum {
     CENTROID_STEPS = 32
@@ -99,37 +101,43 @@ static bool init_on_sphere(struct st_chart *chart, const struct st_camera_model 
     return true;
 }
 
-/* The way that a point's picture moves over the ground for each metre that it rises. */
-static struct st_vector lean(const struct st_panorama *panorama,
-                             const struct st_camera_model *model, struct st_vector point)
+/* Cameras at different heights have epipolar lines that converge. If they do so near the seam,
+ * those in its middle stand for all. */
+static double ground_curvature(const struct st_chart *chart, double inverse_metres,
+                               const struct st_point4 seam[], size_t count)
 {
-    const double height = st_surface_height(panorama, model->position);
+    const double curvature = inverse_metres * st_ground_radian(chart->panorama);
 
-    return mix(point, 1 / height, model->position, -1 / height);
+    for (size_t i = 0; i < count; i++)
+        if (1 + inverse_metres *
+                    st_vector_along(mix(xyz_of(seam[i]), 1, chart->origin, -1), chart->axes.down) <
+            MIN_GROUND_BREADTH)
+            return MIN_CURVATURE;
+    return fabs(curvature) > MIN_CURVATURE ? curvature : MIN_CURVATURE;
 }
 
-/* Cameras at different heights have epipolar lines that converge. Those in the seam's middle
- * stand for all. */
 static bool init_on_ground(struct st_chart *chart, struct st_ray normal,
                            const struct st_camera_model *first,
                            const struct st_camera_model *second, const struct st_point4 seam[],
                            size_t count)
 {
-    const struct st_panorama *panorama = chart->panorama;
-    const struct st_size size = st_panorama_size(panorama);
-    struct st_vector middle = { 0, 0, 0 };
+    const double rise[] = { 1 / st_surface_height(chart->panorama, first->position),
+                            1 / st_surface_height(chart->panorama, second->position) };
 
     for (size_t i = 0; i < count; i++)
-        middle = mix(middle, 1, xyz_of(seam[i]), 1 / (double)count);
+        chart->origin = mix(chart->origin, 1, xyz_of(seam[i]), 1 / (double)count);
 
-    const struct st_vector way =
-        flatten(mix(lean(panorama, first, middle), 1, lean(panorama, second, middle), -1), normal);
-    if (!(st_vector_length(way) > 1e-6 && isfinite(st_vector_length(way))))
+    /* What rises from the ground leans away from each camera, the more the lower that is. */
+    const struct st_vector way = flatten(mix(mix(chart->origin, 1, first->position, -1), rise[0],
+                                             mix(chart->origin, 1, second->position, -1), -rise[1]),
+                                         normal);
+    const double length = st_vector_length(way);
+
+    if (!(length > 1e-6 && isfinite(length)))
         return false;
-    chart->origin = xyz_of(st_panorama_point(
-        panorama, (struct st_point){ (size.width - 1) / 2.0, (size.height - 1) / 2.0 }));
     chart->axes =
         (struct st_axes){ st_ray_across(direction_of(way), normal), direction_of(way), normal };
+    chart->curvature = ground_curvature(chart, (rise[0] - rise[1]) / length, seam, count);
     return true;
 }
 
@@ -145,14 +153,34 @@ bool st_chart_init(struct st_chart *chart, const struct st_band *band, int first
                : init_on_sphere(chart, &models[first], &models[second], seam, count);
 }
 
+double st_chart_breadth(const struct st_chart *chart, double y)
+{
+    return st_chart_is_flat(chart) ? 1 + chart->curvature * y : sin(y);
+}
+
+void st_chart_avoid_epipoles(const struct st_chart *chart, double breadth, double *top,
+                             double *bottom)
+{
+    if (!st_chart_is_flat(chart)) {
+        *top = fmax(*top, asin(breadth));
+        *bottom = fmin(*bottom, M_PI - asin(breadth));
+    } else if (chart->curvature > 0) {
+        *top = fmax(*top, (breadth - 1) / chart->curvature);
+    } else {
+        *bottom = fmin(*bottom, (breadth - 1) / chart->curvature);
+    }
+}
+
 struct st_point st_chart_place(const struct st_chart *chart, struct st_point4 point)
 {
     if (st_chart_is_flat(chart)) {
         const double scale = 1 / st_ground_radian(chart->panorama);
         const struct st_vector way = mix(xyz_of(point), scale, chart->origin, -scale);
+        const double across = chart->curvature * st_vector_along(way, chart->axes.right);
+        const double out = 1 + chart->curvature * st_vector_along(way, chart->axes.down);
 
-        return (struct st_point){ st_vector_along(way, chart->axes.right),
-                                  st_vector_along(way, chart->axes.down) };
+        return (struct st_point){ atan2(across, out) / chart->curvature,
+                                  (hypot(across, out) - 1) / chart->curvature };
     }
 
     const struct st_ray own = st_axes_enter(&chart->axes, st_ray_from(chart->origin, point));
@@ -162,8 +190,10 @@ struct st_point st_chart_place(const struct st_chart *chart, struct st_point4 po
 struct st_point4 st_chart_point(const struct st_chart *chart, struct st_point place)
 {
     if (st_chart_is_flat(chart)) {
+        const double angle = chart->curvature * place.x, range = 1 + chart->curvature * place.y;
         const struct st_vector way =
-            mix(vector_of(chart->axes.right), place.x, vector_of(chart->axes.down), place.y);
+            mix(vector_of(chart->axes.right), range * sin(angle) / chart->curvature,
+                vector_of(chart->axes.down), (range * cos(angle) - 1) / chart->curvature);
         const struct st_vector at = mix(chart->origin, 1, way, st_ground_radian(chart->panorama));
 
         return (struct st_point4){ at.x, at.y, at.z, 1 };

@@ -11,7 +11,7 @@
 #define PANORAMA_PIXELS 1280 /* at most, along the panorama's longer side */
 #define CAMERA_PIXELS 800    /* and across a camera's field, so that a zoomed view sweeps as far */
 #define NEAREST 0.4          /* metres */
-#define EPIPOLE_GAP 8        /* degrees round an epipole, where a chart is of no use */
+#define MIN_BREADTH 0.15     /* nearer to an epipole, a chart is of no use */
 #define SEAM_SHARE 0.75      /* a camera with less is next to the seam */
 
 enum {
@@ -25,7 +25,9 @@ enum {
     SLACK = 8,
 
     OVERLAP_MARGIN = ST_STRIP_RIM + 2, /* rows beyond an overlap */
-    REPEATED_SECTIONS = (ST_FLOW_SUPPORT + ST_SECTION_WIDTH - 1) / ST_SECTION_WIDTH,
+
+    /* At each end of a strip that closes on itself, so that both have the same flow at the cut. */
+    REPEATED_SECTIONS = (ST_FLOW_SUPPORT + ST_MAX_SLIP + ST_SECTION_WIDTH - 1) / ST_SECTION_WIDTH,
 };
 
 G_STATIC_ASSERT(ST_STRIP_GAP % ST_SECTION_WIDTH == 0);
@@ -65,7 +67,7 @@ static void set_scale(struct st_atlas_plan *plan, const struct st_panorama *pano
     plan->scale = panorama->projection == ST_PROJECTION_GROUND ? scale : plan->period / (2 * M_PI);
     plan->pitch = st_panorama_scale(panorama) / plan->scale;
     if (panorama->projection == ST_PROJECTION_GROUND)
-        plan->period = (int)st_round_up((int)(2 * longer_side(panorama) / plan->pitch) + MIN_PERIOD,
+        plan->period = (int)st_round_up((int)(8 * longer_side(panorama) / plan->pitch) + MIN_PERIOD,
                                         2 * ST_SECTION_WIDTH);
 }
 
@@ -218,10 +220,12 @@ static void add_node(const struct st_atlas_plan *plan, const struct st_strip *st
     const int count = plan->period / ST_SECTION_WIDTH, a = strip->cameras[0], b = strip->cameras[1];
     const struct st_point place = st_chart_place(&strip->chart, node->point);
     const double x = place.x * plan->scale + plan->period / 2.0, y = place.y * plan->scale;
-    const double stretch =
-        st_chart_is_flat(&strip->chart) ? 1 : 1 / fmax(sin(place.y), sin(st_radians(EPIPOLE_GAP)));
-    const double reach = spacing * stretch + ST_STRIP_RIM;
+    const double reach =
+        spacing / fmax(st_chart_breadth(&strip->chart, place.y), MIN_BREADTH) + ST_STRIP_RIM;
 
+    /* The ground does not close on itself, so most of its period must stay empty. */
+    if (st_chart_is_flat(&strip->chart) && fabs(place.x) * plan->scale > plan->period / 5.0)
+        return;
     for (int i = (int)floor((x - reach) / ST_SECTION_WIDTH); i * ST_SECTION_WIDTH <= x + reach;
          i++) {
         struct slice *slice = &slices[(i % count + count) % count];
@@ -239,16 +243,14 @@ static void find_rows(const struct st_atlas_plan *plan, const struct st_strip *s
 {
     const struct st_section sweep = sweep_of(plan, strip);
     const double margin = fmax(MAX(sweep.most, -sweep.least) / 2.0, OVERLAP_MARGIN);
-    double top = fmax(slice->band.top - margin, slice->overlap.top - OVERLAP_MARGIN);
-    double bottom = fmin(slice->band.bottom + margin, slice->overlap.bottom + OVERLAP_MARGIN);
+    double top = fmax(slice->band.top - margin, slice->overlap.top - OVERLAP_MARGIN) / plan->scale;
+    double bottom =
+        fmin(slice->band.bottom + margin, slice->overlap.bottom + OVERLAP_MARGIN) / plan->scale;
 
-    if (!st_chart_is_flat(&strip->chart)) {
-        top = fmax(top, st_radians(EPIPOLE_GAP) * plan->scale);
-        bottom = fmin(bottom, st_radians(180 - EPIPOLE_GAP) * plan->scale);
-    }
+    st_chart_avoid_epipoles(&strip->chart, MIN_BREADTH, &top, &bottom);
     if (top < bottom) {
-        slice->top = (int)floor(top / ST_ATLAS_CELL) * ST_ATLAS_CELL;
-        slice->bottom = (int)ceil(bottom / ST_ATLAS_CELL) * ST_ATLAS_CELL;
+        slice->top = (int)floor(top * plan->scale / ST_ATLAS_CELL) * ST_ATLAS_CELL;
+        slice->bottom = (int)ceil(bottom * plan->scale / ST_ATLAS_CELL) * ST_ATLAS_CELL;
     }
 }
 
@@ -325,6 +327,7 @@ static double place_strips(struct st_atlas_plan *plan, const struct survey *surv
 {
     GArray *sections = g_array_new(FALSE, TRUE, sizeof(struct st_section));
     struct st_atlas *atlas = &plan->atlas;
+    int tallest = 0;
 
     atlas->height = 0;
     for (int i = 0; i < plan->strip_count; i++) {
@@ -335,8 +338,11 @@ static double place_strips(struct st_atlas_plan *plan, const struct survey *surv
     atlas->width = (int)sections->len * ST_SECTION_WIDTH;
     g_free((void *)atlas->sections);
     atlas->sections = (void *)g_array_free(sections, FALSE);
-    return fmax(sqrt((double)atlas->width * atlas->height / ST_MAX_ATLAS_PIXELS),
-                (double)atlas->height / ST_MAX_ATLAS_HEIGHT);
+    for (int i = 0; i < atlas->width / ST_SECTION_WIDTH; i++)
+        tallest = MAX(tallest, atlas->sections[i].end_row - atlas->sections[i].first_row);
+    return fmax(
+        sqrt((double)atlas->width * atlas->height / ST_MAX_ATLAS_PIXELS),
+        fmax((double)atlas->height / ST_MAX_ATLAS_HEIGHT, (double)tallest / ST_MAX_SECTION_ROWS));
 }
 
 bool st_lay_out_strips(struct st_atlas_plan *plan, const struct st_rig *rig,

@@ -2,13 +2,13 @@
 
 #include <string.h>
 
+#include "kernels/warp_entry.h"
 #include "lib/plan/remap.h"
 
 #define COARSE_PITCH 3.9 /* panorama pixels an atlas pixel: four, but for rounding */
 
 enum {
     REFINEMENT = 4, /* atlas pixels by which a flow may end beyond its sweep */
-    SHARE_ONE = 1 << ST_SHARE_BITS,
 };
 
 int st_warp_cell_shift(const struct st_atlas_plan *plan)
@@ -72,7 +72,7 @@ static int free_rows(const struct start *start, const struct st_warp_entry *entr
 
 static int part_of(const struct st_warp_entry *entry, int flow)
 {
-    return (MIN(flow, ST_MAX_DISPARITY) * entry->share + SHARE_ONE - 1) / SHARE_ONE;
+    return (MIN(flow, ST_MAX_DISPARITY) * entry->share + ST_SHARE_ONE - 1) / ST_SHARE_ONE;
 }
 
 static void find_limits(struct st_warp_entry *entry, const struct start *start)
@@ -82,8 +82,9 @@ static void find_limits(struct st_warp_entry *entry, const struct start *start)
     const int further = part_of(entry, REFINEMENT - section->least);
     const int slip = part_of(entry, ST_MAX_SLIP);
 
-    entry->least_x = (int8_t)-free_steps(start, 0, -1, 0, slip);
-    entry->most_x = (int8_t)free_steps(start, 0, 1, 0, slip);
+    /* Before a slanting edge, slip leaves half of the room to disparity. */
+    entry->least_x = (int8_t)(free_steps(start, 0, -1, 0, 2 * slip) / -2);
+    entry->most_x = (int8_t)(free_steps(start, 0, 1, 0, 2 * slip) / 2);
     entry->least_y = (int8_t)-free_rows(start, entry, -1, entry->side ? nearer : further);
     entry->most_y = (int8_t)free_rows(start, entry, 1, entry->side ? further : nearer);
 }
@@ -148,15 +149,15 @@ struct st_warp_entry st_warp_entry_at(const struct st_atlas_plan *plan, int came
         return entry;
 
     const struct st_point place = st_strip_place(plan, strip, point);
-    entry.share = (uint16_t)lrint(part.amount * rim_fade(atlas, strip, place) * SHARE_ONE);
+    entry.share = (uint16_t)lrint(part.amount * rim_fade(atlas, strip, place) * ST_SHARE_ONE);
     if (entry.share == 0)
         return entry;
 
     /* A filter's taps reach up to one panorama pixel further. */
     const struct start start = { atlas, strip->cameras[1] == camera, (int)lrint(place.x),
                                  (int)lrint(place.y), (int)ceil((spread + 1) / plan->pitch) };
-    entry.x = (int32_t)lrint(place.x * (1 << ST_ATLAS_BITS));
-    entry.y = (int16_t)lrint(place.y * (1 << ST_ATLAS_BITS));
+    entry.x = (int32_t)lrint(place.x * ST_ATLAS_ONE);
+    entry.y = (int16_t)lrint(place.y * ST_ATLAS_ONE);
     entry.side = start.side;
     if (isinf(part.share))
         return entry;
@@ -181,7 +182,7 @@ static int partner_of(const struct st_blend_map *map, const struct st_warp_entry
     if (entry->share == 0)
         return -1;
 
-    const int column = MAX(entry->x + (1 << ST_ATLAS_BITS) / 2, 0) >> ST_ATLAS_BITS;
+    const int column = MAX(entry->x + ST_ATLAS_ONE / 2, 0) >> ST_ATLAS_BITS;
     const struct st_atlas *atlas = &map->tiles.parallax.atlas;
     const int partner =
         atlas->sections[MIN(column, atlas->width - 1) / ST_SECTION_WIDTH].cameras[!entry->side];
