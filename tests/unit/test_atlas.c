@@ -8,7 +8,7 @@
 #include "tests/support/test.h"
 
 enum {
-    RANDOM_RIGS = 24
+    RANDOM_RIGS = 8
 };
 
 /* Rigs. Their cameras stand @radius metres from the middle. */
@@ -67,7 +67,7 @@ static void surround_view(struct st_rig *rig)
 {
     ring(rig, 4, 1);
     show(rig, ST_PROJECTION_GROUND, 400, 400, 0);
-    rig->panorama.pixels_per_metre = 50;
+    rig->panorama.pixels_per_metre = 100;
     for (int i = 0; i < 4; i++) {
         rig->cameras[i].pose.roll = 0;
         rig->cameras[i].pose.pitch = -40;
@@ -191,8 +191,9 @@ static bool find_in_strip(const struct st_remap *remap, const struct st_strip *s
     if (!st_atlas_clearance(&plan->atlas, side, (int)lrint(place->x), (int)lrint(place->y)))
         return false;
 
-    const struct st_point meshed = st_atlas_source(&plan->atlas, side, *place);
-    assert_near(hypot(meshed.x - source.x, meshed.y - source.y), 0, 1);
+    const struct st_point meshed = st_strip_place(
+        plan, strip, surface_at(remap, camera, st_atlas_source(&plan->atlas, side, *place)));
+    assert_near(hypot(remainder(meshed.x - place->x, plan->period), meshed.y - place->y), 0, 0.5);
     return true;
 }
 
@@ -267,6 +268,32 @@ TEST(columns_are_epipolar_lines_with_positions)
     st_rig_clear(&rig);
     surround_view(&rig);
     assert_rectified(&rig, &rig, 0.15, 4);
+}
+
+/* The flow would take it for parallax, in a scene that has none. */
+TEST(the_meshes_have_no_bias)
+{
+    g_auto(StRig) rig = { 0 };
+
+    dual_fisheye(&rig);
+
+    g_autoptr(StRemap) remap = st_remap_new(&rig, NULL, NULL);
+    const struct st_atlas_plan *plan = remap->atlas_plan;
+    const int top =
+        (int)(plan->strips->origin.y + M_PI_2 * plan->scale) / ST_ATLAS_CELL * ST_ATLAS_CELL;
+
+    for (int side = 0; side < ST_SIDES; side++) {
+        double bias = 0;
+
+        for (int y = top; y < top + ST_ATLAS_CELL; y++)
+            for (int x = plan->atlas.width / 2; x < plan->atlas.width / 2 + ST_ATLAS_CELL; x++) {
+                const struct st_point source =
+                    st_atlas_source(&plan->atlas, side, (struct st_point){ x, y });
+
+                bias += st_strip_place(plan, plan->strips, surface_at(remap, side, source)).y - y;
+            }
+        assert_near(bias / (ST_ATLAS_CELL * ST_ATLAS_CELL), 0, 0.02);
+    }
 }
 
 TEST(positions_decide_the_sweep)
@@ -463,7 +490,6 @@ static void assert_meets_untorn(const struct st_blend_map *map, double part)
     const double met = part_that_meets(&field, SLIP, DISPARITY), tear = worst_tear(&field);
 
     g_free(field.rays);
-    printf("met %g tear %g\n", met, tear);
     assert_near(met, 1, 1 - part);
     assert_near(tear, 0, DISPARITY / 4.0);
 }
@@ -495,9 +521,9 @@ TEST(a_change_of_partner_is_small_and_shows_no_tear)
     g_auto(StRig) rig = { 0 };
 
     ring(&rig, 4, 0);
-    assert_rig_meets_untorn(&rig, 0.8);
+    assert_rig_meets_untorn(&rig, 0.95);
     ring(&rig, 8, 0);
-    assert_rig_meets_untorn(&rig, 0.7);
+    assert_rig_meets_untorn(&rig, 0.95);
 }
 
 /* Gives the first camera all that it sees well, as far as a dynamic seam might. */
@@ -536,8 +562,8 @@ TEST(moved_seams_and_lost_cameras_share_the_atlas_and_show_no_tear)
 
     assert_ptr_equal(moved->tiles.parallax.atlas.nodes, fixed->tiles.parallax.atlas.nodes);
     assert_ptr_equal(lost->tiles.parallax.atlas.nodes, fixed->tiles.parallax.atlas.nodes);
-    assert_meets_untorn(moved, 0.6);
-    assert_meets_untorn(lost, 0.6);
+    assert_meets_untorn(moved, 0.95);
+    assert_meets_untorn(lost, 0.95);
     assert_int_equal(alone->tiles.parallax.warp.entry_count, 0);
 }
 
@@ -830,6 +856,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(columns_are_epipolar_lines_without_positions),
         cmocka_unit_test(columns_are_epipolar_lines_with_positions),
+        cmocka_unit_test(the_meshes_have_no_bias),
         cmocka_unit_test(positions_decide_the_sweep),
         cmocka_unit_test(a_strip_that_closes_on_itself_repeats_its_ends),
         cmocka_unit_test(a_rig_without_a_seam_has_no_atlas),

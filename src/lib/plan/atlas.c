@@ -62,6 +62,27 @@ static bool project(const struct view *view, struct st_point place, struct st_po
     return st_camera_model_project(view->model, st_camera_model_ray_to(view->model, point), source);
 }
 
+/* Cells between exact nodes would all cut the lens's curves on one side, which the flow would take
+ * for parallax. Less a twelfth of their second differences, the nodes leave no error on average. */
+static struct st_node node_at(const struct view *view, struct st_point place)
+{
+    const double half = ST_ATLAS_CELL / 2.0; /* its second differences are a quarter as great */
+    struct st_point exact, bend = { 0, 0 };
+    bool in_field = project(view, place, &exact);
+
+    for (int i = 0; i < 4 && in_field; i++) {
+        const double step = i % 2 ? half : -half;
+        struct st_point beside;
+
+        in_field = project(
+            view, (struct st_point){ place.x + (i < 2 ? step : 0), place.y + (i < 2 ? 0 : step) },
+            &beside);
+        bend = (struct st_point){ bend.x + beside.x - exact.x, bend.y + beside.y - exact.y };
+    }
+    return st_node_near(in_field ? (struct st_point){ exact.x - bend.x / 3, exact.y - bend.y / 3 }
+                                 : exact);
+}
+
 /* They carry on a cell into the gaps, for what is displaced along the strip at its ends. */
 static void place_nodes(const struct view *view)
 {
@@ -70,13 +91,9 @@ static void place_nodes(const struct view *view)
     const int right = MIN(view->strip->right + ST_ATLAS_CELL, atlas->width);
 
     for (int y = 0; y <= atlas->height; y += ST_ATLAS_CELL)
-        for (int x = left; x <= right; x += ST_ATLAS_CELL) {
-            struct st_point source;
-
-            project(view, (struct st_point){ x - 0.5, y - 0.5 }, &source);
+        for (int x = left; x <= right; x += ST_ATLAS_CELL)
             ((struct st_node *)atlas->nodes)[st_atlas_node_index(atlas, view->side, x, y)] =
-                st_node_near(source);
-        }
+                node_at(view, (struct st_point){ x - 0.5, y - 0.5 });
 }
 
 /* How much the camera sees of a square of @size pixels within one cell, as the mesh samples it. */

@@ -1,8 +1,11 @@
 #include "lib/plan/band.h"
 
+#include "kernels/parallax.h"
 #include "lib/plan/share.h"
 
-#define WIDTH 24.0 /* degrees */
+/* Degrees, or atlas pixels if those are less: twice the longest flow is room enough. */
+#define WIDTH 24.0
+#define WIDTH_PIXELS (2 * ST_MAX_DISPARITY)
 
 /* A dynamic seam may give a camera weight beyond the band, so there its displacement returns to
  * zero, over this much of the band's width. */
@@ -26,7 +29,7 @@ void st_band_init(struct st_band *band, const struct st_rig *rig,
         .panorama = &rig->panorama,
         .models = models,
         .step = step,
-        .width = fmax(st_radians(WIDTH), feather) / step,
+        .width = fmax(fmin(st_radians(WIDTH), WIDTH_PIXELS * pitch), feather) / step,
         .fade = fmin(st_radians(FADE), FADE_PIXELS * pitch) / step,
         .ground = { st_axes_enter(&turned, (struct st_ray){ 1, 0, 0 }),
                     st_axes_enter(&turned, (struct st_ray){ 0, 1, 0 }),
