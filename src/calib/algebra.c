@@ -165,6 +165,48 @@ void st_least_squares_add(struct st_least_squares *problem, const double terms[]
     }
 }
 
+/* From every row but its own. Normal equations need no pivoting. */
+static void eliminate(struct st_least_squares *problem, int unknown)
+{
+    const double *pivot = row_of(problem, unknown);
+
+    for (int row = 0; row < problem->count && pivot[unknown] > 0; row++) {
+        double *sums = row_of(problem, row), factor = sums[unknown] / pivot[unknown];
+
+        for (int column = 0; column <= problem->count && row != unknown; column++)
+            sums[column] -= factor * pivot[column];
+    }
+}
+
+void st_least_squares_merge(struct st_least_squares *problem, struct st_least_squares *part,
+                            const int indices[], int shared)
+{
+    for (int i = shared; i < part->count; i++)
+        eliminate(part, i);
+    for (int row = 0; row < shared; row++) {
+        const double *own = row_of(part, row);
+        double *sums = row_of(problem, indices[row]);
+
+        for (int column = 0; column < shared; column++)
+            sums[indices[column]] += own[column];
+        sums[problem->count] += own[part->count];
+    }
+}
+
+void st_least_squares_solve_rest(struct st_least_squares *part, double unknowns[], int shared)
+{
+    for (int i = shared; i < part->count; i++)
+        eliminate(part, i);
+    for (int i = shared; i < part->count; i++) {
+        const double *own = row_of(part, i);
+        double left = own[part->count];
+
+        for (int column = 0; column < shared; column++)
+            left -= own[column] * unknowns[column];
+        unknowns[i] = own[i] > 0 ? left / own[i] : 0;
+    }
+}
+
 void st_least_squares_pin(struct st_least_squares *problem, int unknown)
 {
     memset(row_of(problem, unknown), 0, sizeof(double) * (problem->count + 1));
@@ -172,23 +214,14 @@ void st_least_squares_pin(struct st_least_squares *problem, int unknown)
         row_of(problem, row)[unknown] = 0;
 }
 
-/* Normal equations need no pivoting. */
 void st_least_squares_solve(const struct st_least_squares *problem, double unknowns[])
 {
     const int count = problem->count;
     g_autofree struct st_least_squares *copy = st_least_squares_new(count);
 
     memcpy(copy->sums, problem->sums, sizeof(double) * count * (count + 1));
-    for (int i = 0; i < count; i++) {
-        const double *pivot = row_of(copy, i);
-
-        for (int row = 0; row < count && pivot[i] > 0; row++) {
-            double *sums = row_of(copy, row), factor = sums[i] / pivot[i];
-
-            for (int column = 0; column <= count && row != i; column++)
-                sums[column] -= factor * pivot[column];
-        }
-    }
+    for (int i = 0; i < count; i++)
+        eliminate(copy, i);
     for (int i = 0; i < count; i++)
         unknowns[i] = row_of(copy, i)[i] > 0 ? row_of(copy, i)[count] / row_of(copy, i)[i] : 0;
 }

@@ -101,6 +101,14 @@ struct st_least_squares *st_least_squares_new(int count);
 void st_least_squares_add(struct st_least_squares *problem, const double terms[], double target,
                           double weight);
 
+/* Adds all that @part asks of its first @shared unknowns, which are the @indices of @problem. The
+ * rest are its own, and are eliminated (the Schur complement). */
+void st_least_squares_merge(struct st_least_squares *problem, struct st_least_squares *part,
+                            const int indices[], int shared);
+
+/* Given the first @shared of @unknowns, writes the rest. */
+void st_least_squares_solve_rest(struct st_least_squares *part, double unknowns[], int shared);
+
 /* Holds that unknown at 0, in all that has been added. */
 void st_least_squares_pin(struct st_least_squares *problem, int unknown);
 

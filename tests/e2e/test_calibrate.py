@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from footage import ffmpeg
 from geometry import our_map, rotation
-from harness import BUILD, need_element, need_shared, stitchctl
+from harness import BUILD, need_element, need_shared, slow, stitchctl
 from PIL import Image
 from scenery import (
     Camera,
@@ -171,12 +171,16 @@ def test_two_220_degree_circles_in_one_picture(tmp_path):
 
 
 @needs_calibrator
-def test_an_imported_pair_back_to_back_keeps_its_halves_alike(tmp_path):
+def test_an_imported_pair_back_to_back_keeps_its_halves_alike_in_field_and_gain(tmp_path):
     """The project's fields differ by 4%, and the seam hardly tells how they share the sphere."""
     need_element("jpegdec")
     stitchctl("import", need_shared("data/gear360-ride-video/rig.pto"), "-o", tmp_path / "in.conf")
-    front, back = (lens["hfov"] for lens in groups_in(calibrate(tmp_path)[0], "lens"))
+    config, _ = calibrate(tmp_path)
+    front, back = (lens["hfov"] for lens in groups_in(config, "lens"))
     assert front == pytest.approx(back, rel=0.08)
+    # The lens that faces the sun shows the seam 1.5 times as red, and 1.25 times as green.
+    sunny, shaded = lists_in(config, "gain") if "gain" in config else np.ones((2, 3))
+    assert (shaded / sunny).max() < 1.2 and np.ptp(np.log(shaded / sunny)) < 0.05
 
 
 @needs_calibrator
@@ -502,6 +506,31 @@ def test_gains_and_vignetting_are_found_despite_glare_and_a_passer_by(tmp_path):
     squares = np.linspace(0, 0.8, 9)
     for k in lists_in(config, "vignetting"):
         assert np.abs(np.polyval([*k[::-1], 0], squares) + 0.3 * squares).max() < 0.025
+
+
+def add_flare(levels, gain, light):
+    """It adds to the light, which is 1 at white, before the camera's exposure scales that."""
+    levels[:] = 255 * ((levels * gain / 255) ** 2.2 + light[..., None]) ** (1 / 2.2) / gain
+
+
+@needs_calibrator
+@pytest.mark.parametrize("gains", [GAINS, pytest.param(np.ones((4, 3)), marks=slow)])
+def test_flare_goes_into_neither_gains_nor_vignetting(tmp_path, gains):
+    """One lens faces the sun. Two others glow in the middle, as if they darkened outwards."""
+    down, across = np.mgrid[-89.5:90, -119.5:120] / 150
+
+    def spoil(number, levels):
+        sun = 0.04 + 0.15 * np.exp(-((across - 0.3) ** 2) - (down + 0.4) ** 2)
+        glow = 0.1 * np.exp(-3 * (across**2 + down**2))
+        if number < 3:
+            add_flare(levels, gains[number], glow if number else sun)
+
+    cameras = ring("fisheye", 180, (0, 90, 180, -90), size=(240, 180))
+    set_up_photometry(tmp_path, cameras, gains, spoil=spoil)
+    config, _ = calibrate(tmp_path)
+    assert "vignetting" not in config
+    errors = (lists_in(config, "gain") if "gain" in config else 1) / gains
+    assert np.abs(errors / errors.mean(axis=0) - 1).max() < 0.015
 
 
 @needs_calibrator
