@@ -284,7 +284,9 @@ static struct st_violation run_unvetted(struct st_device *device, struct st_fram
     g_autoptr(StLoadedMap) loaded = st_device_load_tiles(device, &tiles, NULL, NULL);
 
     assert_non_null(loaded);
-    struct st_job job = { device, { loaded->kernel, frame->kernel_image, 16 }, .target = frame };
+    struct st_job job = {
+        device, { loaded->kernel, frame->kernel_image, 16 }, .target = frame, .map = loaded
+    };
     job.launch.panorama.layout.pitch[0] -= missing_bytes;
     assert_true(device->ops->start(&job, NULL) && device->ops->finish(&job, NULL));
     return job.violation;

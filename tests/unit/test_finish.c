@@ -90,13 +90,14 @@ TEST(a_rig_without_them_has_no_tables_for_them)
 
 /* Vignetting */
 
+/* A midtone: the tone curve holds brighter ones back. */
 static double vignetted(const struct st_camera_model *model G_GNUC_UNUSED, int camera G_GNUC_UNUSED,
                         struct st_point at)
 {
     double r =
         hypot(at.x - 180, at.y - 140) / hypot(camera_size.width / 2.0, camera_size.height / 2.0);
 
-    return 16 + 180 * (1 - 0.3 * pow(r, 2) - 0.2 * pow(r, 4) + 0.1 * pow(r, 6));
+    return 16 + 130 * (1 - 0.3 * pow(r, 2) - 0.2 * pow(r, 4) + 0.1 * pow(r, 6));
 }
 
 TEST(vignetting_is_undone)
@@ -116,8 +117,8 @@ TEST(vignetting_is_undone)
 
     struct extremes found = extremes_in(&luma, all_of(&luma));
     struct st_channel u = st_image_channel(&scene.panorama, ST_U);
-    assert_in_range(found.least, 195, 196);
-    assert_in_range(found.most, 196, 197);
+    assert_in_range(found.least, 145, 146);
+    assert_in_range(found.most, 146, 147);
     assert_int_equal(range_in(&u, all_of(&u)), 0);
     scene_clear(&scene);
 }

@@ -225,7 +225,7 @@ static bool start_stitch(struct st_device *device, const struct st_stitch *stitc
                                 &job->launch.tiles.parallax.memory);
     if (!st_device_is_ok(device))
         return false;
-    if (st_job_hold_local(job, stitch->table ? stitch->table->local : NULL, &failure) &&
+    if (st_job_hold_local(job, stitch->table->local, &failure) &&
         st_demand_footprints(job, &failure) && device->ops->start(job, &failure))
         return true;
     st_device_fail(device, failure);
