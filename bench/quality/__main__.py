@@ -38,7 +38,7 @@ def main() -> None:
         help="leave the pictures there, and Hugin's results for the next run",
     )
     real = parser.add_argument_group(
-        "colour, steps, depth and parallax", "All but --runs may be repeated."
+        "colour, steps, photometry, depth and parallax", "All but --runs may be repeated."
     )
     real.add_argument(
         "--rig",

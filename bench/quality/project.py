@@ -75,6 +75,10 @@ def with_keys(config: str, lines: str) -> str:
     return f"{config}{lines}\n"
 
 
+def without_photometry(config: str) -> str:
+    return re.sub(r"(gain|vignetting\w*) = \[[^]]*\];", "", config)
+
+
 def vary(imported: str, variant: str) -> str:
     """The imported config with another blend or without matching, and otherwise as it is."""
     if variant == "unmatched":

@@ -11,7 +11,15 @@ import numpy as np
 from job import Pixels
 
 from quality.common import Levels, Report
-from quality.project import Project, chosen_rigs, load, quietly, save, write_project
+from quality.project import (
+    Project,
+    chosen_rigs,
+    load,
+    quietly,
+    save,
+    without_photometry,
+    write_project,
+)
 from quality.step_measure import (
     NOBODY,
     Canvas,
@@ -147,7 +155,7 @@ def measure_project(project: Project, with_control: bool) -> tuple[float, float]
     control = 0.0, 0.0
     if with_control:
         imported = (report.folder / "rig.conf").read_text()
-        bare = re.sub(r"(?m)(gain|vignetting\w*) = \[[^]]*\];|^(match_\w+|blend) =.*", "", imported)
+        bare = re.sub(r"(?m)^(match_\w+|blend) =.*", "", without_photometry(imported))
         cut = run_ours(report, canvas, "control", bare + 'blend = { mode = "cut"; };\n')
         outcomes["control"] = Outcome.of(canvas, cut)
         control = mean_step(outcomes["control"].found[REACH])

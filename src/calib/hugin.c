@@ -1,6 +1,7 @@
 #include "calib/hugin.h"
 
-#define MAX_TONE 0.8 /* of white; gains are fitted below it */
+#define MAX_TONE \
+    0.7 /* of white; gains are fitted below it, where the tone curve leaves them plain */
 #define MAX_STOPS 16
 #define MIN_VIGNETTING 0.01 /* that a vignetting polynomial is taken to leave */
 

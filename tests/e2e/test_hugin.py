@@ -276,3 +276,24 @@ def test_a_grey_card_comes_out_as_in_nona(tmp_path, photometry):
         for name in ("ours", "theirs")
     )
     assert np.abs(ours - theirs).mean() < 0.2 * np.abs(105 - theirs).mean()
+
+
+@pytest.mark.parametrize("photometry", ["Eev11 Er1.1 Eb0.9", "Eev9 Er1.1 Eb0.9", "Eev10.5 Vb-0.5"])
+def test_a_grey_scale_follows_nona_and_keeps_its_highlights(tmp_path, photometry):
+    levels = np.array([40, 70, 100, 130, 160, 200, 225, 255], np.uint8)
+    Image.fromarray(np.tile(levels.repeat(20), (40, 1))).convert("RGB").save(tmp_path / "a.png")
+    (tmp_path / "rig.pto").write_text(
+        f'p f0 w160 h40 v60 E10 n"TIFF_m"\ni w160 h40 f0 v60 y0 p0 r0 {photometry} n"a.png"\n'
+    )
+    stitchctl("import", "rig.pto", "-o", "rig.conf", cwd=tmp_path)
+    stitchctl("export", "rig.conf", "-o", "back.pto", cwd=tmp_path)
+    stitchctl("render", "rig.conf", "-o", "ours.png", "--backend", "cpu", cwd=tmp_path)
+    for name in ("rig", "back"):
+        run(need_program("nona"), "-m", "PNG", "-o", name, f"{name}.pto", cwd=tmp_path)
+    ours, theirs, back = (
+        np.array(Image.open(tmp_path / f"{name}.png").convert("RGB"), float)[20, 10::20]
+        for name in ("ours", "rig", "back")
+    )
+    assert np.abs(ours / theirs - 1)[:5].max() < 0.1
+    assert np.abs(back - theirs).max() <= 3
+    assert (np.diff(ours, axis=0) > 5).all() and ours[-2].max() < 245 and ours[-1].min() >= 253
