@@ -179,7 +179,7 @@ class Soak:
         features = self.choose("features", "true", "false")
         mode = self.choose("blend", "multiband", "feather")
         return f"""backend = "cpu"; threads = 2;
-            match_exposure = {features}; antialias = {features};
+            match_exposure = {features}; match_parallax = {features}; antialias = {features};
             blend = {{ mode = "{mode}"; seams = "dynamic"; }};
             panorama = {{ width = 192; height = {self.choose("panorama", 48, 64)};
                           fps = {self.fps}; }};

@@ -21,6 +21,7 @@ UNITS = (
     "test_backends",
     "test_camera_table",
     "test_checked",
+    "test_flow_history",
     "test_frames",
     "test_launches",
     "test_sampler",
