@@ -65,6 +65,13 @@ def test_the_work_off_the_frame_path_is_counted_only_where_there_is_some(config)
     assert full["table_bytes"] > plain["table_bytes"] and full["largest_difference"] == 0
 
 
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=slow)])
+def test_matching_parallax_is_timed_and_verified(planted, config, backend):
+    config.write_text(config.read_text() + 'match_parallax = true; memory = "device";')
+    result = run(planted, "bench", config, "--backend", backend, "--json", "--seconds", "0.01")
+    assert json.loads(result.stdout)["largest_difference"] <= (backend == "cuda")
+
+
 @pytest.mark.parametrize("memory", ["managed", "device"])
 def test_on_the_stand_in_gpu(planted, config, memory):
     config.write_text(config.read_text() + f'memory = "{memory}";')

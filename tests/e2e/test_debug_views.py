@@ -87,6 +87,53 @@ def test_one_camera_shows_all_that_it_sees_and_no_more(render, tmp_path):
     assert np.abs(2 * alone - whole)[seen].mean() < 3
 
 
+def apart(settings, hfov=220):
+    """Two lenses back to back that stand apart, and a near ball across the seam between them."""
+    cameras = (
+        '{ source = "sim:still,near=1,near_size=0.8,near_speed=0"; width = 300; height = 300;'
+        f' crop = {{ shape = "circle"; }}; lens = {{ model = "fisheye"; hfov = {hfov}; }};'
+        f" pose = {{ yaw = {90 * side}; x = {0.04 * side}; }}; }}"
+        for side in (1, -1)
+    )
+    return rig_text(PANORAMA, *cameras) + settings
+
+
+MATCHING = "match_parallax = true;"
+BALL = np.s_[75:105, 174:186]
+
+
+def test_the_views_are_warped_as_the_stitch_was(render):
+    cut = 'blend = { mode = "cut"; };'
+    whole, plain = render(apart(cut + MATCHING), "panorama"), render(apart(cut), "panorama")
+    right = render(apart(cut + MATCHING), "camera", "--camera", 0)
+    own = np.s_[75:105, 182:190]
+    assert np.abs(right - whole)[own].mean() < 1 < np.abs(right - plain)[own].mean() / 4
+
+    # Each has no weight on the other's side of the cut.
+    warped, unwarped = (render(apart(cut + more), "difference") for more in (MATCHING, ""))
+    assert warped[BALL].mean() < unwarped[BALL].mean() / 2
+
+
+def test_the_tints_show_where_a_warp_has_moved_the_weights(render):
+    def redness(settings):
+        return render(apart("blend = { width = 20; };" + settings, 194), "tint") @ [1, -1, 0]
+
+    change = np.abs(redness(MATCHING) - redness(""))
+    assert change[BALL].max() > 12 and change[:, 30:150].max() == 0
+
+
+def test_the_daemons_views_are_warped_too(daemon, render):
+    running = daemon(apart(MATCHING))
+    warped, unwarped = render(apart(MATCHING), "difference"), render(apart(""), "difference")
+
+    def is_warped():
+        status, body = running.request("/api/v1/snapshot.jpg?view=difference")[:2]
+        shown = parse(body).astype(int)[BALL] if status == 200 else unwarped[BALL]
+        return psnr(shown, warped[BALL]) > psnr(shown, unwarped[BALL]) + 6
+
+    wait_for(is_warped, "a warped view")
+
+
 def test_a_movie_holds_the_view(render):
     need_encoder()
     assert psnr(render(pair(), "tint", "--frames", 2, name="v.mp4"), render(pair(), "tint")) > 27

@@ -141,7 +141,7 @@ def test_it_follows_saved_adjustments(launch, daemon, tmp_path):
     assert (tmp_path / "element.uyvy").read_bytes() == adjusted != rendered(tmp_path)
 
 
-@pytest.mark.parametrize("settings", ["", "match_exposure = true;"])
+@pytest.mark.parametrize("settings", ["", "match_exposure = true; match_parallax = true;"])
 def test_videos_equal_render(launch, tmp_path, settings):
     """Of other lengths, formats and sizes, at another rate than the config's, and with a gain."""
     need_element("matroskademux")

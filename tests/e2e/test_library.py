@@ -134,6 +134,7 @@ def difference(a, b):
     [
         ("", "", (200, 100)),
         ('match_exposure = true; blend = { mode = "multiband"; };', "", (201, 99)),
+        ("match_parallax = true;", "", (200, 100)),
     ],
 )
 def test_bgr_gives_the_picture_that_render_does(stitchd, tmp_path, top, camera, size):

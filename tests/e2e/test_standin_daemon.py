@@ -98,7 +98,7 @@ def near_ball_rig(width, checked):
     return (
         f'backend = "cuda"; memory = "managed"; checked = {checked};'
         f" panorama = {{ width = {width}; height = {width // 2}; fps = 5; }};"
-        " match_exposure = true; antialias = true;"
+        " match_exposure = true; match_parallax = true; antialias = true;"
         ' blend = { mode = "multiband"; seams = "dynamic"; };'
         f" faults = {{ capture_frames = true; }}; cameras = ({', '.join(cameras)});"
     )

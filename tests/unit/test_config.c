@@ -49,6 +49,7 @@ static const char everything[] =
     "  { source = 'RTSP://admin:sesame-one@127.0.0.1/live'; clock = 'sender'; " VIEW "},\n"
     ");\n"
     "blend = { mode = 'feather'; width = 2.5; }; match_exposure = true; antialias = TRUE;\n"
+    "match_parallax = true;\n"
     "streams = (\n"
     "  { name = 'main'; codec = 'h265'; bitrate_kbps = 900; width = 640; height = 160;\n"
     "    keyframe_s = 0.5; encoder = 'x265enc'; segment_s = 10; max_disk_mb = 500;\n"
@@ -138,7 +139,7 @@ TEST(the_rig_is_read)
     assert_true(config->context.colour.matrix == ST_MATRIX_BT601 &&
                 config->context.colour.full_range);
     assert_true(config->rig.feather == 2.5 && config->context.exposure.enabled &&
-                config->rig.antialias);
+                config->rig.antialias && config->rig.match_parallax);
     assert_string_equal(first->name, "caméra \"1\" \\");
     assert_true(first->stretch && first->pose.pitch == 101 && first->pose.roll == 0.1);
     assert_true(first->lens.fy == 904.8 && first->lens.cx == 961.3 && first->lens.hfov == 0);

@@ -7,6 +7,7 @@
 #include "lib/backend/backend.h"
 #include "lib/backend/stages.h"
 #include "lib/context.h"
+#include "stitch/sync.h"
 #include "tests/support/rigs.h"
 #include "tests/support/ring.h"
 #include "tests/support/test.h"
@@ -79,9 +80,10 @@ static struct fixture set_up(const struct st_device_params *params, const char *
  * radius along its own axis. */
 static void draw(const struct st_image *image, const struct st_camera *camera, double forward)
 {
-    const struct st_camera_model model = st_calibrated_model(camera);
+    struct st_camera_model model;
     struct st_ray axis, ray;
 
+    st_camera_model_prepare(&model, camera, (struct st_size){ SIDE, SIDE });
     fill_with_level(image, (const uint8_t[]){ 16, 128, 128 });
     st_camera_model_unproject(&model, (struct st_point){ SIDE / 2.0, SIDE / 2.0 }, &axis);
     for (int i = 0; i < SIDE * SIDE; i++) {
@@ -280,74 +282,6 @@ static void stitches_in_flight_hand_on_their_flows_in_order(void **state)
     assert_true(g_bytes_equal(flow, expected));
 }
 
-static bool continues_at(struct fixture *fixture, int number)
-{
-    g_autoptr(StFrame) panorama = stitch(fixture, number);
-    g_auto(StHeldFlow) previous =
-        st_hold_previous_flow(st_output_last_stitch(fixture->panorama)->map);
-
-    return previous.history != NULL;
-}
-
-static void reload(struct fixture *fixture, const char *settings)
-{
-    g_autoptr(StConfig) config = config_of(settings);
-    g_autoptr(StContextChange) change =
-        st_context_change_new(fixture->context, &config->context, NULL);
-
-    st_context_apply(fixture->context, change);
-}
-
-static void only_a_seek_or_a_new_plan_starts_afresh(void **state)
-{
-    g_auto(Fixture) fixture = set_up(*state, MATCHING);
-
-    assert_false(continues_at(&fixture, 1));
-    assert_true(continues_at(&fixture, 3));
-    assert_false(continues_at(&fixture, 0));
-    assert_false(continues_at(&fixture, 0));
-    assert_false(continues_at(&fixture, 60));
-    reload(&fixture, MATCHING "match_exposure = true;");
-    assert_true(continues_at(&fixture, 61));
-
-    reload(&fixture, "");
-    assert_false(continues_at(&fixture, 62));
-    assert_null(st_output_last_stitch(fixture.panorama)->map->history);
-    reload(&fixture, MATCHING);
-    assert_false(continues_at(&fixture, 63));
-    assert_true(continues_at(&fixture, 64));
-}
-
-static void held_flows_are_left_alone(void **state)
-{
-    g_auto(Fixture) fixture = set_up(*state, MATCHING);
-    struct st_held_flow held[ST_MAX_HELD_FLOWS];
-    GBytes *flows[ST_MAX_HELD_FLOWS], *flow = NULL;
-    g_autoptr(GError) error = NULL;
-
-    for (int i = 0; i < ST_MAX_HELD_FLOWS; i++) {
-        g_autoptr(StFrame) panorama = stitch(&fixture, 4 * i);
-
-        assert_follows(&fixture, fixture.panorama, &flow);
-        held[i] = st_hold_flow(st_output_last_stitch(fixture.panorama)->map);
-        flows[i] = g_bytes_ref(flow);
-    }
-    g_clear_pointer(&flow, g_bytes_unref);
-    for (int number = 0; number < 3; number++)
-        st_frame_unref(stitch(&fixture, 20 + number));
-
-    g_auto(StHeldFlow) one_more = st_hold_flow(st_output_last_stitch(fixture.panorama)->map);
-    assert_false(st_held_flow_read(&one_more, &flow, &error));
-    assert_contains(error->message, "more than 3 flows");
-
-    g_clear_pointer(&fixture.context, st_context_free);
-    for (int i = 0; i < ST_MAX_HELD_FLOWS; i++) {
-        g_autoptr(GBytes) later = read_and_clear(held[i]), then = flows[i];
-
-        assert_true(g_bytes_equal(later, then));
-    }
-}
-
 /* Of set 4, made once later stitches have gone by, as the daemon does. */
 static struct st_capture *capture_of(struct fixture *fixture)
 {
@@ -386,17 +320,6 @@ static void a_capture_replays_from_the_flow_before(void **state)
     assert_true(st_replay(capture, ST_BACKEND_CPU, &afresh, NULL));
     assert_int_equal(afresh.faults->len, 1);
     assert_contains((char *)afresh.faults->pdata[0], "captured panorama first differs");
-}
-
-static void a_flow_is_as_private_as_the_frames(void **state)
-{
-    g_auto(Fixture) fixture = set_up(*state, "match_parallax = true;");
-    g_autoptr(StCapture) capture = capture_of(&fixture);
-    g_auto(StReplay) replay = { 0 };
-
-    assert_null(capture->previous_flow);
-    assert_true(st_replay(capture, ST_BACKEND_CPU, &replay, NULL));
-    assert_true(replay.lacks_flow && replay.faults->len == 0);
 }
 
 static void assert_overrun_is_named(struct fixture *fixture, const void *data, size_t bytes,
@@ -489,6 +412,87 @@ static void a_load_that_fails_anywhere_leaves_nothing(void **state)
         st_device_collect(fixture.device);
         assert_int_equal(st_gpu_allocations(), 0);
     }
+}
+#else
+/* These do not depend on the backend. */
+
+static bool continues_at(struct fixture *fixture, int number)
+{
+    g_autoptr(StFrame) panorama = stitch(fixture, number);
+    g_auto(StHeldFlow) previous =
+        st_hold_previous_flow(st_output_last_stitch(fixture->panorama)->map);
+
+    return previous.history != NULL;
+}
+
+static void reload(struct fixture *fixture, const char *settings)
+{
+    g_autoptr(StConfig) config = config_of(settings);
+    g_autoptr(StContextChange) change =
+        st_context_change_new(fixture->context, &config->context, NULL);
+
+    st_context_apply(fixture->context, change);
+}
+
+static void only_a_seek_or_a_new_plan_starts_afresh(void **state)
+{
+    g_auto(Fixture) fixture = set_up(*state, MATCHING);
+
+    assert_false(continues_at(&fixture, 1));
+    assert_true(continues_at(&fixture, 3));
+    assert_false(continues_at(&fixture, 0));
+    assert_false(continues_at(&fixture, 0));
+    assert_false(continues_at(&fixture, 60));
+    reload(&fixture, MATCHING "match_exposure = true;");
+    assert_true(continues_at(&fixture, 61));
+
+    reload(&fixture, "");
+    assert_false(continues_at(&fixture, 62));
+    assert_null(st_output_last_stitch(fixture.panorama)->map->history);
+    reload(&fixture, MATCHING);
+    assert_false(continues_at(&fixture, 63));
+    assert_true(continues_at(&fixture, 64));
+}
+
+static void held_flows_are_left_alone(void **state)
+{
+    g_auto(Fixture) fixture = set_up(*state, MATCHING);
+    struct st_held_flow held[ST_MAX_HELD_FLOWS];
+    GBytes *flows[ST_MAX_HELD_FLOWS], *flow = NULL;
+    g_autoptr(GError) error = NULL;
+
+    for (int i = 0; i < ST_MAX_HELD_FLOWS; i++) {
+        g_autoptr(StFrame) panorama = stitch(&fixture, 4 * i);
+
+        assert_follows(&fixture, fixture.panorama, &flow);
+        held[i] = st_hold_flow(st_output_last_stitch(fixture.panorama)->map);
+        flows[i] = g_bytes_ref(flow);
+    }
+    g_clear_pointer(&flow, g_bytes_unref);
+    for (int number = 0; number < 3; number++)
+        st_frame_unref(stitch(&fixture, 20 + number));
+
+    g_auto(StHeldFlow) one_more = st_hold_flow(st_output_last_stitch(fixture.panorama)->map);
+    assert_false(st_held_flow_read(&one_more, &flow, &error));
+    assert_contains(error->message, "more than 3 flows");
+
+    g_clear_pointer(&fixture.context, st_context_free);
+    for (int i = 0; i < ST_MAX_HELD_FLOWS; i++) {
+        g_autoptr(GBytes) later = read_and_clear(held[i]), then = flows[i];
+
+        assert_true(g_bytes_equal(later, then));
+    }
+}
+
+static void a_flow_is_as_private_as_the_frames(void **state)
+{
+    g_auto(Fixture) fixture = set_up(*state, "match_parallax = true;");
+    g_autoptr(StCapture) capture = capture_of(&fixture);
+    g_auto(StReplay) replay = { 0 };
+
+    assert_null(capture->previous_flow);
+    assert_true(st_replay(capture, ST_BACKEND_CPU, &replay, NULL));
+    assert_true(replay.lacks_flow && replay.faults->len == 0);
 }
 #endif
 
