@@ -155,8 +155,9 @@ static bool prepare(const char *path, const char *folder, GError **error)
 
     if (!map)
         return false;
-    if (map->tiles.shading_gains || map->tiles.patch_filters)
-        return st_invalid(error, "the peers have no vignetting, antialias or multiband");
+    if (map->tiles.shading_gains || map->tiles.patch_filters || config->rig.match_parallax)
+        return st_invalid(error,
+                          "the peers have no vignetting, antialias, multiband or match_parallax");
     for (int i = 0; i < config->rig.camera_count; i++)
         if (config->rig.cameras[i].width % 2)
             return st_invalid(error, "the peers need cameras of even width");

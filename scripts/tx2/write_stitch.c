@@ -28,8 +28,9 @@ static bool write_stitch(const char *path, GError **error)
     struct st_launch launch = { .tiles = map->tiles };
     const struct table_bytes bytes = table_bytes(&launch.tiles);
 
-    if (launch.tiles.shading_gains || launch.tiles.patch_filters)
-        return st_invalid(error, "expected a rig without vignetting, antialias or multiband");
+    if (launch.tiles.shading_gains || launch.tiles.patch_filters || config->rig.match_parallax)
+        return st_invalid(
+            error, "expected a rig without vignetting, antialias, multiband or match_parallax");
     launch.panorama.layout = layout_of(st_panorama_frame_size(&config->rig.panorama));
     for (int i = 0; i < config->rig.camera_count; i++)
         launch.sources[i].image.layout = layout_of(remap->sizes[i]);
