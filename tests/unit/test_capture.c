@@ -312,8 +312,9 @@ TEST(every_table_of_parallax_matching_is_read_as_it_was)
 static void assert_edit_refused(const char *text, const char *other, const char *message)
 {
     g_autoptr(GByteArray) file = new_parallax_file();
+    const size_t length = strlen(text);
 
-    memcpy(memmem(file->data, file->len, text, strlen(text)), other, strlen(other));
+    memcpy(memmem(file->data, file->len, text, length), other, length);
     seal(file);
     assert_refused(file, message);
 }
