@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from geometry import grid, our_map, rig_text
 from harness import need_encoder, stitchctl, wait_for
+from PIL import Image
 from pictures import decode, load, parse, psnr
 
 WIDTH, HEIGHT = 360, 180  # a pixel a degree
@@ -87,51 +88,65 @@ def test_one_camera_shows_all_that_it_sees_and_no_more(render, tmp_path):
     assert np.abs(2 * alone - whole)[seen].mean() < 3
 
 
-def apart(settings, hfov=220):
-    """Two lenses back to back that stand apart, and a near ball across the seam between them."""
-    cameras = (
-        '{ source = "sim:still,near=1,near_size=0.8,near_speed=0"; width = 300; height = 300;'
-        f' crop = {{ shape = "circle"; }}; lens = {{ model = "fisheye"; hfov = {hfov}; }};'
-        f" pose = {{ yaw = {90 * side}; x = {0.04 * side}; }}; }}"
-        for side in (1, -1)
-    )
-    return rig_text(PANORAMA, *cameras) + settings
+@pytest.fixture
+def apart(tmp_path):
+    """Two lenses back to back, whose pictures are 6 degrees apart at the panorama's edges."""
+    blotches = np.random.default_rng(1).integers(30, 225, (30, 60), np.uint8)
+    scene = np.asarray(Image.fromarray(blotches).resize((1440, 720), Image.BICUBIC))
+
+    def config(settings):
+        x, y = np.meshgrid(*[(np.arange(300) - 149.5) * np.radians(210) / 300] * 2)
+        angle = np.hypot(x, y)
+        x, y = x * np.sin(angle) / angle, y * np.sin(angle) / angle
+        cameras = []
+        for side in (1, -1):
+            yaw, down = np.degrees([np.arctan2(x, np.cos(angle)), np.arcsin(y)])
+            picture = scene[
+                (4 * (down + 90)).astype(int) % 720,
+                (4 * (yaw + 87 * side + 180)).astype(int) % 1440,
+            ]
+            Image.fromarray(picture).convert("RGB").save(tmp_path / f"{side}.png")
+            cameras.append(
+                f'{{ source = "{tmp_path}/{side}.png"; width = 300; height = 300;'
+                ' lens = { model = "fisheye"; hfov = 210; }; crop = { shape = "circle"; };'
+                f" pose = {{ yaw = {90 * side}; }}; }}"
+            )
+        return rig_text(PANORAMA, *cameras) + settings
+
+    return config
 
 
 MATCHING = "match_parallax = true;"
-BALL = np.s_[75:105, 174:186]
+SEAM = np.s_[60:120, -4:]  # in tiles where, under a cut, the left camera has no patch
 
 
-def test_the_views_are_warped_as_the_stitch_was(render):
+def test_the_views_are_warped_as_the_stitch_was(render, apart):
     cut = 'blend = { mode = "cut"; };'
     whole, plain = render(apart(cut + MATCHING), "panorama"), render(apart(cut), "panorama")
     right = render(apart(cut + MATCHING), "camera", "--camera", 0)
-    own = np.s_[75:105, 182:190]
-    assert np.abs(right - whole)[own].mean() < 1 < np.abs(right - plain)[own].mean() / 4
+    assert np.abs(right - whole)[SEAM].mean() < 1 < np.abs(right - plain)[SEAM].mean() / 10
 
-    # Each has no weight on the other's side of the cut.
     warped, unwarped = (render(apart(cut + more), "difference") for more in (MATCHING, ""))
-    assert warped[BALL].mean() < unwarped[BALL].mean() / 2
+    assert warped[SEAM].mean() < unwarped[SEAM].mean() / 3
 
 
-def test_the_tints_show_where_a_warp_has_moved_the_weights(render):
+def test_the_tints_show_where_a_warp_has_moved_the_weights(render, apart):
     def redness(settings):
-        return render(apart("blend = { width = 20; };" + settings, 194), "tint") @ [1, -1, 0]
+        return render(apart("blend = { width = 40; };" + settings), "tint") @ [1, -1, 0]
 
     change = np.abs(redness(MATCHING) - redness(""))
-    assert change[BALL].max() > 12 and change[:, 30:150].max() == 0
+    assert change[60:120].max() > 12 and change[60:120, 30:150].max() == 0
 
 
-def test_the_daemons_views_are_warped_too(daemon, render):
+def test_the_daemons_views_are_warped_too(daemon, render, apart):
+    unwarped = render(apart(""), "difference")
     running = daemon(apart(MATCHING))
-    warped, unwarped = render(apart(MATCHING), "difference"), render(apart(""), "difference")
+    running.wait_for_status(lambda now: now["health"] == "ok", "both cameras")
 
-    def is_warped():
-        status, body = running.request("/api/v1/snapshot.jpg?view=difference")[:2]
-        shown = parse(body).astype(int)[BALL] if status == 200 else unwarped[BALL]
-        return psnr(shown, warped[BALL]) > psnr(shown, unwarped[BALL]) + 6
+    def shown():
+        return parse(running.request("/api/v1/snapshot.jpg?view=difference")[1])
 
-    wait_for(is_warped, "a warped view")
+    wait_for(lambda: shown()[SEAM].mean() < unwarped[SEAM].mean() / 3, "a warped view")
 
 
 def test_a_movie_holds_the_view(render):

@@ -26,6 +26,7 @@ UNITS = (
     "test_launches",
     "test_sampler",
     "test_uploads",
+    "test_warp",
 )
 PROGRAMS = {name: BUILD / f"tests/unit/{name}_standin" for name in UNITS} | {
     "stitchd": BUILD / "tests/stitchd-standin",
@@ -94,9 +95,11 @@ def test_every_stage_can_fail(suite):
         "optimised/test_backends": "echo '[  PASSED  ]'; echo 'skipped: no GPU'",
         "optimised/test_camera_table": "exit 1",
         "optimised/test_checked": "exit 1",
+        "optimised/test_flow_history": "exit 1",
         "optimised/test_frames": "exit 1",
         "optimised/test_sampler": "exit 1",
         "optimised/test_uploads": "exit 1",
+        "optimised/test_warp": "exit 1",
         "optimised/test_launches": "echo 'digest 1'; [ -e ran ] || { touch ran; exit 1; }",
         "debug/test_launches": "echo 'digest 2'",
         "optimised/stitchd": "exit 1",

@@ -402,6 +402,7 @@ static void a_load_that_fails_anywhere_leaves_nothing(void **state)
 {
     g_auto(Fixture) fixture = set_up(*state, MATCHING);
     g_autoptr(StBlendMap) map = plan_rig(&fixture.config->rig, ST_ALL_CAMERAS);
+    const int allocations = st_gpu_allocations();
     bool has_failed = true;
 
     for (int call = 1; has_failed; call++) {
@@ -410,7 +411,7 @@ static void a_load_that_fails_anywhere_leaves_nothing(void **state)
         has_failed = standin_call_has_failed();
         standin_fail_call(0);
         st_device_collect(fixture.device);
-        assert_int_equal(st_gpu_allocations(), 0);
+        assert_int_equal(st_gpu_allocations(), allocations);
     }
 }
 #else

@@ -100,6 +100,7 @@ static void soak(enum st_memory_choice memory)
     const int each = CLAMP(launches / (4 * RIGS), 1, MAX_LAUNCHES_A_VISIT);
     g_autofree struct venue *venues = g_new(struct venue, RIGS);
     uint64_t digest = UINT64_C(0xcbf29ce484222325);
+    const int allocations = st_gpu_allocations(); /* the device's own */
     struct usage warm = { 0 };
 
     require(launches > 2 * RIGS, "STITCHD_TEST_LAUNCHES must be above %d", 2 * RIGS);
@@ -110,7 +111,7 @@ static void soak(enum st_memory_choice memory)
             warm = measure();
         visit(device, &venues[i % RIGS], MIN(each, launches - i * each), random, &digest);
         st_device_collect(device);
-        assert_int_equal(st_gpu_allocations(), 0);
+        assert_int_equal(st_gpu_allocations(), allocations);
     }
 
     struct usage end = measure();
