@@ -130,7 +130,8 @@ def report_faults(
 ) -> None:
     """A tinted camera shows as grey what is not, so the unspoilt greys are judged too."""
     names = "burnt", "whites lose", "cast", "cast on true greys"
-    figures = (faults(scene, each, unspoilt.grey) for each in (picture, scene.hugin))
+    greys = unspoilt.grey & (scene.hugin.max(axis=2) > GREY_LUMA[0])  # enblend can leave holes
+    figures = (faults(scene, each, greys) for each in (picture, scene.hugin))
     rows = zip(names, *figures, (MORE_BURNT, None, MORE_CAST, MORE_CAST), strict=True)
     for name, ours, hugins, more in list(rows)[: 3 if scene is unspoilt else 4]:
         if ours is not None and hugins is not None:
