@@ -89,6 +89,7 @@ static void post(struct st_analyser *analyser, const struct st_analysis_input *i
 {
     analyser->step = prepared ? ST_ANALYSER_SAMPLE : ST_ANALYSER_PREPARE;
     analyser->input = *input;
+    analyser->input.table.local = NULL; /* the frame thread goes on changing it */
     st_blend_map_ref(input->map);
     for (int i = 0; i < ST_MAX_CAMERAS && prepared; i++)
         if (input->table.cameras[i].present)

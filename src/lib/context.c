@@ -377,6 +377,7 @@ static struct st_loaded_map *plan_output(struct st_output *output, const struct 
                 set->pictures[i].frame,
                 st_camera_colour(&context->params.cameras[i], set->pictures[i].colour),
                 context->compensator.gains[i]);
+    input->table.local = context->params.exposure.enabled ? &context->compensator.local : NULL;
     output->stitch =
         (struct st_stitch){ fixed, &input->table, NULL, context->params.colour, set->capture_ns };
     return fixed;

@@ -6,7 +6,7 @@
 #define ST_MAX_GAIN 4.0
 
 enum st_anchor {
-    ST_ANCHOR_AUTO,      /* the average, or more if that would dim a white that crosses a seam */
+    ST_ANCHOR_AUTO,      /* the average of the cameras that agree; see exposure/anchor.h */
     ST_ANCHOR_AVERAGE,   /* the gains have the geometric mean of those configured */
     ST_ANCHOR_BRIGHTEST, /* the average, raised until no camera is dimmed */
 };

@@ -28,10 +28,13 @@ struct fixture {
     struct st_frame *panorama;
     struct st_image scenes[CAMERAS];
     double exposures[CAMERAS][3];
+    double flares[CAMERAS]; /* the share of white light that is added at a picture's left edge */
     struct st_picture pictures[ST_MAX_CAMERAS];
     struct st_context_stats status;
     int64_t frame;
     double largest_step; /* of any gain between two frames, as a logarithm */
+    double
+        local[CAMERAS]; /* the most levels by which each local correction changed a grey, lately */
 };
 
 /* Cameras "0" to "3", in a ring, listed from @first. @second is more keys for camera "1". */
@@ -62,6 +65,11 @@ struct cover {
     uint8_t yuv[3];
 };
 
+static double add_light(double level, double light)
+{
+    return light > 0 ? 255 * pow(pow(level / 255, 2.2) + light, 1 / 2.2) : level;
+}
+
 static void shoot_covered(struct fixture *fixture, int camera, const double exposure[3],
                           struct cover cover)
 {
@@ -73,11 +81,12 @@ static void shoot_covered(struct fixture *fixture, int camera, const double expo
     for (int i = 0; i < WIDTH * HEIGHT; i++) {
         const uint8_t *in = fixture->scenes[camera].planes[0] + i / 2 * 4;
         uint8_t *out = st_frame_image(frame)->planes[0] + i / 2 * 4, rgb[3], yuv[3];
+        const double flare = fixture->flares[camera] * pow(1 - (double)(i % WIDTH) / WIDTH, 2);
         double exposed[3];
 
         st_affine_apply(&to_rgb, (double[]){ in[1 + i % 2 * 2], in[0], in[2] }, rgb);
         for (int c = 0; c < 3; c++)
-            exposed[c] = MIN(rgb[c] * HEADROOM * exposure[c], 255);
+            exposed[c] = fmin(add_light(rgb[c] * HEADROOM, flare) * exposure[c], 255);
         st_affine_apply(&to_yuv, exposed, yuv);
         if (i % WIDTH < cover.share * WIDTH)
             memcpy(yuv, cover.yuv, sizeof(yuv));
@@ -145,6 +154,27 @@ static void tear_down(struct fixture *fixture)
     st_config_unref(fixture->config);
 }
 
+static double change_to_grey(const struct st_local_node *node)
+{
+    double most = 0;
+
+    for (int c = 0; c < 3; c++)
+        most = fmax(most, fabs(ldexp(100.0 * node->gain, -ST_LOCAL_GAIN_BITS) +
+                               ldexp(node->offset[c], -ST_LOCAL_OFFSET_BITS)));
+    return most;
+}
+
+static void note_local(struct fixture *fixture, const struct st_local_correction *local)
+{
+    for (int i = 0; i < CAMERAS; i++) {
+        fixture->local[i] = 0;
+        for (int row = 0; row < ST_LOCAL_NODES && local; row++)
+            for (int column = 0; column < ST_LOCAL_NODES; column++)
+                fixture->local[i] =
+                    fmax(fixture->local[i], change_to_grey(&local->cameras[i].nodes[row][column]));
+    }
+}
+
 static void step(struct fixture *fixture, enum st_mode mode)
 {
     const struct st_context_stats before = fixture->status;
@@ -161,6 +191,8 @@ static void step(struct fixture *fixture, enum st_mode mode)
     if (target.frame && !error && st_frame_wait(target.frame, &error))
         table = st_output_last_stitch(panorama)->table;
     assert_no_error(error);
+    if (table)
+        note_local(fixture, table->local);
     st_context_get_stats(fixture->context, &fixture->status);
     for (int i = 0; i < CAMERAS; i++)
         for (int c = 0; c < 3; c++) {
@@ -177,6 +209,15 @@ static void run(struct fixture *fixture, double seconds)
     fixture->largest_step = 0;
     for (int i = 0; i < MAX(seconds * FPS, 1); i++)
         step(fixture, ST_MODE_DETERMINISTIC);
+}
+
+/* Long enough for the anchor, at one set a second. */
+static void run_for_minutes(struct fixture *fixture)
+{
+    for (int i = 0; i < 120; i++) {
+        fixture->frame += FPS - 1;
+        step(fixture, ST_MODE_DETERMINISTIC);
+    }
 }
 
 /* How far apart the @cameras come out, at most, as a logarithm. */
@@ -225,7 +266,7 @@ TEST(the_first_set_is_settled_round_the_configured_mean)
 {
     struct fixture fixture;
 
-    set_up(&fixture, MATCH, "gain = [2, 1, 1];");
+    set_up(&fixture, "match_exposure = { anchor = \"average\"; };", "gain = [2, 1, 1];");
     run(&fixture, 0);
     assert_matched(&fixture, 0xf);
     assert_near(mean_gain(&fixture, 0), pow(2, 0.25), 1e-4);
@@ -266,8 +307,8 @@ TEST(no_history_makes_it_drift)
     }
     for (int i = 0; i < CAMERAS; i++)
         shoot(&fixture, i, faults[i]);
-    run(&fixture, 10);
-    assert_gains_near(&fixture, &fresh, 0.001);
+    run_for_minutes(&fixture);
+ assert_gains_near(&fixture, &fresh, 0.001);
     tear_down(&fixture);
 }
 
@@ -361,19 +402,18 @@ TEST(a_seam_that_lost_cameras_leave_counts_until_they_return)
 
     set_up(&fixture, MATCH, "");
     run(&fixture, 1);
+    const struct st_context_stats before = fixture.status;
     lose(&fixture, 0);
     lose(&fixture, 2);
     for (int i = 1; i < CAMERAS; i += 2)
-        shoot_covered(&fixture, i, faults[i - 1], (struct cover){ 0.3, { 235, 128, 128 } });
+        shoot(&fixture, i, faults[i - 1]);
     run(&fixture, 3);
     assert_matched(&fixture, 0xa);
-    assert_true(least_gain(&fixture) > 0.95);
 
     for (int i = 0; i < CAMERAS; i++)
         shoot(&fixture, i, faults[i]);
-    run(&fixture, 150);
-    assert_matched(&fixture, 0xf);
-    assert_near(least_gain(&fixture), 0.71, 0.01);
+    run_for_minutes(&fixture);
+ assert_gains_near(&fixture, &before, 0.01);
     tear_down(&fixture);
 }
 
@@ -421,27 +461,113 @@ static double least_gain_with(const char *anchor, double white_share)
     return least;
 }
 
-TEST(anchors_decide_whether_white_is_dimmed)
+TEST(only_the_brightest_anchor_lifts_the_panorama)
 {
     assert_near(least_gain_with("average", 0.3), 0.71, 0.01);
-    assert_near(least_gain_with("auto", 0), 0.71, 0.01);
-    assert_near(least_gain_with("auto", 0.3), 1, 1e-6);
+    assert_near(least_gain_with("auto", 0.3), least_gain_with("auto", 0), 0.01);
     assert_near(least_gain_with("brightest", 0), 1, 1e-6);
 }
 
-TEST(multiband_is_left_what_would_take_a_large_lift)
+TEST(multiband_is_matched_in_full_whatever_is_white)
 {
     struct fixture fixture;
 
     set_up(&fixture, MATCH "blend = { mode = \"multiband\"; };", "");
-    run(&fixture, 0);
-    assert_matched(&fixture, 0xf);
     for (int i = 0; i < CAMERAS; i++)
         shoot_covered(&fixture, i, faults[i], (struct cover){ 0.3, { 235, 128, 128 } });
-    run(&fixture, 30);
-    assert_near(least_gain(&fixture), 1, 0.01);
-    assert_near(mean_gain(&fixture, 0), 1.12, 0.02);
-    assert_true(fixture.status.gains[2][0] > 1.2 * fixture.status.gains[1][0]);
+    run(&fixture, 0);
+    assert_matched(&fixture, 0xf);
+    tear_down(&fixture);
+}
+
+/* All cameras are exposed alike, but for the @second's exposure and @flare. */
+static void set_up_alike(struct fixture *fixture, const double second[3], double flare)
+{
+    set_up(fixture, MATCH, "");
+    fixture->flares[1] = flare;
+    for (int i = 0; i < CAMERAS; i++)
+        shoot(fixture, i, i == 1 ? second : faults[0]);
+    run(fixture, 0.05); /* the second set is stitched */
+}
+
+TEST(one_badly_set_camera_drags_no_other)
+{
+    for (int fault = 1; fault < CAMERAS; fault++) {
+        struct fixture fixture;
+
+        set_up_alike(&fixture, faults[fault], 0);
+        for (int c = 0; c < 3; c++) {
+            assert_near(fixture.status.gains[0][c], 1, 0.005);
+            assert_near(fixture.status.gains[1][c] * faults[fault][c], 1, 0.01);
+        }
+        assert_near(fixture.local[1], 0, 1);
+        tear_down(&fixture);
+    }
+}
+
+#define FLARE 0.05
+
+TEST(flare_goes_into_the_local_correction_and_not_the_gains)
+{
+    for (int fault = 0; fault < 2; fault++) {
+        struct fixture fixture;
+
+        set_up_alike(&fixture, faults[fault], FLARE);
+        assert_near(mismatch(&fixture, 0xf), 0, 0.02);
+        assert_true(fixture.local[1] > 5);
+        assert_near(fixture.local[3], 0, 1);
+        tear_down(&fixture);
+    }
+}
+
+TEST(a_step_in_exposure_leaves_nothing_at_the_seams)
+{
+    struct fixture fixture;
+
+    set_up_alike(&fixture, faults[0], 0);
+    shoot(&fixture, 1, faults[1]);
+    run(&fixture, 0.55);
+    assert_near(fixture.local[1], 0, 1);
+    tear_down(&fixture);
+}
+
+TEST(what_passes_one_camera_leaves_no_glow)
+{
+    static const struct cover passers[] = {
+        { 0.35, { 110, 90, 170 } },
+        { 0.35, { 40, 128, 128 } },
+        { 0.35, { 120, 128, 128 } },
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(passers); i++) {
+        struct fixture fixture;
+
+        set_up_alike(&fixture, faults[0], 0);
+        shoot_covered(&fixture, 1, faults[0], passers[i]);
+        run(&fixture, 1.05);
+        assert_near(fixture.local[0], 0, 2.5);
+        tear_down(&fixture);
+    }
+}
+
+TEST(the_local_correction_goes_with_a_lost_camera_and_with_the_flare)
+{
+    struct fixture fixture;
+
+    set_up_alike(&fixture, faults[0], FLARE);
+    assert_true(fixture.local[0] > 5);
+    lose(&fixture, 1);
+    run(&fixture, 1.5);
+    assert_near(fixture.local[0], 0, 1);
+
+    shoot(&fixture, 1, faults[0]);
+    run(&fixture, 1.5);
+    assert_true(fixture.local[0] > 5);
+
+    fixture.flares[1] = 0;
+    shoot(&fixture, 1, faults[0]);
+    run(&fixture, 12);
+    assert_near(fixture.local[0], 0, 1);
     tear_down(&fixture);
 }
 
@@ -480,6 +606,28 @@ TEST(gains_follow_their_cameras_through_a_reload)
     run(&fixture, 0.5);
     assert_true(least_gain(&fixture) == 1 && mean_gain(&fixture, 0) == 1);
     assert_int_equal(fixture.status.exposure.passes, passes);
+    tear_down(&fixture);
+}
+
+TEST(the_local_correction_follows_its_camera_through_a_reload)
+{
+    struct fixture fixture;
+
+    set_up_alike(&fixture, faults[0], FLARE);
+    const double flared = fixture.local[1];
+
+    /* The next set is stitched, and with no pictures nothing can be found again. */
+    for (int i = 0; i < CAMERAS; i++)
+        lose(&fixture, i);
+    fixture.frame--;
+    reload(&fixture, ring_config(MATCH, "", 1, 0));
+    run(&fixture, 0);
+    assert_near(fixture.local[0], flared, 0.01);
+    assert_near(fixture.local[2], 0, 1);
+
+    reload(&fixture, ring_config("", "", 1, 0));
+    run(&fixture, 0.55);
+    assert_true(fixture.local[0] == 0);
     tear_down(&fixture);
 }
 
@@ -530,9 +678,15 @@ int main(void)
         cmocka_unit_test(a_seam_that_lost_cameras_leave_counts_until_they_return),
         cmocka_unit_test(a_reference_leads_and_a_fixed_camera_stands_aside),
         cmocka_unit_test(gains_stay_within_their_limit),
-        cmocka_unit_test(anchors_decide_whether_white_is_dimmed),
-        cmocka_unit_test(multiband_is_left_what_would_take_a_large_lift),
+        cmocka_unit_test(only_the_brightest_anchor_lifts_the_panorama),
+        cmocka_unit_test(multiband_is_matched_in_full_whatever_is_white),
+        cmocka_unit_test(one_badly_set_camera_drags_no_other),
+        cmocka_unit_test(flare_goes_into_the_local_correction_and_not_the_gains),
+        cmocka_unit_test(a_step_in_exposure_leaves_nothing_at_the_seams),
+        cmocka_unit_test(what_passes_one_camera_leaves_no_glow),
+        cmocka_unit_test(the_local_correction_goes_with_a_lost_camera_and_with_the_flare),
         cmocka_unit_test(gains_follow_their_cameras_through_a_reload),
+        cmocka_unit_test(the_local_correction_follows_its_camera_through_a_reload),
         cmocka_unit_test(it_matches_live_on_the_cpu),
         cmocka_unit_test(it_matches_live_in_device_memory),
         cmocka_unit_test(it_matches_live_in_managed_memory),

@@ -1,0 +1,255 @@
+#include "lib/exposure/residual.h"
+
+#include <string.h>
+
+#include "lib/exposure/fitting.h"
+
+/* Lengths, as shares of st_picture_span(). */
+#define WINDOW 0.14      /* stretches within it are fitted together */
+#define BLUR 0.03        /* of the interpolation between stretches */
+#define LUMA_REACH 0.2   /* from the seam, at which the correction ends */
+#define CHROMA_REACH 0.1 /* shorter, since a tint shows on whatever is grey */
+
+/* Between these differences in levels, two cameras come to show different things. Flare can be
+ * strong, but has little colour. */
+#define LIKELY_LUMA 40
+#define UNLIKELY_LUMA 70
+#define LIKELY_CHROMA 12
+#define UNLIKELY_CHROMA 24
+
+/* Standard deviations. */
+#define USUAL_GAIN 0.12
+#define USUAL_OFFSET 12.0
+#define MISFIT_LEVELS 3.0
+
+/* So little is not worth correcting, and the kernels are quicker where there is nothing to do. */
+#define UNSEEN_LEVELS 1.0
+
+/* A lens's faults change slowly, and what changes fast is something that passes. */
+#define FOLLOW_SECONDS 1.5
+#define LEVELS_A_SECOND 4.0
+#define TYPICAL_LEVEL 128
+
+/* Fitting */
+
+struct observation {
+    double level[3], difference[3];
+    double variance, weight;
+};
+
+static struct observation observe(const struct st_stretch_mean *mean, const double gains[2][3])
+{
+    struct observation seen = { .variance = mean->luma_variance + MISFIT_LEVELS * MISFIT_LEVELS };
+    double luma = 0, chroma = 0;
+
+    for (int c = 0; c < 3; c++) {
+        const double a = mean->rgb[0][c] * gains[0][c], b = mean->rgb[1][c] * gains[1][c];
+
+        seen.level[c] = (a + b) / 2;
+        seen.difference[c] = a - b;
+        luma += seen.difference[c] / 3;
+    }
+    for (int c = 0; c < 3; c++)
+        chroma = fmax(chroma, fabs(seen.difference[c] - luma));
+    seen.weight = mean->weight * st_ramp(fabs(luma), UNLIKELY_LUMA, LIKELY_LUMA) *
+                  st_ramp(chroma, UNLIKELY_CHROMA, LIKELY_CHROMA) / seen.variance;
+    return seen;
+}
+
+/* Ridge regression on the @count observations that are @near, with these @weights. Those that lie
+ * more than about @scale levels from @residual count little. */
+static void refit(struct st_residual *residual, const struct observation *const near[],
+                  const double weights[], int count, double scale)
+{
+    double normal[4][5] = { [3][3] = 3 / (USUAL_GAIN * USUAL_GAIN) };
+
+    for (int c = 0; c < 3; c++)
+        normal[c][c] = 1 / (USUAL_OFFSET * USUAL_OFFSET);
+    for (int i = 0; i < count; i++) {
+        const double *level = near[i]->level, *difference = near[i]->difference;
+        double squares = 0;
+
+        for (int c = 0; c < 3; c++) {
+            const double miss = difference[c] - residual->gain * level[c] - residual->offset[c];
+
+            squares += miss * miss / 3;
+        }
+
+        const double weight =
+            weights[i] * st_geman_mcclure(squares / (scale * scale + 4 * near[i]->variance));
+        for (int c = 0; c < 3; c++) {
+            normal[c][c] += weight;
+            normal[c][3] = normal[3][c] += weight * level[c];
+            normal[c][4] += weight * difference[c];
+            normal[3][3] += weight * level[c] * level[c];
+            normal[3][4] += weight * level[c] * difference[c];
+        }
+    }
+    st_eliminate(4, 5, normal);
+    *residual = (struct st_residual){ normal[3][4], { normal[0][4], normal[1][4], normal[2][4] } };
+}
+
+/* Parallax spoils a stretch or two, whereas flare goes on along the seam. The fit starts from no
+ * difference, so that it keeps to the smaller where its stretches disagree. */
+static struct st_residual fit_round(const struct st_overlap *overlap,
+                                    const struct observation seen[], struct st_point middle)
+{
+    static const double scales[] = { 24, 16, 10, 10 };
+    const struct observation *near[ST_MAX_OVERLAP_STRETCHES];
+    double weights[ST_MAX_OVERLAP_STRETCHES];
+    struct st_residual residual = { 0 };
+    int count = 0;
+
+    for (int k = 0; k < overlap->stretch_count; k++) {
+        const struct st_point at = overlap->stretches[k].at[0];
+        const double dx = at.x - middle.x, dy = at.y - middle.y;
+
+        near[count] = &seen[k];
+        weights[count] = seen[k].weight * st_biweight((float)sqrt(dx * dx + dy * dy),
+                                                      (float)(WINDOW * overlap->span));
+        count += weights[count] > 0;
+    }
+    for (size_t round = 0; round < G_N_ELEMENTS(scales); round++)
+        refit(&residual, near, weights, count, scales[round]);
+    return residual;
+}
+
+/* About how many levels two residuals lie apart. */
+static double levels_between(const struct st_residual *a, const struct st_residual *b)
+{
+    double levels = fabs(a->gain - b->gain) * TYPICAL_LEVEL;
+
+    for (int c = 0; c < 3; c++)
+        levels += fabs(a->offset[c] - b->offset[c]) / 3;
+    return levels;
+}
+
+static struct st_residual without_noise(struct st_residual residual)
+{
+    const double share = st_ramp(levels_between(&residual, &(struct st_residual){ 0 }),
+                                 UNSEEN_LEVELS, 3 * UNSEEN_LEVELS);
+
+    residual.gain *= share;
+    for (int c = 0; c < 3; c++)
+        residual.offset[c] *= share;
+    return residual;
+}
+
+static void approach(struct st_residual *residual, const struct st_residual *goal, double share,
+                     double most_levels)
+{
+    const double levels = levels_between(residual, goal);
+
+    if (share * levels > most_levels)
+        share = most_levels / levels;
+    residual->gain += share * (goal->gain - residual->gain);
+    for (int c = 0; c < 3; c++)
+        residual->offset[c] += share * (goal->offset[c] - residual->offset[c]);
+}
+
+void st_residuals_follow(struct st_residuals *residuals, const struct st_overlap *overlap,
+                         const struct st_stretch_mean means[], const double gains[2][3],
+                         double seconds)
+{
+    struct observation seen[ST_MAX_OVERLAP_STRETCHES];
+
+    for (int k = 0; k < overlap->stretch_count && means; k++)
+        seen[k] = observe(&means[k], gains);
+    for (int k = 0; k < overlap->stretch_count; k++) {
+        const struct st_residual goal =
+            means ? without_noise(fit_round(overlap, seen, overlap->stretches[k].at[0]))
+                  : (struct st_residual){ 0 };
+
+        if (residuals->known)
+            approach(&residuals->stretches[k], &goal, st_share_after(seconds, FOLLOW_SECONDS),
+                     LEVELS_A_SECOND * seconds);
+        else
+            residuals->stretches[k] = goal;
+    }
+    residuals->known = true;
+}
+
+/* Spreading: Shepard's interpolation, which follows each stretch near the seam and smooths ever
+ * more with distance. */
+
+struct node_sums {
+    float gain, offset[3], weight;
+    float nearness; /* to the nearest stretch: 1 less the square of the distance over LUMA_REACH */
+};
+
+static void spread_stretch(struct node_sums sums[][ST_LOCAL_NODES],
+                           const struct st_local_grid *grid, struct st_point at, double span,
+                           const struct st_residual *residual, float share)
+{
+    const float reach = (float)(LUMA_REACH * span), blur = BLUR * BLUR / (LUMA_REACH * LUMA_REACH);
+
+    for (int row = 0; row < ST_LOCAL_NODES; row++) {
+        const float dy =
+            (float)(grid->top + (double)row * grid->height / ST_LOCAL_CELLS - at.y) / reach;
+
+        for (int column = 0; column < ST_LOCAL_NODES && dy * dy < 1; column++) {
+            const float dx =
+                (float)(grid->left + (double)column * grid->width / ST_LOCAL_CELLS - at.x) / reach;
+            const float nearness = 1 - dx * dx - dy * dy;
+            struct node_sums *node = &sums[row][column];
+
+            if (nearness <= 0)
+                continue;
+
+            const float root = nearness / (1 - nearness + blur), weight = root * root;
+            node->gain += weight * share * (float)residual->gain;
+            for (int c = 0; c < 3; c++)
+                node->offset[c] += weight * share * (float)residual->offset[c];
+            node->weight += weight;
+            node->nearness = MAX(node->nearness, nearness);
+        }
+    }
+}
+
+static struct st_local_node node_of(const struct node_sums *sums)
+{
+    if (sums->weight <= 0)
+        return (struct st_local_node){ 0 };
+
+    const float distance = sqrtf(1 - sums->nearness) * (float)LUMA_REACH;
+    const float fade = st_biweight(distance, LUMA_REACH) / sums->weight;
+    const float chroma_fade = st_biweight(distance, CHROMA_REACH) / sums->weight;
+    const float luma = (sums->offset[0] + sums->offset[1] + sums->offset[2]) / 3;
+    const float gain = fade * sums->gain;
+    struct st_local_node node = { (int16_t)lrintf(CLAMP(gain, -0.5f, 0.5f) *
+                                                  (1 << ST_LOCAL_GAIN_BITS)) };
+
+    for (int c = 0; c < 3; c++) {
+        const float offset = fade * luma + chroma_fade * (sums->offset[c] - luma);
+
+        node.offset[c] = (int16_t)lrintf(CLAMP(offset, -128, 128) * (1 << ST_LOCAL_OFFSET_BITS));
+    }
+    return node;
+}
+
+void st_residuals_spread(const struct st_residuals residuals[], const struct st_overlaps *overlaps,
+                         int camera, const struct st_camera_model *model,
+                         struct st_local_grid *grid)
+{
+    const struct st_box *bounds = &model->bounds;
+    const double span = st_picture_span(model);
+    struct node_sums sums[ST_LOCAL_NODES][ST_LOCAL_NODES];
+
+    grid->left = (int32_t)floor(bounds->left * model->scale.x);
+    grid->top = (int32_t)floor(bounds->top * model->scale.y);
+    grid->width = (int32_t)ceil(bounds->right * model->scale.x) - grid->left;
+    grid->height = (int32_t)ceil(bounds->bottom * model->scale.y) - grid->top;
+
+    memset(sums, 0, sizeof(sums));
+    for (guint i = 0; i < overlaps->list->len; i++) {
+        const struct st_overlap *overlap = &g_array_index(overlaps->list, struct st_overlap, i);
+        const int side = overlap->cameras[1] == camera;
+
+        for (int k = 0; k < overlap->stretch_count && overlap->cameras[side] == camera; k++)
+            spread_stretch(sums, grid, overlap->stretches[k].at[side], span,
+                           &residuals[i].stretches[k], side ? 0.5f : -0.5f);
+    }
+    for (int row = 0; row < ST_LOCAL_NODES; row++)
+        for (int column = 0; column < ST_LOCAL_NODES; column++)
+            grid->nodes[row][column] = node_of(&sums[row][column]);
+}
