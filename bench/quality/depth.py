@@ -20,7 +20,7 @@ BLENDS = {
     "cut": 'blend = { mode = "cut"; };',
     "dynamic": 'blend = { seams = "dynamic"; };',
 }
-CASES = {f"{rig}-{nearest}m": (rig, nearest) for nearest in NEAREST for rig in room.ROLLS}
+CASES = {f"{rig}-{nearest}m": (rig, nearest) for nearest in NEAREST for rig in room.FIELDS}
 
 
 def squeezed(strips: Levels) -> Levels:
@@ -34,7 +34,7 @@ def squeezed(strips: Levels) -> Levels:
 def coincident(report: Report, rig: str) -> float:
     """The plain feather's score without parallax."""
     videos = room.record(report, rig, room.INFINITE, 5)
-    (strips,) = room.stitched(report, room.ring(report, rig, ""), [0], *videos)
+    (strips,) = room.stitched(report, room.ring(report.folder, rig, ""), [0], *videos)
     (views,) = room.true_strips(report, room.INFINITE, 0.5, [0])
     return float(np.sum([Truth([views[i]], 0).wrong(strip) for i, strip in enumerate(strips)]))
 
@@ -51,7 +51,7 @@ def measure_case(report: Report, case: str) -> None:
 
     def stitch(keys: str, radius: float = 0) -> Levels:
         videos = room.record(report, rig, scene, count)
-        return room.stitched(report, room.ring(report, rig, keys, radius), FRAMES, *videos)
+        return room.stitched(report, room.ring(report.folder, rig, keys, radius), FRAMES, *videos)
 
     def score(name: str, strips: Levels) -> Levels:
         """At each seam."""

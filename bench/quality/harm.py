@@ -52,7 +52,7 @@ def measure_infinity(report: Report, keys: str) -> None:
 
     def stitch(rig: str, lines: str, videos: list[Path]) -> Levels:
         return np.asarray(
-            room.stitched(report, room.ring(report, rig, lines), [SETTLED], *videos)[0]
+            room.stitched(report, room.ring(report.folder, rig, lines), [SETTLED], *videos)[0]
         )
 
     def compare(what: str, rig: str, videos: list[Path], clean: list[Path] | None = None) -> None:
@@ -68,7 +68,7 @@ def measure_infinity(report: Report, keys: str) -> None:
         sheet = np.vstack([np.hstack(list(s)) for s in (matched, 128 + 8 * (matched - plain))])
         save(report.folder / f"{rig}-{what}.png", np.dstack([sheet] * 3))
 
-    for rig in room.ROLLS:
+    for rig in room.FIELDS:
         compare("clean", rig, room.record(report, rig, room.INFINITE, SETTLED + 1))
     rig = "ring4-hd"
     clean = room.record(report, rig, room.INFINITE, SETTLED + 1)
@@ -108,23 +108,25 @@ def read_ruler(report: Report, config: Path, videos: list[Path], axis: int, coun
 
 def measure_stillness(report: Report, keys: str, what: str, scene: str) -> None:
     videos = room.record(report, "ring4-hd", f"{scene},noise=4", FRAMES)
-    squares, turned = [], []
+    squares, turned, warps = [], [], []
     for axis in 0, 1:
-        config = room.ring(report, "ring4-hd", "")
+        config = room.ring(report.folder, "ring4-hd", "")
         (plain,) = read_ruler(report, config, videos, axis, 1)
         config.write_text(config.read_text().replace("fps =", "rotate = { yaw = 0.01875; }; fps ="))
         (moved,) = read_ruler(report, config, videos, axis, 1)
-        ruler = read_ruler(report, room.ring(report, "ring4-hd", keys), videos, axis, FRAMES)
+        ruler = read_ruler(report, room.ring(report.folder, "ring4-hd", keys), videos, axis, FRAMES)
         # In the middle of the blend, where both cameras are warped.
         blend = np.abs(np.abs(plain) / AMPLITUDE - 0.5) < 0.2
         slopes = [np.angle(plain * np.roll(plain, 2, way).conj()) / 2 for way in (1, 2)]
         pixels = blend / np.hypot(*slopes).clip(0.01)  # a radian of phase
         settled = ruler[SETTLED:]
         squares.append((np.angle(settled * settled.mean(0).conj()) * pixels) ** 2)
+        warps.append((np.angle(settled.mean(0) * plain.conj()) * pixels) ** 2)
         turned.append((np.angle(moved * plain.conj()) * pixels)[:, 288:352] ** 2)
 
     known = np.sqrt(np.sum(turned) / blend[:, 288:352].sum())
     report.figure(f"{what}: a turn of 0.1 px reads as", known, "px", at_least=0.08, at_most=0.12)
+    report.figure(f"{what}: is warped by", np.sqrt(np.sum(warps) / blend.sum()), "px")
     square = np.sum(squares, 0)
     seams = np.sqrt(square.mean(0).sum((1, 2)) / blend.sum((1, 2)))
     beside = f"99% within {np.sqrt(np.percentile(square[:, blend], 99)):.2f}"

@@ -46,7 +46,7 @@ class Seam:
                 # baseline's pictures, and blurred pictures agree better.
                 warped[side, frame] = sample(self.plain[side, frame], places, cv2.INTER_CUBIC)
                 usable[frame] &= sample(overlap.seen[side].astype(np.uint8), places) > 0
-        own = np.array([overlap.cut(matched[camera]) for camera in overlap.cameras])
+        own = np.array([extend(overlap.cut(matched[camera]), seen) for camera, seen in sides])
         self.pictures = dict(zip(WAYS, (self.plain, warped, own), strict=True))
         usable &= cv2.erode(overlap.seen.all(0).astype(np.uint8), np.ones((5, 5))) > 0
         self.area = overlap.area * usable

@@ -154,5 +154,6 @@ def geometry_of(name: str, folder: Path) -> str:
     path = folder / "rig.conf"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(PICTURE_KEYS.sub("", FOOTAGE[name].make(need_data(name), folder)))
+        config = PICTURE_KEYS.sub("", FOOTAGE[name].make(need_data(name), folder))
+        path.write_text(re.sub(r" gain = [^;]*;", "", config))
     return path.read_text()

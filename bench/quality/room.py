@@ -1,6 +1,5 @@
 """The simulated room as a ring of four cameras records it, and strips along its seams."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,7 +16,10 @@ SCALE = WIDTH / (2 * np.pi)  # pixels a radian
 RADIUS = 0.04  # metres from the rig's middle to each camera
 BASELINE = RADIUS * np.sqrt(2)
 SEAMS = {"table": -90, "walker": 0, "plant": 90, "railing": 180}  # by their yaws
-ROLLS = {"ring4-hd": 90, "wide-overlap": 0}  # which overlap by 11 and 90 degrees
+FIELDS = {
+    "ring4-hd": 180,
+    "wide-overlap": 240,
+}  # of their lenses, which overlap by 11 and 45 degrees
 INFINITE = "room=1000000,still"
 ROWS = 640  # of a strip: 60 degrees up and down
 COLUMNS = 2 * (128 + MARGIN)  # 24 degrees to either side
@@ -65,19 +67,20 @@ def true_strips(report: Report, scene: str, share: float, frames: Sequence[int])
     return np.asarray(np.load(kept(path, lambda to: np.save(to, stitched(report, config, frames)))))
 
 
+def ring(folder: Path, rig: str, keys: str, radius: float = 0, scene: str = "") -> Path:
+    """Without a radius the config has no positions. All rigs have the same pixels a degree."""
+    path, hfov = folder / "rig.conf", FIELDS[rig]
+    sim_ring(path, [scene] * 4, camera_width=hfov * 32 // 3, hfov=hfov, radius=radius, rest=keys)
+    path.write_text(path.read_text().replace(" lens =", ' matrix = "bt709"; lens ='))
+    return path
+
+
 def record(report: Report, rig: str, scene: str, count: int) -> list[Path]:
     """The cameras' videos."""
 
     def write(folder: Path) -> None:
         folder.mkdir()
-        config = sim_ring(folder / "rig.conf", [scene] * 4, roll=ROLLS[rig], radius=RADIUS)
+        config = ring(folder, rig, "", RADIUS, scene)
         output_of(BUILD / "bench/simulate", config, folder, count)
 
     return sorted(kept(report.inputs / f"{rig}-{scene}-{count}", write).glob("*.y4m"))
-
-
-def ring(report: Report, rig: str, keys: str, radius: float = 0) -> Path:
-    """A config for those videos. Without a radius it has no positions."""
-    path = sim_ring(report.folder / "rig.conf", [""] * 4, roll=ROLLS[rig], radius=radius, rest=keys)
-    path.write_text(re.sub(r" lens =", ' matrix = "bt709"; lens =', path.read_text()))
-    return path
