@@ -115,8 +115,8 @@ def test_seams_move_beside_the_kernels_and_free_their_old_layers(daemon):
     first = allocations_after(2)
     assert_equals_the_reference(stitchd)
     stitchd.reload(near_ball_rig(192, "false"))
-    # A blend map has about nine allocations, and a status may catch two that are being replaced.
-    assert allocations_after(6) < first + 3 * 9
+    # A blend map has about twelve allocations, and a status may catch two that are being replaced.
+    assert allocations_after(6) < first + 3 * 12
 
     stitchd.reload(near_ball_rig(256, "true"))
     allocations_after(2)

@@ -361,7 +361,9 @@ static bool time_kernel(struct run *run, GError **error)
     struct st_bench *bench = run->bench;
     struct st_timing timing = { bench->sets, 1, bench->samples, run->ms };
 
-    if (!time_and_verify(run, &timing, error))
+    /* The flow is quicker on the very pictures that it was last found in. */
+    if ((bench->config->rig.match_parallax && !redraw_sets(run, FULL_NOISE, error)) ||
+        !time_and_verify(run, &timing, error))
         return false;
     bench->stitch = times_of(run->ms, timing.samples);
     bench->sustained_ms = bench->stitch.median_ms;
