@@ -67,7 +67,15 @@ def test_the_work_off_the_frame_path_is_counted_only_where_there_is_some(config)
 
 @pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=slow)])
 def test_matching_parallax_is_timed_and_verified(planted, config, backend):
-    config.write_text(config.read_text() + 'match_parallax = true; memory = "device";')
+    cameras = (
+        '{ source = "sim:"; width = 64; height = 32; lens = { model = "pinhole"; hfov = 70; };'
+        f" pose = {{ yaw = {yaw}; }}; }}"
+        for yaw in (-20, 20)
+    )
+    config.write_text(
+        'match_parallax = true; memory = "device";'
+        f" panorama = {{ width = 64; height = 16; hfov = 90; }}; cameras = ({', '.join(cameras)});"
+    )
     result = run(planted, "bench", config, "--backend", backend, "--json", "--seconds", "0.01")
     assert json.loads(result.stdout)["largest_difference"] <= (backend == "cuda")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from geometry import grid, our_map, rig_text
-from harness import need_encoder, stitchctl, wait_for
+from harness import need_encoder, slow, stitchctl, wait_for
 from PIL import Image
 from pictures import decode, load, parse, psnr
 
@@ -138,6 +138,7 @@ def test_the_tints_show_where_a_warp_has_moved_the_weights(render, apart):
     assert change[60:120].max() > 12 and change[60:120, 30:150].max() == 0
 
 
+@slow
 def test_the_daemons_views_are_warped_too(daemon, render, apart):
     unwarped = render(apart(""), "difference")
     running = daemon(apart(MATCHING))
