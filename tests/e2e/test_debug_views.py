@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from geometry import grid, our_map, rig_text
 from harness import need_encoder, slow, stitchctl, wait_for
-from PIL import Image
 from pictures import decode, load, parse, psnr
+from PIL import Image
 
 WIDTH, HEIGHT = 360, 180  # a pixel a degree
 PANORAMA = f"width = {WIDTH}; height = {HEIGHT}; fps = 15;"
