@@ -70,11 +70,8 @@ def measure_case(report: Report, case: str) -> None:
         return np.asarray(np.load(path))
 
     def compare(what: str, amounts: Levels, bound: float | None = None) -> None:
-        seams = (
-            f"{seam} {share:.2f}" for seam, share in zip(room.SEAMS, amounts / plain, strict=True)
-        )
         ratio = float(amounts.sum() / plain.sum())
-        report.figure(f"{case}: {what}", ratio, at_most=bound, beside=", ".join(seams))
+        report.figure(f"{case}: {what}", ratio, at_most=bound, beside=room.by_seam(amounts / plain))
 
     plain = unmatched("feather")
     report.figure(f"{case}: wrong detail of the plain feather", float(plain.sum()), "levels")

@@ -18,6 +18,7 @@ CAMERA = (1080, 1920)
 SETTLED = 4  # frames
 FRAMES = 12
 NEAR_SEAM = np.s_[..., room.COLUMNS // 2 - 32 : room.COLUMNS // 2 + 32]  # 6 degrees either way
+UNCHANGED = 39.5  # dB, which is what noise of 4 levels does to the picture
 PERIOD = 48  # of the ruler, in the camera's pixels
 AMPLITUDE = 100
 
@@ -48,35 +49,42 @@ def add_flare(luma: Pixels, _chroma: Pixels) -> None:
 
 
 def measure_infinity(report: Report, keys: str) -> None:
-    (truth,) = room.true_strips(report, room.INFINITE, 0.5, [0])
-
-    def stitch(rig: str, lines: str, videos: list[Path]) -> Levels:
-        return np.asarray(
+    def stitch(what: str, rig: str, videos: list[Path]) -> tuple[Levels, Levels]:
+        plain, matched = (
             room.stitched(report, room.ring(report.folder, rig, lines), [SETTLED], *videos)[0]
+            for lines in ("", keys)
         )
-
-    def compare(what: str, rig: str, videos: list[Path], clean: list[Path] | None = None) -> None:
-        """The truth has what the plain stitch has beyond that of the `clean` videos."""
-        plain, matched = stitch(rig, "", videos), stitch(rig, keys, videos)
-        wanted = truth + plain - stitch(rig, "", clean) if clean else truth
-        before, after = (((s - wanted)[NEAR_SEAM] ** 2).mean((1, 2)) for s in (plain, matched))
-        costs = zip(room.SEAMS, 10 * np.log10(after / before), strict=True)
-        beside = f"from {10 * np.log10(219**2 / before.mean()):.1f} dB"
-        beside += "".join(f", {seam} {cost:.2f}" for seam, cost in costs)
-        cost = 10 * np.log10(after.mean() / before.mean())
-        report.figure(f"{rig} at infinity, {what}: cost", cost, "dB", at_most=0.5, beside=beside)
         sheet = np.vstack([np.hstack(list(s)) for s in (matched, 128 + 8 * (matched - plain))])
         save(report.folder / f"{rig}-{what}.png", np.dstack([sheet] * 3))
+        return plain, matched
 
-    for rig in room.FIELDS:
-        compare("clean", rig, room.record(report, rig, room.INFINITE, SETTLED + 1))
-    rig = "ring4-hd"
-    clean = room.record(report, rig, room.INFINITE, SETTLED + 1)
-    compare("noisy", rig, room.record(report, rig, f"{room.INFINITE},noise=4", FRAMES))
-    bright = room.record(report, rig, f"{room.INFINITE},ev=1", SETTLED + 1)
-    compare("uneven", rig, [bright[0], clean[1], bright[2], clean[3]], clean)
-    flared = [repainted(v, "flare", add_flare) if i % 2 else v for i, v in enumerate(clean)]
-    compare("flared", rig, flared, clean)
+    def psnr(strips: Levels, wanted: Levels) -> Levels:
+        """Of all seams, and then of each."""
+        errors = ((strips - wanted)[NEAR_SEAM] ** 2).mean((1, 2)).clip(1e-4)
+        return np.asarray(10 * np.log10(219**2 / np.append(errors.mean(), errors)))
+
+    (truth,) = room.true_strips(report, room.INFINITE, 0.5, [0])
+    for rig, what, faults, count in (
+        ("ring4-hd", "clean", "", SETTLED + 1),
+        ("wide-overlap", "clean", "", SETTLED + 1),
+        ("ring4-hd", "noisy", ",noise=4", FRAMES),
+    ):
+        videos = room.record(report, rig, room.INFINITE + faults, count)
+        before, after = (psnr(strips, truth) for strips in stitch(what, rig, videos))
+        cost, *costs = before - after
+        beside = f"from {before[0]:.1f} dB, {room.by_seam(costs)}"
+        report.figure(f"{rig} at infinity, {what}: cost", cost, "dB", at_most=0.5, beside=beside)
+
+    # These have no true picture, but nothing in them should move.
+    clean, bright = (
+        room.record(report, "ring4-hd", room.INFINITE + faults, SETTLED + 1)
+        for faults in ("", ",ev=1")
+    )
+    flared = [repainted(video, "flare", add_flare) for video in clean[1::2]]
+    for what, odd in ("a stop apart", bright[1::2]), ("with flare", flared):
+        whole, *each = psnr(*stitch(what, "ring4-hd", [clean[0], odd[0], clean[2], odd[1]]))
+        name = f"ring4-hd at infinity, {what}: PSNR to the plain"
+        report.figure(name, whole, "dB", at_least=UNCHANGED, beside=room.by_seam(each))
 
 
 def paint_ruler(axis: int, amplitude: float, _luma: Pixels, chroma: Pixels) -> None:
@@ -129,8 +137,8 @@ def measure_stillness(report: Report, keys: str, what: str, scene: str) -> None:
     report.figure(f"{what}: is warped by", np.sqrt(np.sum(warps) / blend.sum()), "px")
     square = np.sum(squares, 0)
     seams = np.sqrt(square.mean(0).sum((1, 2)) / blend.sum((1, 2)))
-    beside = f"99% within {np.sqrt(np.percentile(square[:, blend], 99)):.2f}"
-    beside += "".join(f", {seam} {px:.3f}" for seam, px in zip(room.SEAMS, seams, strict=True))
+    most = np.sqrt(np.percentile(square[:, blend], 99))
+    beside = f"99% within {most:.2f}, {room.by_seam(seams)}"
     moves = np.sqrt(square[:, blend].mean())
     report.figure(f"{what}: moves by", moves, "px", at_most=0.1, beside=beside)
     save(report.folder / f"{what}.png", np.dstack([np.hstack(500 * np.sqrt(square.mean(0)))] * 3))

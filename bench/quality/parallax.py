@@ -114,7 +114,7 @@ def compare_pictures(report: Report, name: str, seams: list[Seam]) -> None:
     report.figure(f"{name}: PSNR", psnr["ours"], "dB", at_least=bound, beside=others(psnr, 2))
     if len(seams) > 1:
         print("  at each seam:", "; ".join(f"{way} {each[way]}" for way in WAYS))
-    report.figure(f"{name}: SSIM", ssim["ours"], beside=others(ssim, 3))
+    report.figure(f"{name}: SSIM", ssim["ours"], at_least=ssim["unwarped"], beside=others(ssim, 3))
     if FOOTAGE[name].frames > 1:
         *sums, area = np.sum([seam.flicker() for seam in seams], 0)
         flicker = dict(zip(WAYS, np.array(sums) / area, strict=True))

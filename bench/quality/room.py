@@ -1,6 +1,6 @@
 """The simulated room as a ring of four cameras records it, and strips along its seams."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import cv2  # type: ignore
@@ -23,6 +23,10 @@ FIELDS = {
 INFINITE = "room=1000000,still"
 ROWS = 640  # of a strip: 60 degrees up and down
 COLUMNS = 2 * (128 + MARGIN)  # 24 degrees to either side
+
+
+def by_seam(figures: Iterable[float]) -> str:
+    return ", ".join(f"{seam} {figure:.2f}" for seam, figure in zip(SEAMS, figures, strict=True))
 
 
 def strips_of(panorama: Levels) -> Levels:

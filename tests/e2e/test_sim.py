@@ -83,3 +83,11 @@ def test_a_reload_changes_the_options(daemon):
     wait_for(lambda: brightness() > 100, "the scene")
     running.reload(rig_text(PANORAMA, camera(LENS, "sim:still,ev=-4")))
     wait_for(lambda: brightness() < 50, "a darker scene")
+
+
+def test_the_rooms_walker_is_seen_from_the_cameras_own_place(render):
+    """At life size, the red shirt starts 0.22 m to the left and 0.95 m ahead, at 1 m/s."""
+    for nearest, x, frame, across in (0.7, 0.2, 0, -0.42), (700, 0.2, 10, 0.11):
+        row = render(f"room={nearest}", "--start", frame, x=x)[HEIGHT // 2 + 8, 135:225]
+        degrees = np.flatnonzero(row[:, 0] > 2 * row[:, 1]).mean() - 44.5
+        assert degrees == pytest.approx(np.degrees(np.arctan2(across, 0.95)), abs=1.5)
