@@ -379,12 +379,16 @@ TEST(an_atlas_that_would_be_too_large_is_coarser)
 
 /* The warp */
 
+enum {
+    UNWARPED = 8 /* comes after the cameras of any rig here */
+};
+
 /* Each camera's displacement of each pixel, as a place on the sphere; zero where it has no weight.
  */
 struct field {
     const struct st_remap *remap;
     struct st_size size;
-    struct st_ray (*rays)[ST_MAX_CAMERAS];
+    struct st_ray (*rays)[UNWARPED + 1];
 };
 
 static void note_ray(void *context, const struct shown *shown)
@@ -403,6 +407,10 @@ static struct field field_of(const struct st_blend_map *map, int slip, int dispa
     struct field field = { map->remap, st_panorama_size(&map->remap->rig.panorama) };
 
     field.rays = g_malloc0_n((size_t)field.size.width * field.size.height, sizeof(*field.rays));
+    for (int y = 0; y < field.size.height; y++)
+        for (int x = 0; x < field.size.width; x++)
+            field.rays[y * field.size.width + x][UNWARPED] =
+                st_panorama_ray(&map->remap->rig.panorama, (struct st_point){ x, y });
     warp(&tiles, slip, disparity, NULL);
     walk(&tiles, note_ray, &field);
     return field;
@@ -444,8 +452,7 @@ static double part_that_meets(const struct field *field, int slip, int disparity
 
 static struct st_vector moved_by(const struct field *field, int x, int y, int camera)
 {
-    const struct st_ray from =
-        st_panorama_ray(&field->remap->rig.panorama, (struct st_point){ x, y });
+    const struct st_ray from = field->rays[y * field->size.width + x][UNWARPED];
     const struct st_ray to = field->rays[y * field->size.width + x][camera];
 
     return (struct st_vector){ to.x - from.x, to.y - from.y, to.z - from.z };
@@ -454,7 +461,7 @@ static struct st_vector moved_by(const struct field *field, int x, int y, int ca
 /* The greatest change of a camera's displacement from a pixel to the next, in atlas pixels. */
 static double worst_tear(const struct field *field)
 {
-    const struct st_panorama *panorama = &field->remap->rig.panorama;
+    const double adjacent = cos(2 / st_panorama_scale(&field->remap->rig.panorama));
     const int width = field->size.width;
     double worst = 0;
 
@@ -464,9 +471,8 @@ static double worst_tear(const struct field *field)
         for (int camera = 0; camera < field->remap->rig.camera_count; camera++) {
             if (!is_ray(field->rays[y * width + x][camera]) ||
                 !is_ray(field->rays[y2 * width + x2][camera]) ||
-                st_ray_angle(st_panorama_ray(panorama, (struct st_point){ x, y }),
-                             st_panorama_ray(panorama, (struct st_point){ x2, y2 })) >
-                    2 / st_panorama_scale(panorama))
+                st_ray_dot(field->rays[y * width + x][UNWARPED],
+                           field->rays[y2 * width + x2][UNWARPED]) < adjacent)
                 continue;
 
             const struct st_vector a = moved_by(field, x, y, camera),
@@ -524,6 +530,41 @@ TEST(a_change_of_partner_is_small_and_shows_no_tear)
     assert_rig_meets_untorn(&rig, 0.95);
     ring(&rig, 8, 0);
     assert_rig_meets_untorn(&rig, 0.95);
+}
+
+/* Whatever stands upright would bend where it runs out of the pictures. */
+TEST(the_rows_at_the_edge_of_a_picture_move_with_the_rest)
+{
+    g_auto(StRig) rig = { 0 };
+
+    cropped_pair(&rig);
+    show(&rig, ST_PROJECTION_RECTILINEAR, 320, 254, 60); /* 7 rows more at each end */
+
+    g_autoptr(StBlendMap) map = plan_rig(&rig, ST_ALL_CAMERAS);
+    const struct field field = field_of(map, 0, 2 * DISPARITY);
+    const double middle =
+        st_vector_length(moved_by(&field, 160, 127, 0)) * map->remap->atlas_plan->scale;
+
+    assert_near(middle, DISPARITY, 0.2);
+    for (int y = 7; y < 247; y++)
+        assert_near(st_vector_length(moved_by(&field, 160, y, 0)) * map->remap->atlas_plan->scale,
+                    middle, 0.3);
+    g_free(field.rays);
+}
+
+TEST(the_poles_have_larger_cells)
+{
+    g_auto(StRig) rig = { 0 };
+
+    dual_fisheye(&rig);
+
+    g_autoptr(StRemap) remap = st_remap_new(&rig, NULL, NULL);
+    struct st_tile_rays rays;
+
+    st_tile_rays_fill(&rays, remap, 0);
+    assert_int_equal(st_warp_cell_shift(remap->atlas_plan, &rays), 3);
+    st_tile_rays_fill(&rays, remap, remap->tile_count / 4);
+    assert_int_equal(st_warp_cell_shift(remap->atlas_plan, &rays), 2);
 }
 
 /* Gives the first camera all that it sees well, as far as a dynamic seam might. */
@@ -863,6 +904,8 @@ int main(void)
         cmocka_unit_test(an_atlas_that_would_be_too_large_is_coarser),
         cmocka_unit_test(cameras_meet_across_the_wrap_the_poles_and_faces),
         cmocka_unit_test(a_change_of_partner_is_small_and_shows_no_tear),
+        cmocka_unit_test(the_rows_at_the_edge_of_a_picture_move_with_the_rest),
+        cmocka_unit_test(the_poles_have_larger_cells),
         cmocka_unit_test(moved_seams_and_lost_cameras_share_the_atlas_and_show_no_tear),
         cmocka_unit_test(sample_points_move_as_the_pixels_do),
         cmocka_unit_test(no_flow_reads_a_mask_or_leaves_the_crop),

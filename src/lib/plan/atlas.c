@@ -32,7 +32,8 @@ struct st_point st_atlas_source(const struct st_atlas *atlas, int side, struct s
 {
     const int x = (int)CLAMP(place.x + 0.5, 0, atlas->width - 1) / ST_ATLAS_CELL * ST_ATLAS_CELL;
     const int y = (int)CLAMP(place.y + 0.5, 0, atlas->height - 1) / ST_ATLAS_CELL * ST_ATLAS_CELL;
-    const double u = (place.x + 0.5 - x) / ST_ATLAS_CELL, v = (place.y + 0.5 - y) / ST_ATLAS_CELL;
+    const double u = CLAMP((place.x + 0.5 - x) / ST_ATLAS_CELL, 0, 1);
+    const double v = CLAMP((place.y + 0.5 - y) / ST_ATLAS_CELL, 0, 1);
     const struct st_node *top = atlas->nodes + st_atlas_node_index(atlas, side, x, y);
     const struct st_node *bottom = top + st_atlas_node_columns(atlas);
 

@@ -18,6 +18,7 @@ enum {
 struct st_strip {
     int cameras[ST_SIDES];
     struct st_chart chart;
+    int least, most; /* the disparities to expect */
     int left, right; /* its columns of the atlas */
     /* Places of the surface lie within half a period of this column. A strip that closes on itself
      * repeats some of them beyond that. */

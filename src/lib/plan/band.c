@@ -4,7 +4,7 @@
 #include "lib/plan/share.h"
 
 /* Degrees, or atlas pixels if those are less: twice the longest flow is room enough. */
-#define WIDTH 24.0
+#define WIDTH 16.0
 #define WIDTH_PIXELS (2 * ST_MAX_DISPARITY)
 
 /* A dynamic seam may give a camera weight beyond the band, so there its displacement returns to
@@ -37,24 +37,21 @@ void st_band_init(struct st_band *band, const struct st_rig *rig,
     };
 }
 
-/* A step back and a step on, along each of two axes of the surface. */
-static void find_neighbours(const struct st_band *band, struct st_point4 point,
-                            struct st_point4 neighbours[4])
+/* The place @across and @down from @point, along two axes of the surface. */
+static struct st_point4 point_beside(const struct st_band *band, struct st_point4 point,
+                                     double across, double down)
 {
     const bool flat = band->panorama->projection == ST_PROJECTION_GROUND;
     const struct st_axes axes = flat ? band->ground : st_axes_towards(st_point4_ray(point));
-    const double step = flat ? band->step * st_ground_radian(band->panorama) : band->step;
+    const double unit = flat ? st_ground_radian(band->panorama) : 1;
+    const struct st_ray way = st_axes_leave(
+        &axes, (struct st_ray){ across * unit, flat ? 0 : down, flat ? down * unit : 0 });
+    const struct st_point4 at = { point.x + way.x, point.y + way.y, point.z + way.z, point.w };
 
-    for (int i = 0; i < 4; i++) {
-        const struct st_ray way = i < 2 ? axes.right : flat ? axes.ahead : axes.down;
-        const double length = i % 2 ? step : -step;
-        const struct st_point4 at = { point.x + length * way.x, point.y + length * way.y,
-                                      point.z + length * way.z, point.w };
-
-        neighbours[i] = flat ? at : st_point4_along(st_ray_towards(at.x, at.y, at.z), at.w);
-    }
+    return flat ? at : st_point4_along(st_ray_towards(at.x, at.y, at.z), at.w);
 }
 
+/* @neighbours lie a step back and a step on, along each axis. */
 static void find_slopes(struct st_gradient *gradient, const struct st_camera_model *model,
                         const struct st_point4 neighbours[4])
 {
@@ -88,13 +85,8 @@ static struct st_band_part part_of(const struct st_band *band, const struct st_g
     const struct st_gradient partner = gradients[part.partner];
     double lead = 1;
 
-    if (gradients[camera].quality == 0) {
-        part.share = -INFINITY;
-        part.amount = 1;
-    } else {
-        part.share = st_unclamped_share(gradients[camera], partner, band->width);
-        part.amount = fmax(part.share < 0 ? 1 + part.share / RETURN : 1 - part.share, 0);
-    }
+    part.share = st_unclamped_share(gradients[camera], partner, band->width);
+    part.amount = fmax(part.share < 0 ? 1 + part.share / RETURN : 1 - part.share, 0);
     for (others &= ~(UINT32_C(1) << part.partner); others && part.amount > 0; others &= others - 1)
         lead = fmin(lead, 2 * st_share(partner, gradients[__builtin_ctz(others)], band->fade) - 1);
     part.amount *= lead;
@@ -115,17 +107,46 @@ uint32_t st_band_parts(const struct st_band *band, uint32_t cameras, struct st_p
         seeing |= (uint32_t)(gradients[camera].quality > 0) << camera;
     }
     if (seeing & (seeing - 1)) {
-        struct st_point4 neighbours[4];
+        const struct st_point4 neighbours[] = {
+            point_beside(band, point, -band->step, 0),
+            point_beside(band, point, band->step, 0),
+            point_beside(band, point, 0, -band->step),
+            point_beside(band, point, 0, band->step),
+        };
 
-        find_neighbours(band, point, neighbours);
         for (uint32_t left = seeing; left; left &= left - 1)
             find_slopes(&gradients[__builtin_ctz(left)], &band->models[__builtin_ctz(left)],
                         neighbours);
     }
-    for (uint32_t left = cameras; left; left &= left - 1) {
+    for (uint32_t left = seeing; left; left &= left - 1) {
         const int camera = __builtin_ctz(left);
 
         parts[camera] = part_of(band, gradients, camera, seeing & ~(UINT32_C(1) << camera));
     }
     return seeing;
+}
+
+struct st_band_part st_band_part_near(const struct st_band *band, uint32_t cameras, int camera,
+                                      struct st_point4 point, double reach)
+{
+    struct st_band_part parts[ST_MAX_CAMERAS];
+    struct st_point mean = { 0, 0 };
+    double total = 0;
+
+    for (int i = 0; i < 9; i++) {
+        const int column = i % 3 - 1, row = i / 3 - 1;
+        const double quality = st_camera_model_quality_at(
+            &band->models[camera], point_beside(band, point, column * reach, row * reach));
+
+        mean =
+            (struct st_point){ mean.x + column * reach * quality, mean.y + row * reach * quality };
+        total += quality;
+    }
+    if (total > 0 &&
+        st_band_parts(band, cameras, point_beside(band, point, mean.x / total, mean.y / total),
+                      parts) >>
+                camera &
+            1)
+        return parts[camera];
+    return (struct st_band_part){ -1, 1, 0 };
 }

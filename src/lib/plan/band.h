@@ -28,10 +28,15 @@ static inline double st_ground_radian(const struct st_panorama *panorama)
 /* How one camera follows the flow at a place. */
 struct st_band_part {
     int partner;   /* the other camera that sees the place best; -1 if there is none */
-    double share;  /* its own against the partner; below 0 beyond the band, -inf if blind */
+    double share;  /* its own against the partner; below 0 beyond the band */
     double amount; /* of their flow by which it is displaced, from 0 to 1; it is continuous */
 };
 
-/* Fills in @parts for each of @cameras, as bits. Returns those of them that see @point. */
+/* For a mesh node at @point that @camera does not see: its part where it does, within @reach, so
+ * that the node moves with the pixels next to it. The amount is 0 if there is no such place. */
+struct st_band_part st_band_part_near(const struct st_band *band, uint32_t cameras, int camera,
+                                      struct st_point4 point, double reach);
+
+/* Returns those of @cameras, as bits, that see @point, and fills in their @parts. */
 uint32_t st_band_parts(const struct st_band *band, uint32_t cameras, struct st_point4 point,
                        struct st_band_part parts[ST_MAX_CAMERAS]);

@@ -164,7 +164,7 @@ static void find_row_of_entries(void *context, int row)
 
             if (levels->samples[i].quality > 0)
                 levels->entries[i] = st_warp_entry_at(plan, sample->source, parts[sample->source],
-                                                      point, sample->at, ST_FINEST_BAND_PX / 2);
+                                                      point, sample->at);
         }
     }
 }

@@ -252,7 +252,9 @@ struct tile_band {
     const struct st_atlas_plan *plan;
     const struct st_tile_rays *rays;
     uint32_t cameras; /* those that see some of the tile */
+    int cell_shift;   /* of its meshes that follow the flow, unless their lenses need finer ones */
     bool known[ST_APRON_PIXELS];
+    uint32_t seeing[ST_APRON_PIXELS];
     struct st_band_part (*parts)[ST_MAX_CAMERAS]; /* for each pixel of the apron */
 };
 
@@ -263,25 +265,32 @@ static int node_pixel(int cell_shift, int node)
     return st_apron_index(node % columns << cell_shift, node / columns << cell_shift);
 }
 
-static struct st_band_part part_at(struct tile_band *band, int pixel, int camera)
+/* NULL where @camera does not see. */
+static const struct st_band_part *part_at(struct tile_band *band, int pixel, int camera)
 {
     if (!band->known[pixel])
-        st_band_parts(&band->plan->band, band->cameras, band->rays->points[pixel],
-                      band->parts[pixel]);
+        band->seeing[pixel] = st_band_parts(&band->plan->band, band->cameras,
+                                            band->rays->points[pixel], band->parts[pixel]);
     band->known[pixel] = true;
-    return band->parts[pixel][camera];
+    return band->seeing[pixel] >> camera & 1 ? &band->parts[pixel][camera] : NULL;
 }
 
-/* Whether @camera is displaced anywhere that it sees of the tile. */
+static struct st_band_part part_near(struct tile_band *band, int pixel, int camera)
+{
+    const struct st_atlas_plan *plan = band->plan;
+    const struct st_band_part *part = part_at(band, pixel, camera);
+
+    return part ? *part
+                : st_band_part_near(&plan->band, band->cameras, camera, band->rays->points[pixel],
+                                    (1 << band->cell_shift) / (plan->pitch * plan->scale));
+}
+
 static bool follows_flow(struct tile_band *band, int camera)
 {
-    const int cell_shift = st_warp_cell_shift(band->plan);
+    for (int node = 0; node < st_mesh_nodes(band->cell_shift); node++) {
+        const struct st_band_part *part = part_at(band, node_pixel(band->cell_shift, node), camera);
 
-    for (int node = 0; node < st_mesh_nodes(cell_shift); node++) {
-        const struct st_band_part part = part_at(band, node_pixel(cell_shift, node), camera);
-
-        if (part.amount > 0 && isfinite(part.share) &&
-            st_atlas_strip(band->plan, camera, part.partner))
+        if (part && part->amount > 0 && st_atlas_strip(band->plan, camera, part->partner))
             return true;
     }
     return false;
@@ -292,9 +301,9 @@ static void add_entries(struct row *row, struct tile_band *band, int camera,
 {
     for (int node = 0; node < st_mesh_nodes(mesh->cell_shift); node++) {
         const int pixel = node_pixel(mesh->cell_shift, node);
-        const struct st_warp_entry entry = st_warp_entry_at(
-            band->plan, camera, part_at(band, pixel, camera), band->rays->points[pixel],
-            mesh->nodes[node], 1 << st_warp_cell_shift(band->plan));
+        const struct st_warp_entry entry =
+            st_warp_entry_at(band->plan, camera, part_near(band, pixel, camera),
+                             band->rays->points[pixel], mesh->nodes[node]);
 
         g_array_append_val(row->entries, entry);
     }
@@ -338,13 +347,15 @@ static void fit_row(void *context, int index)
                 band.cameras |= UINT32_C(1) << camera;
 
         const int count = __builtin_popcount(band.cameras);
+        if (plan)
+            band.cell_shift = st_warp_cell_shift(plan, &rays);
         for (uint32_t left = band.cameras; left; left &= left - 1) {
             const int camera = __builtin_ctz(left);
             const bool warped = plan && count > 1 && follows_flow(&band, camera);
             struct mesh *mesh = &meshes[camera];
 
-            if (warped && mesh->cell_shift > st_warp_cell_shift(plan))
-                fit_mesh(&remap->models[camera], &rays, radius, st_warp_cell_shift(plan), mesh);
+            if (warped && mesh->cell_shift > band.cell_shift)
+                fit_mesh(&remap->models[camera], &rays, radius, band.cell_shift, mesh);
             add_source(row, camera, mesh, warped ? row->entries->len : ST_NO_ENTRIES);
             if (warped)
                 add_entries(row, &band, camera, mesh);

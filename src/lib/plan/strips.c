@@ -24,7 +24,7 @@ enum {
     LEAST_UNKNOWN = -24,
     SLACK = 8,
 
-    OVERLAP_MARGIN = ST_STRIP_RIM + 2, /* rows beyond an overlap */
+    MARGIN = ST_STRIP_RIM + 2, /* round a band, for the rim and the nodes next to it */
 
     /* At each end of a strip that closes on itself, so that both have the same flow at the cut. */
     REPEATED_SECTIONS = (ST_FLOW_SUPPORT + ST_MAX_SLIP + ST_SECTION_WIDTH - 1) / ST_SECTION_WIDTH,
@@ -84,6 +84,7 @@ struct survey_node {
 struct survey {
     const struct st_band *band;
     uint32_t cameras;
+    bool seams_move;
     struct st_grid grid;
     struct survey_node *nodes;
 };
@@ -180,7 +181,7 @@ static void find_strips(struct st_atlas_plan *plan, const struct survey *survey)
 
 /* Sections */
 
-static struct st_section sweep_of(const struct st_atlas_plan *plan, const struct st_strip *strip)
+static void choose_sweep(const struct st_atlas_plan *plan, struct st_strip *strip)
 {
     const struct st_chart *chart = &strip->chart;
     const int span = ST_MAX_SWEEP - 1;
@@ -194,9 +195,8 @@ static struct st_section sweep_of(const struct st_atlas_plan *plan, const struct
         least = fmax(floor(-focal * surface) - SLACK, fmin(most - span, -ST_MAX_SWEEP / 2.0));
         most = fmin(most, least + span);
     }
-    return (struct st_section){ .least = (int16_t)least,
-                                .most = (int16_t)most,
-                                .cameras = { strip->cameras[0], strip->cameras[1] } };
+    strip->least = (int)least;
+    strip->most = (int)most;
 }
 
 struct extent {
@@ -221,7 +221,7 @@ static void add_node(const struct st_atlas_plan *plan, const struct st_strip *st
     const struct st_point place = st_chart_place(&strip->chart, node->point);
     const double x = place.x * plan->scale + plan->period / 2.0, y = place.y * plan->scale;
     const double reach =
-        spacing / fmax(st_chart_breadth(&strip->chart, place.y), MIN_BREADTH) + ST_STRIP_RIM;
+        spacing / fmax(st_chart_breadth(&strip->chart, place.y), MIN_BREADTH) + MARGIN;
 
     /* The ground does not close on itself, so most of its period must stay empty. */
     if (st_chart_is_flat(&strip->chart) && fabs(place.x) * plan->scale > plan->period / 5.0)
@@ -236,16 +236,14 @@ static void add_node(const struct st_atlas_plan *plan, const struct st_strip *st
     }
 }
 
-/* A place in the band takes the flow from up to half a disparity away. Matches lie within the
- * overlap, or for negative disparities just outside it. */
-static void find_rows(const struct st_atlas_plan *plan, const struct st_strip *strip,
+/* A blended place takes its flow from up to half a disparity away. That lies within the band,
+ * unless the seam @moves to its edge. */
+static void find_rows(const struct st_atlas_plan *plan, const struct st_strip *strip, bool moves,
                       struct slice *slice)
 {
-    const struct st_section sweep = sweep_of(plan, strip);
-    const double margin = fmax(MAX(sweep.most, -sweep.least) / 2.0, OVERLAP_MARGIN);
-    double top = fmax(slice->band.top - margin, slice->overlap.top - OVERLAP_MARGIN) / plan->scale;
-    double bottom =
-        fmin(slice->band.bottom + margin, slice->overlap.bottom + OVERLAP_MARGIN) / plan->scale;
+    const double margin = fmax(moves ? MAX(strip->most, -strip->least) / 2.0 : 0, MARGIN);
+    double top = fmax(slice->band.top - margin, slice->overlap.top - MARGIN) / plan->scale;
+    double bottom = fmin(slice->band.bottom + margin, slice->overlap.bottom + MARGIN) / plan->scale;
 
     st_chart_avoid_epipoles(&strip->chart, MIN_BREADTH, &top, &bottom);
     if (top < bottom) {
@@ -267,7 +265,7 @@ static struct slice *slice_chart(const struct st_atlas_plan *plan, const struct 
         if ((survey->nodes[i].seeing & both) == both)
             add_node(plan, strip, &survey->nodes[i], survey->grid.spacing / plan->pitch, slices);
     for (int i = 0; i < count; i++)
-        find_rows(plan, strip, &slices[i]);
+        find_rows(plan, strip, survey->seams_move, &slices[i]);
     return slices;
 }
 
@@ -310,7 +308,9 @@ static int place_strip(const struct st_atlas_plan *plan, struct st_strip *strip,
                            -0.5 - top };
     for (int i = run.first; i < run.first + run.count; i++) {
         const struct slice *slice = &slices[i % count];
-        struct st_section section = sweep_of(plan, strip);
+        struct st_section section = { .least = (int16_t)strip->least,
+                                      .most = (int16_t)strip->most,
+                                      .cameras = { strip->cameras[0], strip->cameras[1] } };
 
         if (slice->top < slice->bottom) {
             section.first_row = slice->top - top;
@@ -331,6 +331,8 @@ static double place_strips(struct st_atlas_plan *plan, const struct survey *surv
 
     atlas->height = 0;
     for (int i = 0; i < plan->strip_count; i++) {
+        choose_sweep(plan, &plan->strips[i]);
+
         const int height = place_strip(plan, &plan->strips[i], survey, sections);
 
         atlas->height = MAX(atlas->height, height);
@@ -349,7 +351,7 @@ bool st_lay_out_strips(struct st_atlas_plan *plan, const struct st_rig *rig,
                        const struct st_camera_model models[])
 {
     const struct st_panorama *panorama = &rig->panorama;
-    struct survey survey = { &plan->band, st_rig_all_cameras(rig) };
+    struct survey survey = { &plan->band, st_rig_all_cameras(rig), rig->dynamic_seams };
     double scale = finest_scale(rig, models), excess;
 
     set_scale(plan, panorama, scale);

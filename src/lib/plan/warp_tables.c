@@ -3,17 +3,41 @@
 #include <string.h>
 
 #include "kernels/warp_entry.h"
-#include "lib/plan/remap.h"
 
-#define COARSE_PITCH 3.9 /* panorama pixels an atlas pixel: four, but for rounding */
+#define COARSE_PITCH 3.9     /* panorama pixels an atlas pixel: four, but for rounding */
+#define MAX_MESH_ERROR 1.5   /* atlas pixels */
+#define MAX_STRETCH 8        /* times that at the start; more is a jump */
+#define CLEARANCE_SLACK 0.02 /* source pixels, so that rounding stops no move along an edge */
 
 enum {
     REFINEMENT = 4, /* atlas pixels by which a flow may end beyond its sweep */
 };
 
-int st_warp_cell_shift(const struct st_atlas_plan *plan)
+/* Cells of about the flow's own size. At twice that, the edges of near things lose a decibel. */
+static int usual_cell_shift(const struct st_atlas_plan *plan)
 {
     return plan->pitch < COARSE_PITCH ? 2 : 3;
+}
+
+static double distance_between(struct st_point4 a, struct st_point4 b)
+{
+    return st_vector_length((struct st_vector){ a.x - b.x, a.y - b.y, a.z - b.z });
+}
+
+/* Where a projection crowds its pixels, as near the poles, they would take most of the entries. */
+int st_warp_cell_shift(const struct st_atlas_plan *plan, const struct st_tile_rays *tile)
+{
+    bool crowded = plan->band.panorama->projection != ST_PROJECTION_GROUND;
+
+    for (int i = 0; i < 4 && crowded; i++) {
+        const struct st_point4 *at = &tile->points[st_apron_index(i % 2 ? ST_TILE_WIDTH - 1 : 0,
+                                                                  i / 2 ? ST_TILE_HEIGHT - 1 : 0)];
+
+        crowded = fmin(distance_between(*at, at[1]), distance_between(*at, at[ST_APRON_WIDTH])) *
+                      plan->pitch * plan->scale <
+                  0.5;
+    }
+    return usual_cell_shift(plan) + crowded;
 }
 
 /* Entries */
@@ -38,36 +62,91 @@ static double rim_fade(const struct st_atlas *atlas, const struct st_strip *stri
     return fmax(depth, 0) / ST_STRIP_RIM;
 }
 
-/* Where an entry starts from in the atlas. */
+/* Where an entry starts from. Sources are in the frame's pixels. */
 struct start {
-    const struct st_atlas *atlas;
-    int side, x, y;
-    int margin; /* the clearance that its pixels need */
+    const struct st_atlas_plan *plan;
+    const struct st_strip *strip;
+    const struct st_camera_model *model;
+    int side;
+    struct st_point place, source;
+    double stretch; /* source pixels an atlas pixel */
+    double needed;  /* clearance */
 };
 
-/* How many of @most steps it can take and stay seen. Within the margin it may only move away. */
+/* The picture's own edge is no limit: taps are clamped to it, and a short streak does less harm
+ * than a bend in all that runs up to it. */
+static double clearance_at(const struct st_camera_model *model, struct st_point source)
+{
+    return fmin(st_camera_model_crop_clearance(model, source),
+                st_camera_model_mask_clearance(model, source));
+}
+
+static bool exact_source(const struct start *start, int dx, int dy, struct st_point *source)
+{
+    const struct st_point4 point = st_strip_point(
+        start->plan, start->strip, (struct st_point){ start->place.x + dx, start->place.y + dy });
+
+    return st_camera_model_project(start->model, st_camera_model_ray_to(start->model, point),
+                                   source);
+}
+
+/* As the kernels find it, in source pixels. */
+static struct st_point displacement(const struct start *start, int dx, int dy)
+{
+    const struct st_atlas *atlas = &start->plan->atlas;
+    const struct st_point from = st_atlas_source(atlas, start->side, start->place);
+    const struct st_point to = st_atlas_source(
+        atlas, start->side, (struct st_point){ start->place.x + dx, start->place.y + dy });
+
+    return (struct st_point){ to.x - from.x, to.y - from.y };
+}
+
+/* The atlas's mesh may be anything beyond the lens's field, or across a break in its map. */
+static bool can_go(const struct start *start, int dx, int dy)
+{
+    const struct st_point way = displacement(start, dx, dy);
+    const struct st_point to = { start->source.x + way.x, start->source.y + way.y };
+    struct st_point exact;
+
+    return clearance_at(start->model, to) >= start->needed && exact_source(start, dx, dy, &exact) &&
+           hypot(exact.x - to.x, exact.y - to.y) < MAX_MESH_ERROR * start->stretch &&
+           hypot(way.x, way.y) <= MAX_STRETCH * start->stretch * hypot(dx, dy);
+}
+
+/* How many of @most steps of @dx, @dy it can take, from @aside pixels along the strip. */
 static int free_steps(const struct start *start, int aside, int dx, int dy, int most)
 {
-    const int x = start->x + aside;
-    int steps = 0, here = st_atlas_clearance(start->atlas, start->side, x, start->y);
+    int free = 0;
 
-    while (steps < most && here > 0) {
-        const int stride = MAX(here - start->margin, 1);
-        const int next = st_atlas_clearance(start->atlas, start->side, x + (steps + stride) * dx,
-                                            start->y + (steps + stride) * dy);
-
-        if (next < MIN(here, start->margin))
-            break;
-        steps += stride;
-        here = next;
-    }
-    return MIN(steps, most);
+    for (int steps = most; free < most; steps = (free + most + 1) / 2)
+        if (can_go(start, aside + steps * dx, steps * dy))
+            free = steps;
+        else
+            most = steps - 1;
+    return free;
 }
 
 /* The same up or down, from both ends of its range along the strip. */
 static int free_rows(const struct start *start, const struct st_warp_entry *entry, int dy, int most)
 {
     return free_steps(start, entry->least_x, 0, dy, free_steps(start, entry->most_x, 0, dy, most));
+}
+
+/* Returns false if it cannot move at all. */
+static bool measure_start(struct start *start)
+{
+    /* Its cell's pixels go with it, and a filter's taps reach one panorama pixel further. */
+    const double spread = ((1 << usual_cell_shift(start->plan)) + 1) / start->plan->pitch;
+    struct st_point across, down;
+
+    if (!exact_source(start, 0, 0, &start->source) || !exact_source(start, 1, 0, &across) ||
+        !exact_source(start, 0, 1, &down))
+        return false;
+    start->stretch = fmax(hypot(across.x - start->source.x, across.y - start->source.y),
+                          hypot(down.x - start->source.x, down.y - start->source.y));
+    start->needed =
+        fmin(spread * start->stretch, clearance_at(start->model, start->source) - CLEARANCE_SLACK);
+    return true;
 }
 
 static int part_of(const struct st_warp_entry *entry, int flow)
@@ -77,9 +156,8 @@ static int part_of(const struct st_warp_entry *entry, int flow)
 
 static void find_limits(struct st_warp_entry *entry, const struct start *start)
 {
-    const struct st_section *section = &start->atlas->sections[start->x / ST_SECTION_WIDTH];
-    const int nearer = part_of(entry, section->most + REFINEMENT);
-    const int further = part_of(entry, REFINEMENT - section->least);
+    const int nearer = part_of(entry, start->strip->most + REFINEMENT);
+    const int further = part_of(entry, REFINEMENT - start->strip->least);
     const int slip = part_of(entry, ST_MAX_SLIP);
 
     /* Before a slanting edge, slip leaves half of the room to disparity. */
@@ -89,37 +167,24 @@ static void find_limits(struct st_warp_entry *entry, const struct start *start)
     entry->most_y = (int8_t)free_rows(start, entry, 1, entry->side ? further : nearer);
 }
 
-/* Source pixels. */
-static struct st_point displacement(const struct st_atlas *atlas, int side, struct st_point place,
-                                    int dx, int dy)
-{
-    const struct st_point from = st_atlas_source(atlas, side, place);
-    const struct st_point to =
-        st_atlas_source(atlas, side, (struct st_point){ place.x + dx, place.y + dy });
-
-    return (struct st_point){ to.x - from.x, to.y - from.y };
-}
-
-static uint16_t radius_of(const struct st_atlas *atlas, const struct st_warp_entry *entry,
-                          struct st_point place)
+static uint16_t radius_of(const struct st_warp_entry *entry, const struct start *start)
 {
     const int base = MAX(ABS(entry->base.x), ABS(entry->base.y));
     const int room = (ST_POSITION_LIMIT - base) / ST_POSITION_ONE;
     double radius = 0;
 
     for (int i = 0; i < 4; i++) {
-        const struct st_point way =
-            displacement(atlas, entry->side, place, i % 2 ? entry->most_x : entry->least_x,
-                         i / 2 ? entry->most_y : entry->least_y);
+        const struct st_point way = displacement(start, i % 2 ? entry->most_x : entry->least_x,
+                                                 i / 2 ? entry->most_y : entry->least_y);
 
         radius = fmax(radius, fmax(fabs(way.x), fabs(way.y)));
     }
     return (uint16_t)fmin(ceil(radius), room);
 }
 
-static int16_t shading_slope_of(const struct st_atlas *atlas, const struct st_camera_model *model,
-                                const struct st_warp_entry *entry, struct st_point place)
+static int16_t shading_slope_of(const struct st_warp_entry *entry, const struct start *start)
 {
+    const struct st_camera_model *model = start->model;
     /* Halfway to the limit on the side of nearer things is about where it matters most. */
     const int rows = (entry->side ? entry->least_y - 1 : entry->most_y + 1) / 2;
 
@@ -127,7 +192,7 @@ static int16_t shading_slope_of(const struct st_atlas *atlas, const struct st_ca
         return 0;
 
     const struct st_point base = st_node_point(entry->base);
-    const struct st_point way = displacement(atlas, entry->side, place, 0, rows);
+    const struct st_point way = displacement(start, 0, rows);
     const int there =
         st_shading_at(model, st_node_near((struct st_point){ base.x + way.x, base.y + way.y }));
     const int slope = (there - entry->shading) * (1 << ST_SHADING_SLOPE_BITS) / rows;
@@ -137,7 +202,7 @@ static int16_t shading_slope_of(const struct st_atlas *atlas, const struct st_ca
 
 struct st_warp_entry st_warp_entry_at(const struct st_atlas_plan *plan, int camera,
                                       struct st_band_part part, struct st_point4 point,
-                                      struct st_node base, int spread)
+                                      struct st_node base)
 {
     const struct st_atlas *atlas = &plan->atlas;
     const struct st_camera_model *model = &plan->band.models[camera];
@@ -153,17 +218,15 @@ struct st_warp_entry st_warp_entry_at(const struct st_atlas_plan *plan, int came
     if (entry.share == 0)
         return entry;
 
-    /* A filter's taps reach up to one panorama pixel further. */
-    const struct start start = { atlas, strip->cameras[1] == camera, (int)lrint(place.x),
-                                 (int)lrint(place.y), (int)ceil((spread + 1) / plan->pitch) };
+    struct start start = { plan, strip, model, strip->cameras[1] == camera, place };
     entry.x = (int32_t)lrint(place.x * ST_ATLAS_ONE);
     entry.y = (int16_t)lrint(place.y * ST_ATLAS_ONE);
     entry.side = start.side;
-    if (isinf(part.share))
+    if (!measure_start(&start))
         return entry;
     find_limits(&entry, &start);
-    entry.radius = radius_of(atlas, &entry, place);
-    entry.shading_slope = shading_slope_of(atlas, model, &entry, place);
+    entry.radius = radius_of(&entry, &start);
+    entry.shading_slope = shading_slope_of(&entry, &start);
     return entry;
 }
 

@@ -3,16 +3,15 @@
 #pragma once
 
 #include "lib/plan/atlas.h"
-#include "lib/plan/plan.h"
+#include "lib/plan/remap.h"
 
-/* Of the meshes that follow the flow, unless their lenses need finer ones. */
-int st_warp_cell_shift(const struct st_atlas_plan *plan);
+/* Of a tile's meshes that follow the flow, unless their lenses need finer ones. */
+int st_warp_cell_shift(const struct st_atlas_plan *plan, const struct st_tile_rays *tile);
 
-/* The entry for what @camera sees of the surface's @point, at @base; it has no target yet. Pixels
- * up to @spread panorama pixels away, along either axis, go with it. */
+/* The entry for what @camera sees of the surface's @point, at @base; it has no target yet. */
 struct st_warp_entry st_warp_entry_at(const struct st_atlas_plan *plan, int camera,
                                       struct st_band_part part, struct st_point4 point,
-                                      struct st_node base, int spread);
+                                      struct st_node base);
 
 /* The entry, without a target, for @node of the mesh of @source, which is one of those of @map's
  * remap mesh, with or without a patch in @map. It never moves if the partner is lost. */

@@ -182,6 +182,27 @@ double st_camera_model_mask_clearance(const struct st_camera_model *model, struc
     return (distance - tap_guard(model)) * fmin(model->scale.x, model->scale.y);
 }
 
+double st_camera_model_crop_clearance(const struct st_camera_model *model, struct st_point point)
+{
+    const struct st_camera *camera = model->camera;
+    const struct st_point at = st_camera_model_to_calibration(model, point);
+    const struct st_box *box = &model->bounds;
+    double distance = INFINITY;
+
+    if (camera->crop.shape == ST_CROP_CIRCLE)
+        distance = model->circle_radius -
+                   hypot(at.x - model->circle_centre.x, at.y - model->circle_centre.y);
+    if (box->left > -0.5)
+        distance = fmin(distance, at.x - box->left);
+    if (box->right < camera->width - 0.5)
+        distance = fmin(distance, box->right - at.x);
+    if (box->top > -0.5)
+        distance = fmin(distance, at.y - box->top);
+    if (box->bottom < camera->height - 0.5)
+        distance = fmin(distance, box->bottom - at.y);
+    return distance * fmin(model->scale.x, model->scale.y);
+}
+
 /* A product, not the distance to the nearest edge: two cameras side by side are equally far from
  * their top edges, which would leave the seam between them undecided. */
 static double unmasked_quality(const struct st_camera_model *model, struct st_ray ray,

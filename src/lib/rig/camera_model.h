@@ -84,6 +84,10 @@ static inline bool st_camera_has_masks(const struct st_camera *camera)
  * Infinite without a mask, and negative close to one or within it. */
 double st_camera_model_mask_clearance(const struct st_camera_model *model, struct st_point point);
 
+/* Frame pixels from @point to the outside of the crop, and negative there. A side of a rectangle
+ * that cuts nothing off the picture does not count, so without a crop it is infinite. */
+double st_camera_model_crop_clearance(const struct st_camera_model *model, struct st_point point);
+
 /* The factor on the coded values that undoes the lens's vignetting at @point, from 0.25 to 3.
  * A point outside the picture or the crop gets that of the nearest one inside. */
 double st_camera_model_shading(const struct st_camera_model *model, struct st_point point);
