@@ -27,6 +27,7 @@
 #define st_barrier() ((void)0)
 #define st_shared_min(address, value) \
     ((void)(*(address) = (value) < *(address) ? (value) : *(address)))
+#define st_shared_add(address, value) ((void)(*(address) += (value)))
 #define st_load(address) (*(address))
 #define st_reload(address) (*(address))
 #define st_store(address, value) ((void)(*(address) = (value)))
@@ -75,6 +76,11 @@ typedef int32_t st_least;
 ST_DEVICE void st_shared_min(int32_t *address, int32_t value)
 {
     atomicMin(address, value);
+}
+
+ST_DEVICE void st_shared_add(int32_t *address, int32_t value)
+{
+    atomicAdd(address, value);
 }
 
 ST_DEVICE float st_bits_to_float(int bits)

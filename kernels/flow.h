@@ -177,3 +177,9 @@ ST_DEVICE uint32_t st_four_pixels(const struct st_flow_job *job, int side, int x
                ? st_load_four(job->pixels + ((side * atlas->height + y) * atlas->width + x))
                : 0;
 }
+
+/* Its lowest bit that is set is the highest of the first byte of @word that is zero. */
+ST_INLINE uint32_t st_zero_bytes(uint32_t word)
+{
+    return (word - 0x01010101u) & ~word & 0x80808080u;
+}

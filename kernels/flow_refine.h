@@ -156,7 +156,7 @@ ST_DEVICE struct st_quad_levels st_warp_quad(const struct st_neighbourhoods *nea
 
         rows[row][0] = a + (b - a) * across;
         rows[row][1] = b + (c - b) * across;
-        zeros |= (word - 0x010101) & ~word & 0x808080; /* set if any of the three is zero */
+        zeros |= st_zero_bytes(word) & 0xffffff;
     }
     ST_UNROLL
     for (int k = 0; k < 4; k++)

@@ -28,6 +28,49 @@ ST_INLINE int16_t st_prior_cost(int16_t disparity)
     return (int16_t)(st_lesser(size, 2) + (size >> 2));
 }
 
+/* Gives each disparity at which a cell is partly unseen the mean reward of the others. It is then
+ * neither chosen for its own sake, nor given up for a chance match at the end of an overlap. */
+ST_DEVICE void st_fill_unseen(int16_t rewards[][ST_MAX_SWEEP], const struct st_column *column,
+                              int cells)
+{
+    const int count_bit = 16, rows = cells * ST_CELL + ST_SWEEP_STEPS - ST_CELL + 1;
+
+    /* Whether a side sees the cell that starts at a row, twice for each. */
+    ST_SHARED uint8_t seen[ST_SIDES][2 * ST_COLUMN_ROWS];
+    ST_SHARED int32_t totals[ST_MAX_SECTION_CELLS];
+
+    ST_FOR_GRID (side, ST_SIDES, row, rows) {
+        const uint32_t top = column->tolerances[side].rows[row];
+        const uint32_t bottom = column->tolerances[side].rows[row + ST_CELL - 1];
+
+        seen[side][2 * row] = seen[side][2 * row + 1] =
+            (st_zero_bytes(top) | st_zero_bytes(bottom)) == 0;
+    }
+    ST_FOR_ITEMS (cell, cells)
+        totals[cell] = 0;
+    st_barrier();
+    ST_FOR_GRID (cell, cells, label, ST_MAX_SWEEP) {
+        const int16_t is_seen = seen[0][2 * ST_CELL * cell + label + 1] &
+                                seen[1][2 * ST_CELL * (cells - 1 - cell) + label];
+        const int16_t reward = rewards[cell][label];
+
+        st_shared_add(&totals[cell], is_seen << count_bit | (reward & -is_seen));
+        rewards[cell][label] = (int16_t)(reward | (is_seen - 1));
+    }
+    st_barrier();
+    ST_FOR_ITEMS (cell, cells) {
+        const int count = totals[cell] >> count_bit;
+
+        totals[cell] = (totals[cell] & 0xffff) / (count + (count == 0));
+    }
+    st_barrier();
+    ST_FOR_GRID (cell, cells, label, ST_MAX_SWEEP) {
+        const int16_t reward = rewards[cell][label], mean = (int16_t)totals[cell];
+
+        rewards[cell][label] = reward < 0 ? mean : reward;
+    }
+}
+
 /* Turns the rewards of column @number into costs. */
 ST_DEVICE void st_find_costs(int16_t costs[][ST_MAX_SWEEP], const struct st_flow_job *job,
                              struct st_section section, int number)
@@ -113,6 +156,7 @@ ST_DEVICE void st_sweep_item(const struct st_flow_job *job, int number, int item
         return;
     st_load_column(&column, job, section, own, st_slip_at(job, own), ST_BLANK_TOLERANCE);
     st_find_rewards(&column, (section.end_row - section.first_row) / ST_CELL, costs);
+    st_fill_unseen(costs, &column, (section.end_row - section.first_row) / ST_CELL);
     st_find_costs(costs, job, section, own);
     st_add_up_paths(costs, job, section, own);
 }

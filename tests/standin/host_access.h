@@ -34,6 +34,11 @@ ST_DEVICE void st_shared_min(int32_t *address, int32_t value)
     *address = value < *address ? value : *address;
 }
 
+ST_DEVICE void st_shared_add(int32_t *address, int32_t value)
+{
+    *address += value;
+}
+
 ST_DEVICE float st_bits_to_float(int32_t bits)
 {
     float value;
