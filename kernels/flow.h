@@ -18,6 +18,8 @@ enum {
     ST_CELL = 4, /* pixels a side */
     ST_SECTION_CELLS = ST_SECTION_WIDTH / ST_CELL,
     ST_SECTION_VECTORS = ST_SECTION_WIDTH / ST_FLOW_CELL,
+    ST_BALANCED = 128,
+    ST_NEARLY_BALANCED = 6, /* and best left so, since a gain parts two clipped whites */
     ST_SLIPS = 2 * ST_MAX_SLIP + 1,
 };
 
@@ -53,7 +55,8 @@ struct ST_ALIGNED(16) st_section_state {
     uint8_t is_running;         /* both cameras are present */
     uint8_t has_changed;
     uint8_t has_history; /* it was running in the previous frame too */
-    uint8_t unused[3];
+    int8_t imbalance;    /* the median of (side 0 - side 1) / their sum, in 1/ST_BALANCED */
+    uint8_t unused[2];
 };
 
 /* The scratch memory */
@@ -138,7 +141,7 @@ ST_DEVICE struct st_section st_section_at(const struct st_flow_job *job, int sec
 /* Once the survey has written it. */
 ST_DEVICE struct st_section_state st_state_at(const struct st_flow_job *job, int section)
 {
-    const struct st_section_state idle = { { 0, 0 }, 0, 0, 0, 0, 0, 0, 0, 0, { 0 } };
+    const struct st_section_state idle = { { 0, 0 }, 0, 0, 0, 0, 0, 0, 0, 0, 0, { 0 } };
 
     return section >= 0 && section < st_atlas_sections(&job->atlas)
                ? st_load(st_state_in(&job->atlas, job->flow, section))
@@ -153,6 +156,26 @@ ST_DEVICE int st_section_is_active(const struct st_flow_job *job, int section)
 
     return own.is_running & (own.has_changed | st_state_at(job, section - 1).has_changed |
                              st_state_at(job, section + 1).has_changed);
+}
+
+/* Zero within @band of it, and unchanged from twice that. */
+ST_INLINE int16_t st_with_dead_band(int32_t value, int32_t band)
+{
+    const int32_t size = st_magnitude(value), kept = st_clamp(2 * (size - band), 0, size);
+
+    return (int16_t)(value < 0 ? -kept : kept);
+}
+
+/* The middle one of its own and its neighbours', since something near can fill a section. */
+ST_DEVICE int st_imbalance_at(const struct st_flow_job *job, int section)
+{
+    const struct st_section_state left = st_state_at(job, section - 1);
+    const struct st_section_state right = st_state_at(job, section + 1);
+    const int own = st_state_at(job, section).imbalance;
+    const int a = left.is_running ? left.imbalance : own,
+              b = right.is_running ? right.imbalance : own;
+
+    return st_with_dead_band(a < b ? st_clamp(own, a, b) : st_clamp(own, b, a), ST_NEARLY_BALANCED);
 }
 
 /* The slip in a column of cells, between those in the middles of the sections. */

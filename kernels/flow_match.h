@@ -16,6 +16,7 @@ enum {
     ST_MAX_CONTRAST = 40,
     ST_BLANK_TOLERANCE = 8, /* so that a flat object matches itself, and not its background */
     ST_MAX_TOLERANCE = 31,
+    ST_LEVEL_SHIFT = 2, /* of the level's own part in a feature */
 };
 
 union ST_ALIGNED(32) st_column_rows {
@@ -51,7 +52,8 @@ ST_INLINE int16_t st_greater(int16_t a, int16_t b)
 }
 
 /* A feature is mostly contrast, which flare and a difference in exposure change least. */
-ST_DEVICE void st_find_feature(struct st_column *column, int side, int pixel, int16_t blank)
+ST_DEVICE void st_find_feature(struct st_column *column, int side, int pixel, int16_t gain,
+                               int16_t blank)
 {
     const int reach = ST_CONTRAST_REACH * ST_CELL, at = pixel + reach;
     const uint8_t *middle = column->middle[side].pixels;
@@ -60,18 +62,21 @@ ST_DEVICE void st_find_feature(struct st_column *column, int side, int pixel, in
                                   st_contrast_with(level, middle[at + reach]) +
                                   st_contrast_with(level, column->left[side].pixels[at]) +
                                   st_contrast_with(level, column->right[side].pixels[at]));
+    const int16_t own = st_greater(st_lesser((int16_t)((int16_t)(sum + 2) >> 2), 127), -127);
     const int16_t contrast = st_greater(
-        st_lesser((int16_t)((int16_t)(sum + 2) >> 2), ST_MAX_CONTRAST), -ST_MAX_CONTRAST);
+        st_lesser((int16_t)((int16_t)(own * gain + 64) >> 7), ST_MAX_CONTRAST), -ST_MAX_CONTRAST);
     const int16_t size = st_greater(contrast, (int16_t)-contrast);
     const int16_t tolerance = st_lesser((int16_t)(blank + size + (size >> 1)), ST_MAX_TOLERANCE);
 
-    column->features[side].pixels[pixel] = (uint8_t)((level >> 1) + ST_MAX_CONTRAST + contrast);
+    column->features[side].pixels[pixel] =
+        (uint8_t)(((uint16_t)(level * gain) >> (7 + ST_LEVEL_SHIFT)) + ST_MAX_CONTRAST + contrast);
     column->tolerances[side].pixels[pixel] = (uint8_t)(level ? tolerance : 0);
 }
 
 /* Column @number of cells, of @section, with its sides @slip apart. Ends with a barrier. */
 ST_DEVICE void st_load_column(struct st_column *column, const struct st_flow_job *job,
-                              struct st_section section, int number, int slip, int16_t blank)
+                              struct st_section section, int number, int slip, int imbalance,
+                              int16_t blank)
 {
     const int rows = section.end_row - section.first_row + ST_SWEEP_STEPS;
     const int half = st_first_disparity(section) / 2;
@@ -89,7 +94,8 @@ ST_DEVICE void st_load_column(struct st_column *column, const struct st_flow_job
     }
     st_barrier();
     ST_FOR_GRID (side, ST_SIDES, pixel, rows * ST_CELL)
-        st_find_feature(column, side, pixel, blank);
+        st_find_feature(column, side, pixel, (int16_t)(ST_BALANCED + (2 * side - 1) * imbalance),
+                        blank);
     st_barrier();
 }
 

@@ -16,14 +16,21 @@ enum {
     ST_ROUNDS = 3,
     ST_FIRST_ROUNDS = 6, /* with no previous flow to start from */
     ST_ITERATIONS = 4,
+    ST_GROUP_SIDE = 4, /* vectors that share an offset in brightness */
+    ST_GROUPS = ST_BLOCK_SIDE / ST_GROUP_SIDE,
+    ST_DEAD_BAND = 4, /* so that pictures which line up stay exactly as they are */
 
     /* A vector starts from the previous frame's if the sweep's lies within this of it. */
     ST_CARRY_OVER = 3 * ST_ATLAS_ONE / 2,
 };
 
-#define ST_SMOOTHNESS 7.0f   /* each neighbour's pull, beside a gradient's square in levels */
+#define ST_SMOOTHNESS 7.0f /* each neighbour's pull, beside a gradient's square in levels */
+#define ST_SLIP_SMOOTHNESS 20.0f
+#define ST_DEPTH_EDGE 3.0f
+#define ST_ALONG 1.0f
+#define ST_OFFSET_GAIN 1.0f
 #define ST_INERTIA 2.0f      /* the pull of where a vector started */
-#define ST_OUTLIER 20.0f     /* levels of difference at which a pixel counts half */
+#define ST_OUTLIER 30.0f     /* levels of difference at which a pixel counts half */
 #define ST_SHARP_EDGE 400.0f /* likewise, of a gradient's square */
 
 /* Vectors, in pixels, with the ring round them. */
@@ -44,6 +51,14 @@ struct st_neighbourhoods {
     int32_t x[ST_BLOCK_SIDE][ST_BLOCK_SIDE],
         y[ST_BLOCK_SIDE][ST_BLOCK_SIDE]; /* the flow, rounded */
     uint32_t rows[ST_SIDES][3][ST_BLOCK_SIDE][ST_BLOCK_SIDE];
+};
+
+/* Flare, vignetting and glints make the sides differ smoothly, which is no reason to move them.
+ * Each round measures that offset for the next. */
+struct st_brightness {
+    float gains[ST_SIDES];
+    float offsets[ST_BLOCK_SIDE][ST_BLOCK_SIDE];
+    float differences[ST_BLOCK_SIDE][ST_BLOCK_SIDE], weights[ST_BLOCK_SIDE][ST_BLOCK_SIDE];
 };
 
 ST_INLINE float st_size_of(float value)
@@ -139,7 +154,7 @@ struct st_quad_levels {
 
 /* The four pixels under vector @i, @j, on a side that is displaced by half of @x, @y. */
 ST_DEVICE struct st_quad_levels st_warp_quad(const struct st_neighbourhoods *near, int side, int i,
-                                             int j, int32_t x, int32_t y)
+                                             int j, int32_t x, int32_t y, float gain)
 {
     const int32_t one = 2 * ST_ATLAS_ONE;
     const float across = (float)(x & (one - 1)) * (1.0f / one);
@@ -161,51 +176,56 @@ ST_DEVICE struct st_quad_levels st_warp_quad(const struct st_neighbourhoods *nea
     ST_UNROLL
     for (int k = 0; k < 4; k++)
         quad.at[k / 2][k % 2] =
-            rows[k / 2][k % 2] + (rows[k / 2 + 1][k % 2] - rows[k / 2][k % 2]) * down;
+            gain * (rows[k / 2][k % 2] + (rows[k / 2 + 1][k % 2] - rows[k / 2][k % 2]) * down);
     quad.is_seen = zeros == 0;
     return quad;
 }
 
-ST_DEVICE void st_write_equations(struct st_equations *equations,
+ST_DEVICE void st_write_equations(struct st_equations *equations, struct st_brightness *brightness,
                                   const struct st_neighbourhoods *near,
                                   const struct st_field *field, const struct st_field *start, int i,
                                   int j)
 {
     const int32_t x = near->x[j][i], y = near->y[j][i];
-    const struct st_quad_levels a = st_warp_quad(near, 0, i, j, x, y);
-    const struct st_quad_levels b = st_warp_quad(near, 1, i, j, -x, -y);
-    float xx = 0, xy = 0, yy = 0, xe = 0, ye = 0, errors = 0, pulls = 0;
+    const struct st_quad_levels a = st_warp_quad(near, 0, i, j, x, y, brightness->gains[0]);
+    const struct st_quad_levels b = st_warp_quad(near, 1, i, j, -x, -y, brightness->gains[1]);
+    float xx = 0, xy = 0, yy = 0, xe = 0, ye = 0, sum = 0, errors = 0, pulls = 0;
 
     ST_UNROLL
     for (int k = 0; k < 4; k++) {
         const int u = k % 2, v = k / 2;
         const float gx = (a.at[v][1] - a.at[v][0] + (b.at[v][1] - b.at[v][0])) * 0.5f;
         const float gy = (a.at[1][u] - a.at[0][u] + (b.at[1][u] - b.at[0][u])) * 0.5f;
-        const float error = a.at[v][u] - b.at[v][u];
+        const float error = a.at[v][u] - b.at[v][u] - brightness->offsets[j][i];
 
         xx += gx * gx;
         xy += gx * gy;
         yy += gy * gy;
         xe += gx * error;
         ye += gy * error;
-        errors += st_size_of(error);
+        sum += error;
+        errors += error * error;
     }
     ST_UNROLL
     for (int k = 0; k < 4; k++) {
         const float other = field->y[j + 1 + (k == 3) - (k == 2)][i + 1 + (k == 1) - (k == 0)];
-        const float pull = ST_SMOOTHNESS / (1 + st_size_of(other - field->y[j + 1][i + 1]));
+        const float pull = (k < 2 ? ST_ALONG * ST_SMOOTHNESS : ST_SMOOTHNESS) /
+                           (1 + st_size_of(other - field->y[j + 1][i + 1]) * (1 / ST_DEPTH_EDGE));
 
         equations->pulls[k][j][i] = pull;
         pulls += pull;
     }
 
-    const float weight = (float)(a.is_seen & b.is_seen) /
-                         (4 + errors * (1 / ST_OUTLIER) + (xx + yy) * (1 / ST_SHARP_EDGE));
+    const float weight =
+        (float)(a.is_seen & b.is_seen) /
+        (4 + errors * (1 / (ST_OUTLIER * ST_OUTLIER)) + (xx + yy) * (1 / ST_SHARP_EDGE));
     const float at_x = (float)x * (1.0f / ST_ATLAS_ONE), at_y = (float)y * (1.0f / ST_ATLAS_ONE);
-    const float whole_xx = weight * xx + (4 * ST_SMOOTHNESS + ST_INERTIA);
+    const float whole_xx = weight * xx + (4 * ST_SLIP_SMOOTHNESS + ST_INERTIA);
     const float whole_yy = weight * yy + (pulls + ST_INERTIA), whole_xy = weight * xy;
     const float scale = 1 / (whole_xx * whole_yy - whole_xy * whole_xy);
 
+    brightness->weights[j][i] = weight;
+    brightness->differences[j][i] = weight * (0.25f * sum + brightness->offsets[j][i]);
     equations->xx[j][i] = whole_yy * scale;
     equations->xy[j][i] = -whole_xy * scale;
     equations->yy[j][i] = whole_xx * scale;
@@ -215,13 +235,48 @@ ST_DEVICE void st_write_equations(struct st_equations *equations,
         weight * (xy * at_x + yy * at_y - ye) + ST_INERTIA * start->y[j + 1][i + 1];
 }
 
+/* Each vector's becomes the mean difference in its group and the groups round that. */
+ST_DEVICE void st_find_offsets(struct st_brightness *brightness, int rows)
+{
+    ST_SHARED float differences[ST_GROUPS][ST_BLOCK_SIDE], weights[ST_GROUPS][ST_BLOCK_SIDE];
+    ST_SHARED float offsets[ST_GROUPS][ST_BLOCK_SIDE];
+    const int groups = rows / ST_GROUP_SIDE;
+
+    ST_FOR_GRID (group, groups, i, ST_BLOCK_SIDE) {
+        const int end = st_clamp(group + 2, 0, groups) * ST_GROUP_SIDE;
+        float difference = 0, weight = 0;
+
+        for (int j = st_clamp(group - 1, 0, groups) * ST_GROUP_SIDE; j < end; j++) {
+            difference += brightness->differences[j][i];
+            weight += brightness->weights[j][i];
+        }
+        differences[group][i] = difference;
+        weights[group][i] = weight;
+    }
+    st_barrier();
+    ST_FOR_GRID (group, groups, across, ST_GROUPS) {
+        const int end = st_clamp(across + 2, 0, ST_GROUPS) * ST_GROUP_SIDE;
+        float difference = 0, weight = 0.5f;
+
+        for (int i = st_clamp(across - 1, 0, ST_GROUPS) * ST_GROUP_SIDE; i < end; i++) {
+            difference += differences[group][i];
+            weight += weights[group][i];
+        }
+        for (int i = 0; i < ST_GROUP_SIDE; i++)
+            offsets[group][across * ST_GROUP_SIDE + i] = ST_OFFSET_GAIN * difference / weight;
+    }
+    st_barrier();
+    ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE)
+        brightness->offsets[j][i] = offsets[j / ST_GROUP_SIDE][i];
+}
+
 ST_DEVICE void st_iterate(struct st_field *to, const struct st_field *from,
                           const struct st_equations *equations, int rows)
 {
     ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE) {
         const float x =
-            equations->x[j][i] + ST_SMOOTHNESS * (from->x[j + 1][i] + from->x[j + 1][i + 2] +
-                                                  (from->x[j][i + 1] + from->x[j + 2][i + 1]));
+            equations->x[j][i] + ST_SLIP_SMOOTHNESS * (from->x[j + 1][i] + from->x[j + 1][i + 2] +
+                                                       (from->x[j][i + 1] + from->x[j + 2][i + 1]));
         const float y = equations->y[j][i] +
                         (equations->pulls[0][j][i] * from->y[j + 1][i] +
                          equations->pulls[1][j][i] * from->y[j + 1][i + 2]) +
@@ -270,6 +325,7 @@ ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int it
     ST_SHARED struct st_field start, field, other;
     ST_SHARED struct st_neighbourhoods near;
     ST_SHARED struct st_equations equations;
+    ST_SHARED struct st_brightness brightness;
 
     if (rows == 0 || !st_section_is_active(job, number))
         return;
@@ -278,17 +334,24 @@ ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int it
         field.x[j][i] = other.x[j][i] = start.x[j][i];
         field.y[j][i] = other.y[j][i] = start.y[j][i];
     }
+    ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE)
+        brightness.offsets[j][i] = 0;
+    ST_FOR_ITEMS (side, ST_SIDES)
+        brightness.gains[side] =
+            1 + (float)((2 * side - 1) * st_imbalance_at(job, number)) * (1.0f / ST_BALANCED);
     st_barrier();
     for (int left = st_state_at(job, number).has_history ? ST_ROUNDS : ST_FIRST_ROUNDS; left > 0;
          left--) {
         st_round_field(&near, &field, rows);
         st_gather(&near, job, number * ST_SECTION_WIDTH, top, rows);
         ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE)
-            st_write_equations(&equations, &near, &field, &start, i, j);
+            st_write_equations(&equations, &brightness, &near, &field, &start, i, j);
         for (int i = 0; i < ST_ITERATIONS; i += 2) {
             st_iterate(&other, &field, &equations, rows);
             st_iterate(&field, &other, &equations, rows);
         }
+        if (left > 1)
+            st_find_offsets(&brightness, rows);
     }
     st_round_field(&near, &field, rows);
     ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE) {
@@ -296,7 +359,7 @@ ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int it
             job->flow +
             st_vector_number(&job->atlas, number * ST_BLOCK_SIDE + i, top / ST_FLOW_CELL + j);
 
-        st_store(&vector->x, (int16_t)near.x[j][i]);
-        st_store(&vector->y, (int16_t)near.y[j][i]);
+        st_store(&vector->x, st_with_dead_band(near.x[j][i], ST_DEAD_BAND));
+        st_store(&vector->y, st_with_dead_band(near.y[j][i], ST_DEAD_BAND));
     }
 }

@@ -10,12 +10,19 @@ enum {
      * cameras stays below it. */
     ST_CHANGE = 5,
 
-    ST_SLIP_WINDOW = 2,    /* sections to either side that have a say in a slip */
-    ST_SLIP_STRIDE = 13,   /* from one challenger to the next; it has no factor of ST_SLIPS */
-    ST_SLIP_ROUNDS = 16,   /* frames for which a challenger must lead */
-    ST_SLIP_TOLL = 4,      /* 256ths of its score that each pixel of slip costs */
-    ST_SLIP_FLAT_TOLL = 1, /* and units of score */
-    ST_SLIP_MARGIN = 8,    /* 256ths by which a challenger must be better */
+    /* What a ratio of the sides needs. */
+    ST_DARK = 12, /* levels */
+    ST_FEWEST_CELLS = 8,
+
+    ST_SLIP_WINDOW = 4,  /* sections to either side that have a say in a slip */
+    ST_SLIP_STRIDE = 13, /* from one challenger to the next; it has no factor of ST_SLIPS */
+    ST_SLIP_ROUNDS = 16, /* frames for which a challenger must lead */
+
+    /* In 256ths, of its score and of a unit. */
+    ST_SLIP_TOLL = 1, /* for each pixel of slip */
+    ST_SLIP_FLAT_TOLL = 128,
+    ST_SLIP_BEND = 6144, /* for each by which two neighbours differ */
+    ST_SLIP_MARGIN = 8,  /* by which a challenger must be better */
 };
 
 /* Scoring a slip */
@@ -23,7 +30,7 @@ enum {
 /* The greatest reward that any one disparity earns in column @number, in levels a pixel of its
  * width. Blank pixels earn nothing. On a GPU, all the threads of a block call this together. */
 ST_DEVICE int st_score_column(struct st_column *column, int16_t rewards[][ST_MAX_SWEEP],
-                              const struct st_flow_job *job, int number, int slip)
+                              const struct st_flow_job *job, int number, int slip, int imbalance)
 {
     const struct st_section section = st_section_at(job, number / ST_SECTION_CELLS);
     const int cells = (section.end_row - section.first_row) / ST_CELL;
@@ -32,7 +39,7 @@ ST_DEVICE int st_score_column(struct st_column *column, int16_t rewards[][ST_MAX
     st_barrier();
     ST_FOR_ITEMS (once, 1)
         least = 0;
-    st_load_column(column, job, section, number, slip, 0);
+    st_load_column(column, job, section, number, slip, imbalance, 0);
     st_find_rewards(column, cells, rewards);
     ST_FOR_ITEMS (label, ST_MAX_SWEEP) {
         int32_t sum = 0;
@@ -52,40 +59,59 @@ ST_DEVICE void st_score_slip(const struct st_flow_job *job, int section, int ind
     ST_SHARED int16_t rewards[ST_MAX_SECTION_CELLS][ST_MAX_SWEEP];
     int sum = 0;
 
-    for (int i = 0; i < ST_SECTION_CELLS; i += 2)
+    for (int i = 0; i < ST_SECTION_CELLS; i++)
         sum += st_score_column(&column, rewards, job, section * ST_SECTION_CELLS + i,
-                               index - ST_MAX_SLIP);
+                               index - ST_MAX_SLIP, 0);
     ST_FOR_ITEMS (once, 1)
-        st_store(st_slip_scores(job, section) + index, (int16_t)(sum / (ST_SECTION_CELLS / 2)));
+        st_store(st_slip_scores(job, section) + index, (int16_t)(sum / ST_SECTION_CELLS));
 }
 
 /* In 256ths of a score. */
 ST_INLINE int32_t st_slip_merit(int32_t score, int slip)
 {
-    return score * 256 - (score * ST_SLIP_TOLL + 256 * ST_SLIP_FLAT_TOLL) * st_magnitude(slip);
+    return score * 256 - (score * ST_SLIP_TOLL + ST_SLIP_FLAT_TOLL) * st_magnitude(slip);
 }
 
-/* Whether @other lies in the strip of @section. It is no further than ST_SLIP_WINDOW. */
+/* Whether @other lies in the strip of @section. */
 ST_DEVICE int st_shares_strip(const struct st_flow_job *job, int section, int other)
 {
-    return st_section_at(job, other).end_row > 0 &&
-           st_section_at(job, other + (other < section) - (other > section)).end_row > 0;
+    while (other != section && st_section_at(job, other).end_row > 0)
+        other += other < section ? 1 : -1;
+    return other == section;
 }
 
+/* For each slip of @section, the merit of the best run of slips in the sections on one side. */
+ST_DEVICE void st_slip_run(int32_t merits[ST_SLIPS], const struct st_flow_job *job, int section,
+                           int way)
+{
+    for (int i = 0; i < ST_SLIPS; i++)
+        merits[i] = 0;
+    for (int other = section + way * ST_SLIP_WINDOW; other != section; other -= way) {
+        if (!st_shares_strip(job, section, other))
+            continue;
+        for (int i = 0; i < ST_SLIPS; i++)
+            merits[i] += st_slip_merit(st_load(st_slip_scores(job, other) + i), i - ST_MAX_SLIP);
+        for (int i = 1; i < ST_SLIPS; i++)
+            merits[i] = st_clamp(merits[i], merits[i - 1] - ST_SLIP_BEND, INT32_MAX);
+        for (int i = ST_SLIPS - 2; i >= 0; i--)
+            merits[i] = st_clamp(merits[i], merits[i + 1] - ST_SLIP_BEND, INT32_MAX);
+    }
+}
+
+/* By dynamic programming along the strip, so that a blank section follows its neighbours. */
 ST_DEVICE int st_best_slip(const struct st_flow_job *job, int section)
 {
-    int32_t best = 0, most = 0;
+    ST_SHARED int32_t before[ST_SLIPS], after[ST_SLIPS];
+    int32_t best = 0, most = INT32_MIN;
 
-    for (int slip = -ST_MAX_SLIP; slip <= ST_MAX_SLIP; slip++) {
-        int32_t sum = 0;
+    st_slip_run(before, job, section, -1);
+    st_slip_run(after, job, section, 1);
+    for (int i = 0; i < ST_SLIPS; i++) {
+        const int32_t merit =
+            before[i] + after[i] +
+            st_slip_merit(st_load(st_slip_scores(job, section) + i), i - ST_MAX_SLIP);
 
-        for (int i = -ST_SLIP_WINDOW; i <= ST_SLIP_WINDOW; i++)
-            if (st_shares_strip(job, section, section + i))
-                sum += st_load(st_slip_scores(job, section + i) + slip + ST_MAX_SLIP) *
-                       (st_magnitude(i) < ST_SLIP_WINDOW ? 2 : 1);
-
-        const int32_t merit = st_slip_merit(sum / (4 * ST_SLIP_WINDOW), slip);
-        best = merit > most ? slip : best;
+        best = merit > most ? i - ST_MAX_SLIP : best;
         most = merit > most ? merit : most;
     }
     return best;
@@ -112,20 +138,39 @@ ST_DEVICE void st_score_challenge(struct st_column *column, int16_t rewards[][ST
         return;
 
     const int is_near = other >= 0 && st_shares_strip(job, section, other / ST_SECTION_CELLS);
-    const int score = st_score_column(column, rewards, job, is_near ? other : own,
-                                      who ? st_challenger_slip(state) : state.slip);
+    const int score =
+        st_score_column(column, rewards, job, is_near ? other : own,
+                        who ? st_challenger_slip(state) : state.slip, state.imbalance);
     ST_FOR_ITEMS (once, 1)
         st_store(&st_state_in(&job->atlas, job->flow, section)->scores[who], (int16_t)score);
 }
 
-/* Judges the round that the previous frame scored. */
-ST_INLINE struct st_section_state st_judge_challenge(struct st_section_state state)
+/* What @slip costs beside the previous frame's slips of the two neighbours of @section. */
+ST_DEVICE int32_t st_bend_cost(const struct st_flow_job *job, int section, int slip)
 {
-    const int32_t holder =
-        st_slip_merit(state.scores[0], state.slip) + (state.scores[0] + 4) * ST_SLIP_MARGIN;
-    const int32_t lead =
-        state.lead + (st_slip_merit(state.scores[1], st_challenger_slip(state)) - holder) / 256;
+    int32_t bend = 0;
 
+    for (int other = section - 1; other <= section + 1; other += 2)
+        if (st_section_at(job, other).end_row > 0)
+            bend +=
+                st_magnitude(st_load(st_state_in(&job->atlas, job->previous, other)).slip - slip);
+    return bend * ST_SLIP_BEND;
+}
+
+/* Judges the round that the previous frame scored. */
+ST_DEVICE struct st_section_state st_judge_challenge(const struct st_flow_job *job, int section,
+                                                     struct st_section_state state)
+{
+    const int slips[2] = { state.slip, st_challenger_slip(state) };
+    int32_t merits[2];
+
+    ST_UNROLL
+    for (int who = 0; who < 2; who++)
+        merits[who] =
+            st_slip_merit(state.scores[who], slips[who]) - st_bend_cost(job, section, slips[who]);
+
+    const int32_t lead =
+        state.lead + (merits[1] - merits[0] - state.scores[0] * ST_SLIP_MARGIN) / 256;
     state.lead = (int16_t)st_clamp(lead, 0, 0x7fff);
     state.rounds++;
     if (lead > 0 && state.rounds < ST_SLIP_ROUNDS)
@@ -174,6 +219,38 @@ ST_DEVICE int st_cell_has_changed(const struct st_flow_job *job, int column, int
     return changes[0] > 4 * ST_CHANGE || changes[1] > 4 * ST_CHANGE;
 }
 
+/* Ends with a barrier. Parallax spreads the cells' ratios, but leaves their median. */
+ST_DEVICE void st_find_imbalance(int8_t *imbalance, const struct st_flow_job *job, int number)
+{
+    const struct st_section section = st_section_at(job, number);
+    ST_SHARED int32_t counts[ST_BALANCED];
+
+    ST_FOR_ITEMS (i, ST_BALANCED)
+        counts[i] = 0;
+    st_barrier();
+    ST_FOR_GRID (row, (section.end_row - section.first_row) / ST_CELL, i, ST_SECTION_CELLS) {
+        const int levels = st_vector_levels(job, number * ST_SECTION_VECTORS + 2 * i,
+                                            section.first_row / ST_FLOW_CELL + 2 * row);
+        const int a = levels & 0xff, b = levels >> 8, half = ST_BALANCED / 2;
+
+        if (a > ST_DARK && b > ST_DARK)
+            st_shared_add(&counts[st_clamp((4 * ST_BALANCED * a / (a + b) + 1) / 2 - half, 0,
+                                           ST_BALANCED - 1)],
+                          1);
+    }
+    st_barrier();
+    ST_FOR_ITEMS (once, 1) {
+        int32_t total = 0, median = 0;
+
+        for (int i = 0; i < ST_BALANCED; i++)
+            total += counts[i];
+        for (int32_t below = counts[0]; 2 * below < total; below += counts[median])
+            median++;
+        *imbalance = (int8_t)(total < ST_FEWEST_CELLS ? 0 : median - ST_BALANCED / 2);
+    }
+    st_barrier();
+}
+
 /* As it is before this frame's pictures are looked at. */
 ST_DEVICE struct st_section_state st_next_state(const struct st_flow_job *job, int number)
 {
@@ -187,8 +264,9 @@ ST_DEVICE struct st_section_state st_next_state(const struct st_flow_job *job, i
 
     const int slip = state.slip = (int8_t)st_clamp(state.slip, -ST_MAX_SLIP, ST_MAX_SLIP);
     state.rounds %= ST_SLIP_ROUNDS;
+    state.imbalance = (int8_t)st_clamp(state.imbalance, -ST_BALANCED / 2, ST_BALANCED / 2);
     if (state.is_running && state.challengers_left > 0)
-        state = st_judge_challenge(state);
+        state = st_judge_challenge(job, number, state);
     state.scores[0] = state.scores[1] = 0;
     state.has_history = state.is_running != 0;
     state.is_running =
@@ -218,6 +296,8 @@ ST_DEVICE void st_survey_section(const struct st_flow_job *job, int number)
             st_shared_min(&is_still, 0);
     }
     st_barrier();
+    if (!is_still)
+        st_find_imbalance(&state.imbalance, job, number);
     ST_FOR_GRID (row, rows / ST_FLOW_CELL, i, ST_SECTION_VECTORS) {
         const int x = number * ST_SECTION_VECTORS + i, y = section.first_row / ST_FLOW_CELL + row;
         const size_t index = st_vector_number(&job->atlas, x, y);

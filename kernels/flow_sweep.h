@@ -12,6 +12,10 @@ enum {
     ST_STEP_COST = 24,     /* of a disparity that differs by one from the next cell's */
     ST_JUMP_COST = 240,    /* or by more */
     ST_STEADY_REWARD = 12, /* for one within a pixel of the previous frame's */
+    ST_NEG = 2,
+    ST_PRIOR_SHIFT = 2,
+    ST_PRIOR_CAP = 24,
+    ST_PRIOR_MUL = 6,
     ST_BARRED = 2 * ST_MAX_REWARD,
 
     ST_VOTE_REACH = 3, /* columns of cells */
@@ -20,18 +24,22 @@ enum {
     ST_SWEEP_ITEMS = ST_SECTION_CELLS + 2,
 };
 
-/* Leans towards no displacement, which is what a cell is left with if nothing can be told. */
-ST_INLINE int16_t st_prior_cost(int16_t disparity)
+/* Leans towards no displacement, which is what a cell is left with if nothing can be told. Part of
+ * it grows with the @reward, to choose among the periods of a repeating pattern. Things are rarely
+ * further off than a calibration has them, so a negative disparity counts double. */
+ST_INLINE int16_t st_prior_cost(int16_t disparity, int16_t reward)
 {
-    const int16_t size = st_greater(disparity, (int16_t)-disparity);
+    const int16_t size = st_greater(disparity, (int16_t)(-ST_NEG * disparity));
 
-    return (int16_t)(st_lesser(size, 2) + (size >> 2));
+    return (int16_t)(st_lesser(size, 2) + (size >> ST_PRIOR_SHIFT) +
+                     ((int16_t)((reward >> 2) * st_lesser(size, ST_PRIOR_CAP)) >> ST_PRIOR_MUL));
 }
 
 /* Gives each disparity at which a cell is partly unseen the mean reward of the others. It is then
- * neither chosen for its own sake, nor given up for a chance match at the end of an overlap. */
+ * neither chosen for its own sake, nor given up for a chance match at the end of an overlap.
+ * A negative one would see beyond the overlap, and gather more votes than zero can: it may not. */
 ST_DEVICE void st_fill_unseen(int16_t rewards[][ST_MAX_SWEEP], const struct st_column *column,
-                              int cells)
+                              int cells, int16_t zero)
 {
     const int count_bit = 16, rows = cells * ST_CELL + ST_SWEEP_STEPS - ST_CELL + 1;
 
@@ -50,8 +58,10 @@ ST_DEVICE void st_fill_unseen(int16_t rewards[][ST_MAX_SWEEP], const struct st_c
         totals[cell] = 0;
     st_barrier();
     ST_FOR_GRID (cell, cells, label, ST_MAX_SWEEP) {
-        const int16_t is_seen = seen[0][2 * ST_CELL * cell + label + 1] &
-                                seen[1][2 * ST_CELL * (cells - 1 - cell) + label];
+        const uint8_t *down = seen[0] + 2 * ST_CELL * cell + 1;
+        const uint8_t *up = seen[1] + 2 * ST_CELL * (cells - 1 - cell);
+        const int16_t is_seen =
+            down[label] & up[label] & (((int16_t)label >= zero) | (down[zero] & up[zero]));
         const int16_t reward = rewards[cell][label];
 
         st_shared_add(&totals[cell], is_seen << count_bit | (reward & -is_seen));
@@ -91,9 +101,9 @@ ST_DEVICE void st_find_costs(int16_t costs[][ST_MAX_SWEEP], const struct st_flow
     st_barrier();
     ST_FOR_GRID (cell, cells, label, ST_MAX_SWEEP) {
         const int16_t disparity = (int16_t)(first + label);
-        const int16_t cost =
-            (int16_t)(ST_MAX_REWARD - costs[cell][label] + st_prior_cost(disparity) +
-                      ((uint16_t)(disparity - before[cell] + 1) > 2 ? steady : 0));
+        const int16_t cost = (int16_t)(ST_MAX_REWARD - costs[cell][label] +
+                                       st_prior_cost(disparity, costs[cell][label]) +
+                                       ((uint16_t)(disparity - before[cell] + 1) > 2 ? steady : 0));
 
         costs[cell][label] = disparity > section.most ? (int16_t)ST_BARRED : cost;
     }
@@ -154,9 +164,11 @@ ST_DEVICE void st_sweep_item(const struct st_flow_job *job, int number, int item
     }
     if (!st_section_is_active(job, number))
         return;
-    st_load_column(&column, job, section, own, st_slip_at(job, own), ST_BLANK_TOLERANCE);
+    st_load_column(&column, job, section, own, st_slip_at(job, own), st_imbalance_at(job, number),
+                   ST_BLANK_TOLERANCE);
     st_find_rewards(&column, (section.end_row - section.first_row) / ST_CELL, costs);
-    st_fill_unseen(costs, &column, (section.end_row - section.first_row) / ST_CELL);
+    st_fill_unseen(costs, &column, (section.end_row - section.first_row) / ST_CELL,
+                   (int16_t)st_clamp(-st_first_disparity(section), 0, ST_MAX_SWEEP - 1));
     st_find_costs(costs, job, section, own);
     st_add_up_paths(costs, job, section, own);
 }
