@@ -512,29 +512,47 @@ DEFINE_SET_UP(cpu)
 DEFINE_SET_UP(checked_cpu)
 #endif
 
+TEST(skip_as_slow)
+{
+    skip_because("is in scripts/test-full");
+}
+
+static struct CMUnitTest slow(struct CMUnitTest test)
+{
+    if (!g_getenv("STITCHD_TEST_SLOW"))
+        test.test_func = skip_as_slow;
+    return test;
+}
+
+#ifdef ON_STANDIN
+#define SLOW_ON_STANDIN(test) slow(test)
+#else
+#define SLOW_ON_STANDIN(test) test
+#endif
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
 #ifdef ON_STANDIN
         ON(cuda, a_frame_needs_no_allocation_and_no_round_trip),
-        ON(managed, a_frame_needs_no_allocation_and_no_round_trip),
-        ON(managed, submitting_does_not_wait_for_the_gpu),
-        ON(cuda, a_load_that_fails_anywhere_leaves_nothing),
+        slow(ON(managed, a_frame_needs_no_allocation_and_no_round_trip)),
+        slow(ON(managed, submitting_does_not_wait_for_the_gpu)),
+        slow(ON(cuda, a_load_that_fails_anywhere_leaves_nothing)),
 #else
         ON(cpu, each_outputs_flow_outlasts_seam_moves_and_a_lost_camera),
-        ON(checked_cpu, each_outputs_flow_outlasts_seam_moves_and_a_lost_camera),
-        ON(cpu, stitches_in_flight_hand_on_their_flows_in_order),
+        slow(ON(checked_cpu, each_outputs_flow_outlasts_seam_moves_and_a_lost_camera)),
+        slow(ON(cpu, stitches_in_flight_hand_on_their_flows_in_order)),
         ON(cpu, only_a_seek_or_a_new_plan_starts_afresh),
-        ON(cpu, held_flows_are_left_alone),
+        slow(ON(cpu, held_flows_are_left_alone)),
         ON(cpu, a_capture_replays_from_the_flow_before),
         ON(cpu, a_flow_is_as_private_as_the_frames),
-        ON(checked_cpu, what_the_kernels_write_is_guarded),
+        slow(ON(checked_cpu, what_the_kernels_write_is_guarded)),
 #endif
-        ON(cuda, each_outputs_flow_outlasts_seam_moves_and_a_lost_camera),
-        ON(managed, each_outputs_flow_outlasts_seam_moves_and_a_lost_camera),
+        SLOW_ON_STANDIN(ON(cuda, each_outputs_flow_outlasts_seam_moves_and_a_lost_camera)),
+        SLOW_ON_STANDIN(ON(managed, each_outputs_flow_outlasts_seam_moves_and_a_lost_camera)),
         ON(checked_cuda, stitches_in_flight_hand_on_their_flows_in_order),
-        ON(cuda, a_capture_replays_from_the_flow_before),
-        ON(checked_cuda, what_the_kernels_write_is_guarded),
+        SLOW_ON_STANDIN(ON(cuda, a_capture_replays_from_the_flow_before)),
+        SLOW_ON_STANDIN(ON(checked_cuda, what_the_kernels_write_is_guarded)),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
