@@ -55,6 +55,7 @@ struct ST_ALIGNED(16) st_local_axis {
 
 struct st_local {
     struct st_local_axis x, y;
+    uint32_t rows[ST_LOCAL_CELLS]; /* of cells: a bit for each that has a corner other than zero */
     struct st_local_node nodes[ST_LOCAL_NODES * ST_LOCAL_NODES];
 };
 
@@ -83,11 +84,6 @@ ST_INLINE struct st_local_cell st_local_cell_at(struct st_local_axis x_axis,
                                         y & (ST_LOCAL_PLACE_ONE - 1) };
 
     return cell;
-}
-
-ST_INLINE int st_local_node_is_zero(struct st_local_node node)
-{
-    return !(node.gain | node.offset[0] | node.offset[1] | node.offset[2]);
 }
 
 ST_INLINE int32_t st_local_mix(struct st_local_cell cell, int32_t top_left, int32_t top_right,

@@ -252,28 +252,53 @@ ST_DEVICE correction load_correction(st_checker *checker, const st_tiles &tiles,
     return result;
 }
 
+/* @local, or null if it does nothing to the cell whose top left node is @corner. */
+ST_DEVICE const st_local *local_for_cell(st_checker *checker, const st_tiles &tiles,
+                                         const st_local *local, const st_node *corner,
+                                         int cell_shift)
+{
+    if (!local)
+        return nullptr;
+
+    st_node low = load_node(checker, tiles, corner), high = low;
+
+    ST_UNROLL
+    for (int i = 1; i < 4; i++) {
+        const st_node node =
+            load_node(checker, tiles, corner + i / 2 * st_mesh_columns(cell_shift) + i % 2);
+
+        low.x = node.x < low.x ? node.x : low.x;
+        low.y = node.y < low.y ? node.y : low.y;
+        high.x = node.x > high.x ? node.x : high.x;
+        high.y = node.y > high.y ? node.y : high.y;
+    }
+    return st_local_bears_on(local, low, high) ? local : nullptr;
+}
+
 /* In the cell of the quad that lies @below the thread's first. */
 ST_DEVICE ramp load_ramp(st_checker *checker, const st_launch &launch, st_patch patch, place at,
                          int below)
 {
-    const st_local *local = st_launch_local(&launch, patch.source);
+    const st_tiles &tiles = launch.tiles;
+    const int shift = patch.cell_shift;
+    const unsigned corner = cell_corner(shift, at.x, at.y + below);
     ramp result = {};
 
-    if (!launch.tiles.shading_gains && !local) {
+    st_check_pixel(checker, at.x, at.y + below);
+    const st_local *local = local_for_cell(checker, tiles, st_launch_local(&launch, patch.source),
+                                           tiles.nodes + patch.mesh + corner, shift);
+    if (!tiles.shading_gains && !local) {
         result.first.shading = 1;
         return result;
     }
 
-    const int shift = patch.cell_shift;
-    const unsigned corner = cell_corner(shift, at.x, at.y + below);
     const float per_row = (16 >> shift) * (1.0f / 16);
     const float across = st_cell_sixteenths(at.x, shift) * (1.0f / 16);
     const float down = fmaf(-below, per_row, st_cell_sixteenths(at.y + below, shift) * (1.0f / 16));
 
-    st_check_pixel(checker, at.x, at.y + below);
     ST_NO_UNROLL
     for (int i = 0; i < 4; i++) {
-        const correction node = load_correction(checker, launch.tiles, local, patch.mesh,
+        const correction node = load_correction(checker, tiles, local, patch.mesh,
                                                 corner + i / 2 * st_mesh_columns(shift) + i % 2);
         const float share = i % 2 ? across : 1 - across;
 
@@ -422,14 +447,13 @@ enum {
     THREADS = BLOCK_TILES * TILE_THREADS,
 };
 
-/* How many blocks an SM must have room for. Nine leave a thread 56 registers, and eight 64,
- * which were measured to pay on Hopper; the compilers for a TX2 need up to 80 to do without spills,
- * and more for filters.
- */
+/* How many blocks an SM must have room for. Nine leave a thread 56 registers, which was measured
+ * to pay on Hopper, and the tone curve needs 80 there to do without spills. The compilers for a TX2
+ * need up to 80 and 128. */
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
-#define RESIDENT_BLOCKS(kind) ((kind) == FILTERED ? 8 : 9)
+#define RESIDENT_BLOCKS(kind) ((kind) == PLAIN ? 9 : 6)
 #else
-#define RESIDENT_BLOCKS(kind) ((kind) == FILTERED ? 4 : 6)
+#define RESIDENT_BLOCKS(kind) ((kind) == PLAIN ? 6 : 4)
 #endif
 
 ST_DEVICE place thread_place(const st_tiles &tiles)
@@ -509,8 +533,10 @@ ST_DEVICE void blend(st_checker *checker, const st_launch &launch, st_patch patc
         remainder[i] = 0x01010101u * ST_WEIGHT_ONE;
     }
     for (;;) {
-        /* Asked for first, so that it arrives while the textures are being fetched. */
-        const st_patch next = load_patch(checker, launch.tiles, patch.next);
+        /* Asked for first, so that it arrives while the textures are being fetched; but the tone
+         * curve has no registers to spare for it. */
+        st_patch next =
+            Variant == PLAIN ? load_patch(checker, launch.tiles, patch.next) : st_patch();
         uint32_t weights[QUADS], any_weight = 0;
 
         ST_UNROLL
@@ -534,6 +560,8 @@ ST_DEVICE void blend(st_checker *checker, const st_launch &launch, st_patch patc
         if (!patch.next)
             return;
         st_check_pixel(checker, at.x, at.y);
+        if (Variant != PLAIN)
+            next = load_patch(checker, launch.tiles, patch.next);
         patch_filter = load_filter<Variant>(checker, launch.tiles, patch.next);
         patch = st_check_patch(checker, &launch.tiles, patch.next, next);
     }

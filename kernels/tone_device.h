@@ -2,6 +2,7 @@
  * only. */
 #pragma once
 
+#include "kernels/local_reach.h"
 #include "kernels/pixel_device.h"
 
 /* What is asked of a pixel. */
@@ -26,11 +27,6 @@ ST_DEVICE void add_local(const st_local *local, st_node at, correction &sum)
     const st_local_node *top = local->nodes + cell.corner, *bottom = top + ST_LOCAL_NODES;
     const st_local_node a = st_load(top), b = st_load(top + 1);
     const st_local_node c = st_load(bottom), d = st_load(bottom + 1);
-
-    if (st_local_node_is_zero(a) & st_local_node_is_zero(b) & st_local_node_is_zero(c) &
-        st_local_node_is_zero(d))
-        return;
-
     const float across = cell.across * (1.0f / ST_LOCAL_PLACE_ONE);
     const float down = cell.down * (1.0f / ST_LOCAL_PLACE_ONE);
     const float growth = local_mix(across, down, a.gain, b.gain, c.gain, d.gain, ST_MIN_LOCAL_GAIN,

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "kernels/checks.h"
+#include "kernels/local_reach.h"
 #include "kernels/reference.h"
 
 static inline int min(int a, int b)
@@ -332,18 +333,9 @@ static void split_offsets(const struct st_sample offsets[ST_OFFSET_NODES], struc
     }
 }
 
-/* Whether any node of the grid that bears on @span is other than zero. */
 static bool is_corrected(const struct st_local *local, struct st_span span)
 {
-    const int first = st_local_cell_at(local->x, local->y, span.low).corner;
-    const int last = st_local_cell_at(local->x, local->y, span.high).corner + ST_LOCAL_NODES + 1;
-    const int columns = (last - first) % ST_LOCAL_NODES + 1;
-
-    for (int row = first; row < last; row += ST_LOCAL_NODES)
-        for (int i = row; i < row + columns; i++)
-            if (!st_local_node_is_zero(local->nodes[i]))
-                return true;
-    return false;
+    return st_local_bears_on(local, span.low, span.high);
 }
 
 static void look_up_local(const struct st_local *local, const struct st_node *mesh, int count,
