@@ -448,7 +448,7 @@ enum {
 };
 
 /* How many blocks an SM must have room for. Nine leave a thread 56 registers, which was measured
- * to pay on Hopper, and the tone curve needs 80 there to do without spills. The compilers for a TX2
+ * to pay on Hopper, and the tone curve needs 80 there. The compilers for a TX2
  * need up to 80 and 128. */
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
 #define RESIDENT_BLOCKS(kind) ((kind) == PLAIN ? 9 : 6)
@@ -533,10 +533,8 @@ ST_DEVICE void blend(st_checker *checker, const st_launch &launch, st_patch patc
         remainder[i] = 0x01010101u * ST_WEIGHT_ONE;
     }
     for (;;) {
-        /* Asked for first, so that it arrives while the textures are being fetched; but the tone
-         * curve has no registers to spare for it. */
-        st_patch next =
-            Variant == PLAIN ? load_patch(checker, launch.tiles, patch.next) : st_patch();
+        /* Asked for first, so that it arrives while the textures are being fetched. */
+        const st_patch next = load_patch(checker, launch.tiles, patch.next);
         uint32_t weights[QUADS], any_weight = 0;
 
         ST_UNROLL
@@ -560,8 +558,6 @@ ST_DEVICE void blend(st_checker *checker, const st_launch &launch, st_patch patc
         if (!patch.next)
             return;
         st_check_pixel(checker, at.x, at.y);
-        if (Variant != PLAIN)
-            next = load_patch(checker, launch.tiles, patch.next);
         patch_filter = load_filter<Variant>(checker, launch.tiles, patch.next);
         patch = st_check_patch(checker, &launch.tiles, patch.next, next);
     }

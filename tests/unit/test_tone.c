@@ -336,8 +336,8 @@ static void multiband_seam(uint8_t first, uint8_t second, double gain, int found
     struct scene scene;
 
     ring_rig(&rig, 4, (struct st_size){ 96, 64 }, 256);
-    rig.blend.mode = ST_BLEND_MULTIBAND;
-    rig.blend.width = 64;
+    rig.blend = ST_BLEND_MULTIBAND;
+    rig.feather = 64;
     g_autoptr(StBlendMap) map = plan_rig(&rig, ST_ALL_CAMERAS);
     scene_init(&scene, &rig, ST_FORMAT_UYVY, ST_FORMAT_UYVY);
     for (int i = 0; i < rig.camera_count; i++) {
