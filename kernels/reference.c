@@ -4,6 +4,7 @@
 
 #include "kernels/checks.h"
 #include "kernels/cpu/prefetch.h"
+#include "kernels/curve.h"
 
 /* Single pixels: the bilinear filter, and the change of colours */
 
@@ -40,12 +41,6 @@ static inline int32_t interpolate(const struct st_channel *channel, struct st_no
     return level >> (ST_FILTER_BITS - ST_SAMPLE_BITS);
 }
 
-/* Rounded as one instruction of AVX2 or NEON rounds it. */
-static inline int32_t high_product(int32_t a, int32_t b)
-{
-    return (a * b + (1 << 14)) >> 15;
-}
-
 /* Two pixels side by side. Their chroma is sampled at the left one, and takes its weight. */
 struct pair {
     int32_t left, right, u, v;
@@ -61,29 +56,36 @@ static inline int32_t level_of(int32_t tone, int channel, int black)
 
 static inline int32_t row_product(const int16_t row[3], int32_t a, int32_t b, int32_t c)
 {
-    return high_product(a, row[0]) + high_product(b, row[1]) + high_product(c, row[2]);
+    return st_high_product(a, row[0]) + st_high_product(b, row[1]) + st_high_product(c, row[2]);
 }
 
-static inline int32_t convert_level(const struct st_source *source, int channel, int32_t luma,
-                                    struct pair in, int32_t gain, int black)
+static inline int32_t convert_tone(const struct st_source *source, int channel, int32_t luma,
+                                   struct pair in, int32_t gain)
 {
     const int32_t mixed =
         row_product(source->matrix[channel], luma - (source->black << ST_SAMPLE_BITS),
                     in.u - ST_NEUTRAL, in.v - ST_NEUTRAL);
 
-    return level_of(high_product(mixed, gain), channel, black);
+    return st_high_product(mixed, gain);
 }
 
-/* To the panorama's colours, without the tone curve. @black is the panorama's. */
+/* To the panorama's colours, without the tone curve. @offsets have ST_TONE_BITS, and @black is the
+ * panorama's. */
+static inline struct pair convert_and_offset(const struct st_source *source, struct pair in,
+                                             int32_t gain, struct pair offsets, int black)
+{
+    return (struct pair){
+        level_of(convert_tone(source, ST_Y, in.left, in, gain) + offsets.left, ST_Y, black),
+        level_of(convert_tone(source, ST_Y, in.right, in, gain) + offsets.right, ST_Y, black),
+        level_of(convert_tone(source, ST_U, in.left, in, gain) + offsets.u, ST_U, black),
+        level_of(convert_tone(source, ST_V, in.left, in, gain) + offsets.v, ST_V, black),
+    };
+}
+
 static inline struct pair convert_pair(const struct st_source *source, struct pair in, int32_t gain,
                                        int black)
 {
-    return (struct pair){
-        convert_level(source, ST_Y, in.left, in, gain, black),
-        convert_level(source, ST_Y, in.right, in, gain, black),
-        convert_level(source, ST_U, in.left, in, gain, black),
-        convert_level(source, ST_V, in.left, in, gain, black),
-    };
+    return convert_and_offset(source, in, gain, (struct pair){ 0 }, black);
 }
 
 /* The tone curve */
@@ -98,22 +100,17 @@ struct correction {
 static inline void to_rgb(const struct st_rgb_matrix *m, int32_t luma, int32_t u, int32_t v,
                           int32_t rgb[3])
 {
-    const int32_t grey = high_product(luma, m->luma);
+    const int32_t grey = st_high_product(luma, m->luma);
 
-    rgb[0] = grey + high_product(v, m->red_v);
-    rgb[1] = grey + high_product(u, m->green_u) + high_product(v, m->green_v);
-    rgb[2] = grey + high_product(u, m->blue_u);
-}
-
-static inline int32_t lesser(int32_t a, int32_t b)
-{
-    return a < b ? a : b;
+    rgb[0] = grey + st_high_product(v, m->red_v);
+    rgb[1] = grey + st_high_product(u, m->green_u) + st_high_product(v, m->green_v);
+    rgb[2] = grey + st_high_product(u, m->blue_u);
 }
 
 /* From ST_SAMPLE_BITS of fraction to ST_TONE_BITS. */
 static inline int32_t tone_of(int32_t level)
 {
-    return high_product(level, ST_GAIN_ONE);
+    return st_high_product(level, ST_GAIN_ONE);
 }
 
 /* The part of a fall, in 15 bits, that a colour gets whose least level is @least: a smoothstep. */
@@ -121,26 +118,20 @@ static inline int32_t fade_at(int32_t least)
 {
     const int32_t way = clamp((ST_FADE_END << ST_SAMPLE_BITS) - least, ST_FADE - 1)
                         << ST_FADE_SHIFT;
-    const int32_t square = high_product(way, way);
+    const int32_t square = st_high_product(way, way);
 
-    return square + 2 * high_product(square, INT16_MAX - way);
+    return square + 2 * st_high_product(square, INT16_MAX - way);
 }
 
 /* What @level gets of the @change that is asked for. Both changes have ST_TONE_BITS. */
 static inline int32_t shoulder(int32_t level, int32_t change, int32_t fade)
 {
-    const int32_t most = ST_RISE_FROM_BLACK - high_product(level, ST_RISE_PER_LEVEL);
+    const int32_t most = ST_RISE_FROM_BLACK - st_high_product(level, ST_RISE_PER_LEVEL);
     const int32_t knee = clamp(ST_KNEE - st_magnitude(change - most), ST_KNEE) << ST_KNEE_SHIFT;
-    const int32_t rise = lesser(change, most) - high_product(knee, knee);
-    const int32_t fall = high_product(lesser(change, 0), fade);
+    const int32_t rise = st_min(change, most) - st_high_product(knee, knee);
+    const int32_t fall = st_high_product(st_min(change, 0), fade);
 
     return rise > fall ? rise : fall;
-}
-
-/* In 1/ST_GAIN_ONE. */
-static inline int32_t total_gain(int32_t gain, int32_t shading)
-{
-    return 2 * clamp(high_product(gain, shading), ST_MAX_TOTAL_GAIN / 2);
 }
 
 /* The R, G and B, with ST_TONE_BITS, of the pixel of @in that has @luma and @luma_offset. */
@@ -155,11 +146,11 @@ static inline void tone_pixel(const struct st_curve *curve, const struct correct
            (in.v - ST_NEUTRAL) * (1 << (15 - ST_CHROMA_TO_RGB_BITS)), own);
     to_rgb(&curve->from_offsets, luma_offset, by->offsets.u, by->offsets.v, offsets);
 
-    const int32_t fade = fade_at(lesser(lesser(own[0], own[1]), own[2]));
+    const int32_t fade = fade_at(st_min(st_min(own[0], own[1]), own[2]));
     for (int c = 0; c < 3; c++) {
-        const int32_t level = lesser(own[c], INT16_MAX);
-        const int32_t growth = total_gain(curve->gains[c], by->shading) - ST_GAIN_ONE;
-        const int32_t change = high_product(level, growth) + tone_of(by->local[c]) + offsets[c];
+        const int32_t level = st_min(own[c], INT16_MAX);
+        const int32_t growth = st_total_gain(curve->gains[c], by->shading) - ST_GAIN_ONE;
+        const int32_t change = st_high_product(level, growth) + tone_of(by->local[c]) + offsets[c];
 
         out[c] = tone_of(level) + shoulder(level, change, fade);
     }
@@ -183,6 +174,19 @@ static inline struct pair tone_pair(const struct st_curve *curve, const struct c
                           from_rgb(curve, ST_U, left), from_rgb(curve, ST_V, left) };
 }
 
+/* The same below the shoulder. The local offsets are from st_code_offsets(). */
+static inline struct pair scale_pair(const struct st_source *source, const struct correction *by,
+                                     struct pair in, int black)
+{
+    const struct pair offsets = { tone_of(by->local[ST_Y] + by->offsets.left),
+                                  tone_of(by->local[ST_Y] + by->offsets.right),
+                                  tone_of(by->local[ST_U] + by->offsets.u),
+                                  tone_of(by->local[ST_V] + by->offsets.v) };
+    const int32_t gain = st_total_gain(2 * source->gain, by->shading);
+
+    return convert_and_offset(source, in, gain, offsets, black);
+}
+
 /* At a mesh node or a sample point. */
 static inline struct correction correction_at(const struct st_launch *launch, int camera,
                                               struct st_node at, int32_t shading)
@@ -197,7 +201,7 @@ static inline struct correction correction_at(const struct st_launch *launch, in
 /* The gain that convert_pair() takes in a launch that clips. */
 static inline int32_t clipping_gain(const struct st_source *source, int32_t shading)
 {
-    const int32_t limited = lesser(shading, ST_MAX_TOTAL_GAIN * ST_SHADING_ONE / source->gain);
+    const int32_t limited = st_min(shading, ST_MAX_TOTAL_GAIN * ST_SHADING_ONE / source->gain);
 
     return (limited * source->gain + ST_SHADING_ONE / 2) >> ST_SHADING_BITS;
 }
@@ -545,7 +549,36 @@ static inline struct pair clip_pair(const struct st_launch *launch, const struct
                           clamp(in.v + by->offsets.v, ST_WHITE) };
 }
 
-/* @offsets may be NULL. */
+static struct st_extremes extremes_of(const struct tile *tile)
+{
+    struct st_extremes found = { .least_u = INT16_MAX, .least_v = INT16_MAX };
+
+    for (int i = 0; i < ST_TILE_HEIGHT * PAIRS; i++) {
+        const struct pair pair = tile->pairs[i / PAIRS][i % PAIRS];
+
+        found = (struct st_extremes){ st_max(found.most_luma, st_max(pair.left, pair.right)),
+                                      st_min(found.least_u, pair.u), st_max(found.most_u, pair.u),
+                                      st_min(found.least_v, pair.v), st_max(found.most_v, pair.v) };
+    }
+    return found;
+}
+
+/* @offsets may be NULL, here and below. */
+static struct st_demands demands_of(const struct correction nodes[], int count,
+                                    const struct st_sample offsets[ST_OFFSET_NODES])
+{
+    struct st_demands demands = ST_NO_DEMANDS;
+
+    for (int i = 0; i < count; i++) {
+        st_demand_shading(&demands, nodes[i].shading);
+        for (int c = 0; c < 3; c++)
+            st_demand_local(&demands, nodes[i].local[c]);
+    }
+    for (int i = 0; offsets && i < ST_OFFSET_NODES; i++)
+        st_demand_offsets(&demands, offsets[i]);
+    return demands;
+}
+
 static void tone(const struct st_launch *launch, const struct st_patch *patch,
                  const struct st_sample offsets[ST_OFFSET_NODES], struct tile *tile)
 {
@@ -554,6 +587,13 @@ static void tone(const struct st_launch *launch, const struct st_patch *patch,
     struct correction nodes[ST_MAX_NODES];
 
     correct_nodes(launch, patch, nodes);
+
+    const int count = st_mesh_nodes(patch->cell_shift);
+    const struct st_demands demands = demands_of(nodes, count, offsets);
+    const bool is_below = st_is_below_shoulder(source, &curve, extremes_of(tile), &demands);
+    for (int i = 0; is_below && i < count; i++)
+        st_code_offsets(&curve, nodes[i].local);
+
     for (int y = 0; y < ST_TILE_HEIGHT; y++)
         for (int x = 0; x < ST_TILE_WIDTH; x += 2) {
             struct correction by = correction_between(nodes, patch->cell_shift, x, y);
@@ -563,6 +603,7 @@ static void tone(const struct st_launch *launch, const struct st_patch *patch,
                 by.offsets =
                     offsets_between(offsets, launch->clips ? INT16_MAX : ST_MAX_OFFSET, x, y);
             *pair = launch->clips ? clip_pair(launch, source, &by, *pair)
+                    : is_below    ? scale_pair(source, &by, *pair, launch->black)
                                   : tone_pair(&curve, &by, *pair);
         }
 }

@@ -28,30 +28,6 @@ static inline struct st_node st_chroma_node(const struct st_source *source, stru
                              half_height ? st_chroma_position(luma.y, source->site_y) : luma.y };
 }
 
-static inline struct st_curve st_curve_of(const struct st_launch *launch, int camera)
-{
-    const struct st_source *source = &launch->sources[camera];
-    const struct st_coding *coding = &launch->coding;
-    struct st_curve curve = {
-        source->tone.to_rgb,
-        { (int16_t)coding->luma, (int16_t)coding->red_v, (int16_t)coding->green_u,
-          (int16_t)coding->green_v, (int16_t)coding->blue_u },
-        .own_black = source->black,
-        .black = (int16_t)launch->black,
-    };
-
-    for (int c = 0; c < 3; c++) {
-        const int32_t gain = st_tone_gain(&source->tone, c) << (ST_SHADING_BITS - ST_GAIN_BITS);
-        const int32_t dimming = st_tone_dimming(&source->tone, c);
-
-        curve.gains[c] = (int16_t)st_clamp(gain, 0, INT16_MAX);
-        for (int row = 0; row < 3; row++)
-            curve.to_panorama[row][c] =
-                (int16_t)((int32_t)coding->from_rgb[row][c] * dimming / ST_LEAST_GAIN);
-    }
-    return curve;
-}
-
 enum {
     ST_TAP_BITS = 15 /* fraction bits of a tap's weight */
 };

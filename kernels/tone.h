@@ -72,14 +72,6 @@ ST_INLINE int32_t st_tone_dimming(const struct st_tone *tone, int colour)
     return st_clamp(tone->growth[colour] + ST_GAIN_ONE, 0, ST_LEAST_GAIN);
 }
 
-/* One camera's way through the curve, as the whole-number kernels take it. */
-struct st_curve {
-    struct st_rgb_matrix from_camera, from_offsets;
-    int16_t gains[3];          /* in 1/ST_SHADING_ONE */
-    int16_t to_panorama[3][3]; /* with the dimming */
-    int16_t own_black, black;  /* the luma of black: the camera's, and the panorama's */
-};
-
 ST_INLINE int32_t st_limited_offset(int32_t offset)
 {
     return st_clamp(offset, -ST_MAX_OFFSET, ST_MAX_OFFSET);

@@ -62,6 +62,13 @@ ST_STEP __m256i excess(__m256i a, __m256i b)
     return _mm256_subs_epu16(a, b);
 }
 
+ST_STEP int least_lane(__m256i value)
+{
+    return _mm_extract_epi16(_mm_minpos_epu16(_mm_min_epu16(_mm256_castsi256_si128(value),
+                                                            _mm256_extracti128_si256(value, 1))),
+                             0);
+}
+
 ST_STEP __m256i join(__m128i first, __m128i second)
 {
     return _mm256_inserti128_si256(_mm256_castsi128_si256(first), second, 1);
@@ -429,6 +436,16 @@ static void add_tap(struct st_levels *sum, const struct st_levels *tap, int weig
 }
 
 /* Colour */
+
+ST_STEP node_lanes widen_node(const struct st_local_node *node)
+{
+    return (node_lanes)_mm_cvtepi16_epi32(_mm_loadl_epi64((const void *)node));
+}
+
+ST_STEP void narrow_node(struct st_local_node *to, node_lanes value)
+{
+    _mm_storel_epi64((void *)to, _mm_packs_epi32((__m128i)value, (__m128i)value));
+}
 
 /* Adding the pivot saturates at white, and taking the room off again saturates at zero. */
 ST_STEP __m256i level_of(__m256i tone, int pivot)

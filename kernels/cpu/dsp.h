@@ -4,8 +4,10 @@
  * Everything is held as grids of 16 bits, with one value for each pair of pixels side by side. */
 #pragma once
 
+#include <string.h>
+
 #include "kernels/cpu/prefetch.h"
-#include "kernels/launch.h"
+#include "kernels/curve.h"
 
 /* For helpers whose arguments are constants that choose a variant, or vectors. */
 #define ST_STEP static inline __attribute__((always_inline))
@@ -27,6 +29,17 @@ enum {
 struct ST_ALIGNED(64) st_lanes {
     uint16_t at[ST_TILE_HEIGHT][ST_PAIRS];
 };
+
+/* Whole rows are copied, which even a compiler that vectorises no loop does in vectors. */
+static inline void st_lanes_fill(struct st_lanes *grid, int value)
+{
+    uint16_t row[ST_PAIRS];
+
+    for (int i = 0; i < ST_PAIRS; i++)
+        row[i] = value;
+    for (int y = 0; y < ST_TILE_HEIGHT; y++)
+        memcpy(grid->at[y], row, sizeof(row));
+}
 
 /* Levels with ST_SAMPLE_BITS of fraction. */
 struct st_levels {
@@ -130,9 +143,15 @@ struct st_dsp {
     /* Interpolates a mesh of values from 0 to INT16_MAX at the left or the right pixels. It has
      * ST_NODE_SLACK after it. */
     void (*spread)(struct st_lanes *out, const int16_t *nodes, int side, int cell_shift);
-    /* Takes @levels to the panorama's colours. */
+    /* st_local_at() of @count nodes. */
+    void (*look_up)(struct st_local_node *out, const struct st_local *local,
+                    const struct st_node *mesh, int count);
+    struct st_extremes (*extremes)(const struct st_levels *levels);
+    /* Both take levels to the panorama's colours: through the tone curve, and below its shoulder.
+     * There the drawing's conversion is set, and the local offsets are of Y, U and V. */
     void (*tone)(struct st_levels *levels, const struct st_curve *curve,
                  const struct st_corrections *by);
+    void (*scale)(struct st_drawing *drawing, const struct st_corrections *by);
     /* Changes only the levels, of a drawing that is unconverted. */
     void (*convert)(struct st_drawing *drawing);
 

@@ -61,6 +61,11 @@ ST_STEP uint16x8_t excess(uint16x8_t a, uint16x8_t b)
     return vqsubq_u16(a, b);
 }
 
+ST_STEP int least_lane(uint16x8_t value)
+{
+    return vminvq_u16(value);
+}
+
 ST_STEP struct wide load_wide(const uint32_t from[8])
 {
     return (struct wide){ vld1q_u32(from), vld1q_u32(from + 4) };
@@ -380,6 +385,16 @@ static void add_tap(struct st_levels *sum, const struct st_levels *tap, int weig
 }
 
 /* Colour */
+
+ST_STEP node_lanes widen_node(const struct st_local_node *node)
+{
+    return (node_lanes)vmovl_s16(vld1_s16((const int16_t *)node));
+}
+
+ST_STEP void narrow_node(struct st_local_node *to, node_lanes value)
+{
+    vst1_s16((int16_t *)to, vmovn_s32((int32x4_t)value));
+}
 
 ST_STEP int16x8_t from_zero(struct parts tones, const struct st_conversion *by, int part)
 {

@@ -59,6 +59,7 @@ ST_STEP vector lesser(vector a, vector b);
 ST_STEP vector greater(vector a, vector b);
 ST_STEP vector distance(vector a, vector b); /* may wrap, if it exceeds INT16_MAX */
 ST_STEP vector excess(vector a, vector b);   /* of @a over @b, or zero; without sign */
+ST_STEP int least_lane(vector value);        /* without sign */
 
 ST_STEP struct wide load_wide(const uint32_t from[LANES]);
 ST_STEP void store_wide(uint32_t to[LANES], struct wide value);
@@ -278,7 +279,7 @@ ST_STEP vector tint(const int16_t factors[3], vector u, vector v)
 
 /* In the panorama's colours, as tones: from each part's pivot, and not yet limited. */
 ST_STEP struct parts tones_of(const struct st_drawing *drawing, const struct st_conversion *by,
-                              int row, int lane)
+                              vector gain, int row, int lane)
 {
     const struct parts in = load_parts(&drawing->levels, row, lane);
     const vector own_black = splat(by->own_black << ST_SAMPLE_BITS);
@@ -287,7 +288,7 @@ ST_STEP struct parts tones_of(const struct st_drawing *drawing, const struct st_
     const vector u = subtract(in.of[ST_CB], splat(ST_NEUTRAL));
     const vector v = subtract(in.of[ST_CR], splat(ST_NEUTRAL));
     const int16_t *to_y = by->matrix[0], *to_u = by->matrix[1], *to_v = by->matrix[2];
-    const vector gain = splat(by->gain), luma_tint = tint(to_y, u, v);
+    const vector luma_tint = tint(to_y, u, v);
 
     return (
         struct parts){ { multiply_rounded(add(times(left, to_y[0]), luma_tint), gain),
@@ -303,7 +304,7 @@ static void convert(struct st_drawing *drawing)
 
     for (int row = 0; row < ST_TILE_HEIGHT; row++)
         for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
-            const struct parts tones = tones_of(drawing, &by, row, lane);
+            const struct parts tones = tones_of(drawing, &by, splat(by.gain), row, lane);
 
             store(&part[ST_LEFT].at[row][lane], part_level(tones, &by, ST_LEFT));
             store(&part[ST_RIGHT].at[row][lane], part_level(tones, &by, ST_RIGHT));
@@ -382,7 +383,8 @@ static void blend_finish(struct st_levels *levels, const struct st_sums *sums, b
 ST_STEP struct parts parts_of(const struct st_drawing *drawing, const struct st_conversion *by,
                               int row, int lane)
 {
-    return by ? tones_of(drawing, by, row, lane) : load_parts(&drawing->levels, row, lane);
+    return by ? tones_of(drawing, by, splat(by->gain), row, lane)
+              : load_parts(&drawing->levels, row, lane);
 }
 
 ST_STEP vector sum_of_levels(struct parts upper, struct parts lower, const struct st_conversion *by,
@@ -429,8 +431,9 @@ static void store_i420(const struct st_tile_target *target, const struct st_draw
 }
 
 /* The members of a struct st_dsp that are written here. */
-#define SHARED_STEPS                                                                              \
-    .locate = locate, .find_taps = find_taps, .filter_planar = filter_planar,                     \
-    .filter_interleaved = filter_interleaved, .spread = spread, .tone = tone, .convert = convert, \
-    .blend_add = blend_add, .blend_finish = blend_finish, .store[ST_FORMAT_UYVY] = store_uyvy,    \
+#define SHARED_STEPS                                                                          \
+    .locate = locate, .find_taps = find_taps, .filter_planar = filter_planar,                 \
+    .filter_interleaved = filter_interleaved, .spread = spread, .tone = tone, .scale = scale, \
+    .extremes = extremes, .look_up = look_up, .convert = convert, .blend_add = blend_add,     \
+    .blend_finish = blend_finish, .store[ST_FORMAT_UYVY] = store_uyvy,                        \
     .store[ST_FORMAT_NV12] = store_nv12, .store[ST_FORMAT_I420] = store_i420

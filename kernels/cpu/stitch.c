@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "kernels/checks.h"
-#include "kernels/local_reach.h"
+#include "kernels/cpu/patch_meshes.h"
 #include "kernels/reference.h"
 
 static inline int min(int a, int b)
@@ -242,17 +242,6 @@ ST_STEP void sample(const struct st_dsp *dsp, enum st_format format, const struc
     dsp->filter_planar(&out->part[ST_CR], v, &taps[ST_CB], no_lines[0]);
 }
 
-/* Whole rows are copied, which even a compiler that vectorises no loop does in vectors. */
-static void fill(struct st_lanes *grid, int value)
-{
-    uint16_t row[ST_PAIRS];
-
-    for (int i = 0; i < ST_PAIRS; i++)
-        row[i] = value;
-    for (int y = 0; y < ST_TILE_HEIGHT; y++)
-        memcpy(grid->at[y], row, sizeof(row));
-}
-
 /* For a patch of @source that has no picture. @black is the panorama's. */
 static void draw_blank(int source, int black, struct st_place place, struct st_drawing *out)
 {
@@ -260,11 +249,11 @@ static void draw_blank(int source, int black, struct st_place place, struct st_d
     struct st_lanes *part = out->levels.part;
 
     out->is_unconverted = false;
-    fill(&part[ST_CB], ST_NEUTRAL);
-    fill(&part[ST_CR], ST_NEUTRAL);
+    st_lanes_fill(&part[ST_CB], ST_NEUTRAL);
+    st_lanes_fill(&part[ST_CR], ST_NEUTRAL);
     if (source == ST_SOURCE_BLACK) {
-        fill(&part[ST_LEFT], black << ST_SAMPLE_BITS);
-        fill(&part[ST_RIGHT], black << ST_SAMPLE_BITS);
+        st_lanes_fill(&part[ST_LEFT], black << ST_SAMPLE_BITS);
+        st_lanes_fill(&part[ST_RIGHT], black << ST_SAMPLE_BITS);
         return;
     }
     for (int side = ST_LEFT; side <= ST_RIGHT; side++)
@@ -296,7 +285,7 @@ static void draw_filtered(const struct st_dsp *dsp, const struct st_launch *laun
     struct st_levels tap;
 
     for (int part = 0; part < ST_PARTS; part++)
-        fill(&out->part[part], st_filter_start(&taps));
+        st_lanes_fill(&out->part[part], st_filter_start(&taps));
     for (; st_filter_next(&taps); ahead = no_lines) {
         draw_tap(dsp, launch, patch, window, taps.shift, ahead, &tap);
         dsp->add_tap(out, &tap, taps.weight);
@@ -315,82 +304,12 @@ ST_STEP void draw_levels(const struct st_dsp *dsp, const struct st_launch *launc
         draw_tap(dsp, launch, patch, window, (struct st_node){ 0, 0 }, ahead, out);
 }
 
-/* A patch's small meshes. They are written before its pixels are sampled, and read after: a vector
- * load straight after the narrower stores would have to wait for them. */
-struct meshes {
-    bool has_shading, has_local, has_offsets;
-    int16_t shading[ST_MAX_NODES + ST_NODE_SLACK];
-    int16_t local[3][ST_MAX_NODES + ST_NODE_SLACK];
-    int16_t offsets[ST_CHANNELS][ST_OFFSET_NODES + ST_NODE_SLACK];
-};
-
-static void split_offsets(const struct st_sample offsets[ST_OFFSET_NODES], struct meshes *meshes)
+ST_STEP void set_conversion(struct st_drawing *out, const struct st_source *source, int black)
 {
-    for (int i = 0; i < ST_OFFSET_NODES; i++) {
-        meshes->offsets[ST_Y][i] = st_limited_offset(offsets[i].y) + ST_OFFSET_BIAS;
-        meshes->offsets[ST_U][i] = st_limited_offset(offsets[i].u) + ST_OFFSET_BIAS;
-        meshes->offsets[ST_V][i] = st_limited_offset(offsets[i].v) + ST_OFFSET_BIAS;
-    }
-}
-
-static bool is_corrected(const struct st_local *local, struct st_span span)
-{
-    return st_local_bears_on(local, span.low, span.high);
-}
-
-static void look_up_local(const struct st_local *local, const struct st_node *mesh, int count,
-                          struct meshes *meshes)
-{
-    for (int i = 0; i < count; i++) {
-        const struct st_local_node node = st_local_at(local, mesh[i]);
-
-        meshes->shading[i] =
-            st_local_shading(meshes->has_shading ? meshes->shading[i] : ST_SHADING_ONE, node);
-        for (int c = 0; c < 3; c++)
-            meshes->local[c][i] = node.offset[c] + ST_OFFSET_BIAS;
-    }
-    meshes->has_shading = true;
-}
-
-static void fill_meshes(const struct st_dsp *dsp, const struct st_launch *launch,
-                        const struct st_patch *patch, struct st_patch_filter patch_filter,
-                        struct meshes *meshes)
-{
-    const struct st_tiles *tiles = &launch->tiles;
-    const struct st_local *local = st_launch_local(launch, patch->source);
-    const struct st_node *mesh = tiles->nodes + patch->mesh;
-    const int count = st_mesh_nodes(patch->cell_shift);
-
-    meshes->has_shading = tiles->shading_gains;
-    meshes->has_local = local && is_corrected(local, dsp->span(mesh, count));
-    meshes->has_offsets = st_patch_filter_has_offsets(tiles, patch_filter);
-    if (meshes->has_shading)
-        memcpy(meshes->shading, tiles->shading_gains + patch->mesh, count * sizeof(int16_t));
-    if (meshes->has_local)
-        look_up_local(local, mesh, count, meshes);
-    if (meshes->has_offsets)
-        split_offsets(tiles->pyramid.values + patch_filter.offsets, meshes);
-}
-
-static void spread_meshes(const struct st_dsp *dsp, const struct meshes *meshes, int cell_shift,
-                          struct st_corrections *out)
-{
-    out->has_local = meshes->has_local;
-    out->has_offsets = meshes->has_offsets;
-    if (meshes->has_shading)
-        dsp->spread(&out->shading, meshes->shading, ST_LEFT, cell_shift);
-    else
-        fill(&out->shading, ST_SHADING_ONE);
-    for (int c = 0; c < 3 && meshes->has_local; c++)
-        dsp->spread(&out->local[c], meshes->local[c], ST_LEFT, cell_shift);
-    if (!meshes->has_offsets)
-        return;
-
-    struct st_lanes *part = out->offsets.part;
-    dsp->spread(&part[ST_LEFT], meshes->offsets[ST_Y], ST_LEFT, ST_OFFSET_SHIFT);
-    dsp->spread(&part[ST_RIGHT], meshes->offsets[ST_Y], ST_RIGHT, ST_OFFSET_SHIFT);
-    dsp->spread(&part[ST_CB], meshes->offsets[ST_U], ST_LEFT, ST_OFFSET_SHIFT);
-    dsp->spread(&part[ST_CR], meshes->offsets[ST_V], ST_LEFT, ST_OFFSET_SHIFT);
+    memcpy(out->conversion.matrix, source->matrix, sizeof(source->matrix));
+    out->conversion.gain = source->gain;
+    out->conversion.own_black = source->black;
+    out->conversion.black = black;
 }
 
 /* Not inlined, so that its tables stay off the plain path's stack. */
@@ -399,15 +318,12 @@ draw_toned(const struct st_dsp *dsp, const struct st_launch *launch, const struc
            struct st_patch_filter patch_filter, const struct st_window *window,
            const struct st_lines ahead[ST_MAX_PLANES], struct st_drawing *out)
 {
-    const struct st_curve curve = st_curve_of(launch, patch->source);
-    struct meshes meshes;
-    struct st_corrections corrections;
+    struct st_patch_meshes meshes;
 
-    fill_meshes(dsp, launch, patch, patch_filter, &meshes);
+    st_patch_meshes_fill(&meshes, dsp, launch, patch, patch_filter);
     draw_levels(dsp, launch, patch, patch_filter, window, ahead, &out->levels);
-    spread_meshes(dsp, &meshes, patch->cell_shift, &corrections);
-    dsp->tone(&out->levels, &curve, &corrections);
-    out->is_unconverted = false;
+    set_conversion(out, &launch->sources[patch->source], launch->black);
+    st_patch_meshes_apply(&meshes, dsp, launch, patch, out);
 }
 
 /* @window holds all the taps of @patch. Fetches @ahead as it goes, and may leave @out unconverted.
@@ -429,12 +345,8 @@ static void draw_picture(const struct st_dsp *dsp, const struct st_launch *launc
     }
     draw_levels(dsp, launch, patch, patch_filter, window, ahead, &out->levels);
     out->is_unconverted = source->converts;
-    if (!out->is_unconverted)
-        return;
-    memcpy(out->conversion.matrix, source->matrix, sizeof(source->matrix));
-    out->conversion.gain = source->gain;
-    out->conversion.own_black = source->black;
-    out->conversion.black = launch->black;
+    if (out->is_unconverted)
+        set_conversion(out, source, launch->black);
 }
 
 /* Storing a tile */

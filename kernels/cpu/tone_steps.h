@@ -77,11 +77,16 @@ ST_STEP vector load_offset(const struct st_lanes *grid, int row, int lane)
     return load_from(grid, ST_OFFSET_BIAS, 15, row, lane);
 }
 
-ST_STEP vector growth_of(vector shading, int16_t gain)
+ST_STEP vector total_gain(vector shading, int16_t gain)
 {
     const vector half = lesser(times(shading, gain), splat(ST_MAX_TOTAL_GAIN / 2));
 
-    return subtract(add(half, half), splat(ST_GAIN_ONE));
+    return add(half, half);
+}
+
+ST_STEP vector growth_of(vector shading, int16_t gain)
+{
+    return subtract(total_gain(shading, gain), splat(ST_GAIN_ONE));
 }
 
 /* What the pixels on one @side are offset by, with ST_TONE_BITS. */
@@ -148,4 +153,114 @@ static void tone(struct st_levels *levels, const struct st_curve *curve,
         tone_rows(levels, curve, by, true, false);
     else
         tone_rows(levels, curve, by, false, false);
+}
+
+/* Below the shoulder */
+
+ST_STEP int greatest_lane(vector value)
+{
+    return UINT16_MAX - least_lane(~value);
+}
+
+static struct st_extremes extremes(const struct st_levels *levels)
+{
+    vector luma = splat(0), most_u = luma, most_v = luma;
+    vector least_u = splat(INT16_MAX), least_v = least_u;
+
+    for (int row = 0; row < ST_TILE_HEIGHT; row++)
+        for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
+            const struct parts in = load_parts(levels, row, lane);
+
+            luma = greater(luma, greater(in.of[ST_LEFT], in.of[ST_RIGHT]));
+            least_u = lesser(least_u, in.of[ST_CB]);
+            most_u = greater(most_u, in.of[ST_CB]);
+            least_v = lesser(least_v, in.of[ST_CR]);
+            most_v = greater(most_v, in.of[ST_CR]);
+        }
+    return (struct st_extremes){ greatest_lane(luma), least_lane(least_u), greatest_lane(most_u),
+                                 least_lane(least_v), greatest_lane(most_v) };
+}
+
+ST_STEP void store_scaled(struct st_drawing *drawing, const struct st_corrections *by,
+                          const struct st_conversion *conversion, struct parts tones,
+                          bool has_local, bool has_offsets, int part, int row, int lane)
+{
+    vector offset = splat(0);
+
+    if (has_local)
+        offset = load_offset(&by->local[part < ST_CB ? ST_Y : part - ST_CB + ST_U], row, lane);
+    if (has_offsets)
+        offset = add(offset, load_offset(&by->offsets.part[part], row, lane));
+    if (has_local || has_offsets)
+        tones.of[part] = add(tones.of[part], times(offset, ST_GAIN_ONE));
+    store(&drawing->levels.part[part].at[row][lane], part_level(tones, conversion, part));
+}
+
+ST_STEP void scale_rows(struct st_drawing *restrict drawing,
+                        const struct st_corrections *restrict by, bool has_local, bool has_offsets)
+{
+    const struct st_conversion own = drawing->conversion;
+
+    for (int row = 0; row < ST_TILE_HEIGHT; row++)
+        for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
+            const vector gain =
+                total_gain(load(&by->shading.at[row][lane]), (int16_t)(2 * own.gain));
+            const struct parts tones = tones_of(drawing, &own, gain, row, lane);
+
+            store_scaled(drawing, by, &own, tones, has_local, has_offsets, ST_LEFT, row, lane);
+            store_scaled(drawing, by, &own, tones, has_local, has_offsets, ST_RIGHT, row, lane);
+            store_scaled(drawing, by, &own, tones, has_local, has_offsets, ST_CB, row, lane);
+            store_scaled(drawing, by, &own, tones, has_local, has_offsets, ST_CR, row, lane);
+        }
+}
+
+static void scale(struct st_drawing *drawing, const struct st_corrections *by)
+{
+    if (by->has_offsets)
+        scale_rows(drawing, by, by->has_local, true);
+    else if (by->has_local)
+        scale_rows(drawing, by, true, false);
+    else
+        scale_rows(drawing, by, false, false);
+}
+
+/* The local correction. A node's gain and offsets fill one vector of the compiler's. */
+
+typedef int32_t node_lanes __attribute__((vector_size(4 * sizeof(int32_t))));
+
+ST_STEP node_lanes limit_lanes(node_lanes value, node_lanes least, node_lanes most)
+{
+    const node_lanes is_low = value<least, is_high = value> most;
+
+    return (least & is_low) | (most & is_high) | (value & ~(is_low | is_high));
+}
+
+ST_STEP node_lanes mix_lanes(node_lanes a, node_lanes b, int32_t way)
+{
+    return (a << ST_LOCAL_PLACE_BITS) + (b - a) * way;
+}
+
+ST_STEP node_lanes widen_node(const struct st_local_node *node);      /* a primitive */
+ST_STEP void narrow_node(struct st_local_node *to, node_lanes value); /* likewise */
+
+static void look_up(struct st_local_node *restrict out, const struct st_local *local,
+                    const struct st_node *mesh, int count)
+{
+    const node_lanes most = { ST_MAX_LOCAL_GAIN, ST_MAX_LOCAL_OFFSET, ST_MAX_LOCAL_OFFSET,
+                              ST_MAX_LOCAL_OFFSET };
+    const node_lanes least = { ST_MIN_LOCAL_GAIN, -ST_MAX_LOCAL_OFFSET, -ST_MAX_LOCAL_OFFSET,
+                               -ST_MAX_LOCAL_OFFSET };
+
+    for (int i = 0; i < count; i++) {
+        const struct st_local_cell cell = st_local_cell_at(local->x, local->y, mesh[i]);
+        const struct st_local_node *top = local->nodes + cell.corner,
+                                   *bottom = top + ST_LOCAL_NODES;
+        const node_lanes mixed = mix_lanes(
+            mix_lanes(widen_node(top), widen_node(top + 1), cell.across),
+            mix_lanes(widen_node(bottom), widen_node(bottom + 1), cell.across), cell.down);
+
+        narrow_node(&out[i], limit_lanes((mixed + (1 << (2 * ST_LOCAL_PLACE_BITS - 1))) >>
+                                             2 * ST_LOCAL_PLACE_BITS,
+                                         least, most));
+    }
 }

@@ -37,11 +37,20 @@ static const struct st_local_correction *random_local(const struct st_rig *rig, 
     return &local;
 }
 
+/* To where some patches lie below the tone curve's shoulder, and some do not. */
+static void dim(const struct st_image *image)
+{
+    for (int plane = 0; plane < st_format_planes(image->layout.format); plane++)
+        for (size_t i = 0; i < plane_bytes(&image->layout, plane); i++)
+            image->planes[plane][i] = 90 + image->planes[plane][i] / 4;
+}
+
 /* Noise, the hardest picture to filter alike. */
 static void randomise_scene(struct scene *scene, const struct st_rig *rig, GRand *random)
 {
     static const enum st_format outputs[] = { ST_FORMAT_UYVY, ST_FORMAT_NV12, ST_FORMAT_I420 };
     bool mixes_colours = g_rand_boolean(random), has_gains = g_rand_int_range(random, 0, 3) == 0;
+    const bool is_dim = g_rand_int_range(random, 0, 3) == 0;
 
     scene_init(scene, rig, ST_FORMAT_UYVY, outputs[g_rand_int_range(random, 0, 3)]);
     scene->colour = random_colour(random);
@@ -54,10 +63,13 @@ static void randomise_scene(struct scene *scene, const struct st_rig *rig, GRand
         guarded_image_free(&entry->image);
         entry->image = guarded_image(layout, g_rand_boolean(random));
         fill_with_noise(&entry->image, random);
+        if (is_dim)
+            dim(&entry->image);
         entry->present = g_rand_int_range(random, 0, 10) != 0;
         entry->colour = mixes_colours ? random_colour(random) : scene->colour;
         for (int c = 0; c < 3 && has_gains; c++)
-            entry->gain[c] = g_rand_double_range(random, 0, ST_MAX_GAIN);
+            entry->gain[c] = is_dim ? g_rand_double_range(random, 0.6, 1.6)
+                                    : g_rand_double_range(random, 0, ST_MAX_GAIN);
     }
     if (g_rand_int_range(random, 0, 4) == 0)
         scene->table.local = random_local(rig, random);

@@ -56,14 +56,20 @@ static void make_source(GRand *random, struct st_source *source)
     const int width = ONE_IN(2) ? FROM_TO(1, long_side) : short_side;
     const int height = width == short_side ? FROM_TO(1, long_side) : short_side;
     struct st_camera_entry entry = { .colour = random_colour(random), .gain = { 1, 1, 1 } };
-    const bool converts = ONE_IN(2), has_gains = converts && !ONE_IN(3);
+    const bool converts = ONE_IN(2), has_gains = converts && !ONE_IN(3), is_dim = ONE_IN(2);
 
     for (int i = 0; i < 3 && has_gains; i++)
-        entry.gain[i] = g_rand_double_range(random, 0, ST_MAX_GAIN);
+        entry.gain[i] = is_dim ? g_rand_double_range(random, 0.6, 1.6)
+                               : g_rand_double_range(random, 0, ST_MAX_GAIN);
     st_source_set_colour(source, &entry, converts ? random_colour(random) : entry.colour);
     source->image = guarded_image(
         random_layout(random, FROM_TO(0, ST_FORMAT_COUNT - 1), width, height), ONE_IN(3));
     fill_with_noise(&source->image, random);
+
+    /* Such levels may lie below the tone curve's shoulder. */
+    for (int plane = 0; is_dim && plane < st_format_planes(source->image.layout.format); plane++)
+        for (size_t i = 0; i < plane_bytes(&source->image.layout, plane); i++)
+            source->image.planes[plane][i] = 90 + source->image.planes[plane][i] / 5;
 
     /* Black and white alone take every sum to its limits. */
     for (int plane = ONE_IN(4) ? 0 : ST_MAX_PLANES;
@@ -147,17 +153,19 @@ static int16_t random_word(GRand *random, int low, int high)
 
 static void add_shades(GRand *random, struct st_tiles *tiles, struct tables *tables)
 {
-    const int most = ONE_IN(2) ? INT16_MAX : 2 * ST_SHADING_ONE;
+    const bool is_wild = ONE_IN(2);
+    const int least = is_wild ? 0 : 6000, most = is_wild ? INT16_MAX : 11000;
 
     tiles->shading_gains = tables->shading_gains;
     for (uint32_t i = 0; i < tiles->node_count; i++)
-        tables->shading_gains[i] = random_word(random, 0, most);
+        tables->shading_gains[i] = random_word(random, least, most);
 }
 
 static void add_details(GRand *random, struct st_tiles *tiles, struct tables *tables,
                         const struct st_size sizes[CAMERAS])
 {
-    const int most = ONE_IN(4) ? INT16_MAX : 3000, longest = ONE_IN(8) ? INT16_MAX : 100;
+    const int most = ONE_IN(4) ? INT16_MAX : FROM_TO(1, 3000),
+              longest = ONE_IN(8) ? INT16_MAX : 100;
     const int most_taps = ONE_IN(8) ? ST_MAX_TAPS : 2;
 
     tiles->patch_filters = tables->patch_filters;
