@@ -5,6 +5,7 @@
 #include "capture/replay.h"
 #include "daemon/fault_handler.h"
 #include "lib/plan/tables.h"
+#include "lib/util/image.h"
 #include "lib/util/log.h"
 #include "tests/support/folder.h"
 #include "tests/support/rigs.h"
@@ -84,6 +85,38 @@ TEST(version_1_is_written_as_it_was_read)
         assert_int_equal(data + bytes - tables, data_again + bytes_again - tables_again);
         assert_memory_equal(tables, tables_again, data + bytes - DIGEST_BYTES - tables);
     }
+}
+
+/* A panorama that was captured with one is the expected one only if it is replayed with it. */
+TEST(the_local_correction_is_kept_and_replayed)
+{
+    g_autoptr(StCapture) capture = open_fixture(PLAIN);
+    struct st_camera_table table = capture->table;
+    const size_t bytes = st_layout_bytes(&capture->panorama);
+    uint8_t *pixels = g_malloc0(bytes);
+    const struct st_image panorama = st_image_in_block(pixels, capture->panorama);
+
+    capture->clips = false;
+    table.local = capture->local = g_new0(struct st_local_correction, 1);
+    for (int i = 0; i < capture->rig.camera_count; i++) {
+        struct st_local_grid *grid = &capture->local->cameras[i];
+
+        *grid = (struct st_local_grid){ 1, 2, capture->sizes[i].width, capture->sizes[i].height };
+        for (int y = 0; y < ST_LOCAL_NODES; y++)
+            for (int x = 0; x < ST_LOCAL_NODES; x++)
+                grid->nodes[y][x] = (struct st_local_node){ -20 * x, { 30 * y, -500, 100 * i } };
+        if (table.cameras[i].present)
+            table.cameras[i].image = st_image_in_block(g_bytes_get_data(capture->frames[i], NULL),
+                                                       table.cameras[i].image.layout);
+    }
+    st_expected_panorama(&capture->tiles, &table, capture->colour, &panorama);
+    g_bytes_unref(capture->panorama_pixels);
+    capture->panorama_pixels = g_bytes_new_take(pixels, bytes);
+
+    g_autoptr(GBytes) file = st_capture_encode(capture, NULL);
+    g_autoptr(StCapture) again = st_capture_decode(file, NULL);
+    assert_memory_equal(again->local, capture->local, sizeof(*capture->local));
+    assert_replays(again);
 }
 
 TEST(any_siting_and_an_imported_frames_pitch_can_be_replayed)
@@ -393,6 +426,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(version_1_replays_to_the_very_panorama),
         cmocka_unit_test(version_1_is_written_as_it_was_read),
+        cmocka_unit_test(the_local_correction_is_kept_and_replayed),
         cmocka_unit_test(any_siting_and_an_imported_frames_pitch_can_be_replayed),
         cmocka_unit_test(the_first_differing_pixel_is_named),
         cmocka_unit_test(each_kind_of_damage_has_its_message),

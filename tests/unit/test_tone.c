@@ -311,9 +311,11 @@ TEST(the_slope_changes_gradually)
             double rgb[3] = { step / 8.0, step / 8.0, step / 8.0 };
 
             st_tone_curve((double[]){ gain, gain, gain }, 1, NULL, rgb);
-            /* Where a gain just over one ends, a little short of white, there is a slight one. */
-            assert_true(step < 2 || fabs(rgb[0] - 2 * before[1] + before[0]) * 8 <
-                                        (gain > 1 && gain < 1.07 ? 0.4 : 0.1));
+            /* A gain just over one has no room to round off, and ends near white with a slight one.
+             */
+            const bool may_end = gain > 1 && gain < 1.07 && step > EXPOSED * 8;
+            if (step >= 2)
+                assert_near((rgb[0] - 2 * before[1] + before[0]) * 8, 0, may_end ? 0.625 : 0.1);
             before[0] = before[1];
             before[1] = rgb[0];
         }
@@ -347,8 +349,8 @@ static void multiband_seam(uint8_t first, uint8_t second, double gain, int found
             scene.table.cameras[i].gain[c] = gain;
     }
     scene_stitch(&scene, &map->tiles);
-    found[0] = luma_at(&scene.panorama, 160 - 6, 64);
-    found[1] = luma_at(&scene.panorama, 160 + 6, 64);
+    found[0] = luma_at(&scene.panorama, 192 - 6, 64);
+    found[1] = luma_at(&scene.panorama, 192 + 6, 64);
     scene_clear(&scene);
 }
 
@@ -361,7 +363,7 @@ TEST(multiband_offsets_go_under_the_same_shoulder)
     multiband_seam(235, 100, 1, found);
     assert_int_equal(found[0], 235);
     multiband_seam(255, 209, 2, found);
-    assert_true((found[1] - 16) * 255 < BURNT * 219);
+    assert_in_range(found[1], 220, 16 + BURNT * 219 / 255);
 }
 
 /* One camera that fills the panorama with grey, pixel for pixel. */
