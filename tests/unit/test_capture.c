@@ -373,7 +373,7 @@ TEST(a_damaged_atlas_warp_or_flow_is_named)
     ((struct st_flow_vector *)g_bytes_get_data(capture->previous_flow, NULL))[7].y = -80 * 32;
     assert_true(st_replay(capture, ST_BACKEND_CPU, &wild, NULL));
     assert_int_equal(wild.faults->len, 1);
-    assert_contains((char *)wild.faults->pdata[0], "has a vector of 0,-80; allowed is up to 8,64");
+    assert_contains((char *)wild.faults->pdata[0], "has a vector of 0,-80; allowed is up to 16,64");
 
     ((struct st_section *)capture->tiles.parallax.atlas.sections)->end_row = 4096;
     assert_false(st_replay(capture, ST_BACKEND_CPU, &unsafe, &error));
