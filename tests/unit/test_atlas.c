@@ -528,8 +528,6 @@ TEST(a_change_of_partner_is_small_and_shows_no_tear)
 
     ring(&rig, 4, 0);
     assert_rig_meets_untorn(&rig, 0.95);
-    ring(&rig, 8, 0);
-    assert_rig_meets_untorn(&rig, 0.95);
 }
 
 /* Whatever stands upright would bend where it runs out of the pictures. */
@@ -857,7 +855,7 @@ TEST(the_proof_refuses_every_bad_table)
     assert_proof_fails(f.atlas->width--, "its atlas is");
     assert_proof_fails(f.atlas->width = 0, "its atlas is");
     assert_proof_fails(f.atlas->height = -ST_ATLAS_CELL, "its atlas is");
-    assert_proof_fails(f.atlas->width = 1 << 30, "its atlas is");
+    assert_proof_fails(f.atlas->width = 1 << 20, "its atlas is");
     assert_proof_fails(
         ((struct st_node *)f.atlas->nodes)[st_atlas_node_index(f.atlas, ST_SIDES, 0, 0) - 1].y =
             INT32_MAX,

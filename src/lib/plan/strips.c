@@ -257,7 +257,7 @@ static struct slice *slice_chart(const struct st_atlas_plan *plan, const struct 
 {
     const int count = plan->period / ST_SECTION_WIDTH;
     const uint32_t both = UINT32_C(1) << strip->cameras[0] | UINT32_C(1) << strip->cameras[1];
-    struct slice *slices = g_new(struct slice, count);
+    struct slice *slices = g_new0(struct slice, count);
 
     for (int i = 0; i < count; i++)
         slices[i] = (struct slice){ { INFINITY, -INFINITY }, { INFINITY, -INFINITY } };
