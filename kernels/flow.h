@@ -19,7 +19,7 @@ enum {
     ST_SECTION_CELLS = ST_SECTION_WIDTH / ST_CELL,
     ST_SECTION_VECTORS = ST_SECTION_WIDTH / ST_FLOW_CELL,
     ST_BALANCED = 128,
-    ST_NEARLY_BALANCED = 6, /* and best left so, since a gain parts two clipped whites */
+    ST_NEARLY_BALANCED = 12, /* and best left so, since a gain parts two clipped whites */
     ST_SLIPS = 2 * ST_MAX_SLIP + 1,
 };
 

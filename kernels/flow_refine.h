@@ -25,12 +25,12 @@ enum {
 };
 
 #define ST_SMOOTHNESS 7.0f /* each neighbour's pull, beside a gradient's square in levels */
-#define ST_SLIP_SMOOTHNESS 20.0f
+#define ST_SLIP_SMOOTHNESS 80.0f
 #define ST_DEPTH_EDGE 3.0f
 #define ST_ALONG 1.0f
 #define ST_OFFSET_GAIN 1.0f
 #define ST_INERTIA 2.0f      /* the pull of where a vector started */
-#define ST_OUTLIER 30.0f     /* levels of difference at which a pixel counts half */
+#define ST_OUTLIER 60.0f     /* levels of difference at which a pixel counts half */
 #define ST_SHARP_EDGE 400.0f /* likewise, of a gradient's square */
 
 /* Vectors, in pixels, with the ring round them. */
@@ -181,22 +181,57 @@ ST_DEVICE struct st_quad_levels st_warp_quad(const struct st_neighbourhoods *nea
     return quad;
 }
 
+/* The warped sides' mean and difference in each vector's four pixels. The ring is unseen. */
+struct st_warped_sides {
+    float means[2][2][ST_RING_SIDE][ST_RING_SIDE];
+    float seen[ST_RING_SIDE][ST_RING_SIDE]; /* 1 or 0 */
+    float differences[2][2][ST_BLOCK_SIDE][ST_BLOCK_SIDE];
+};
+
+ST_DEVICE void st_warp_sides(struct st_warped_sides *sides, const struct st_neighbourhoods *near,
+                             const struct st_brightness *brightness, int i, int j)
+{
+    const int32_t x = near->x[j][i], y = near->y[j][i];
+    const struct st_quad_levels a = st_warp_quad(near, 0, i, j, x, y, brightness->gains[0]);
+    const struct st_quad_levels b = st_warp_quad(near, 1, i, j, -x, -y, brightness->gains[1]);
+
+    ST_UNROLL
+    for (int k = 0; k < 4; k++) {
+        const int u = k % 2, v = k / 2;
+
+        sides->means[v][u][j + 1][i + 1] = 0.5f * (a.at[v][u] + b.at[v][u]);
+        sides->differences[v][u][j][i] = a.at[v][u] - b.at[v][u] - brightness->offsets[j][i];
+    }
+    sides->seen[j + 1][i + 1] = (float)(a.is_seen & b.is_seen);
+}
+
+/* A central difference, out of the one within a vector's pixels and the one to its neighbour's. */
+ST_INLINE float st_gradient(float inner, float outer, float is_outer_seen)
+{
+    return inner + (outer - inner) * (0.5f * is_outer_seen);
+}
+
 ST_DEVICE void st_write_equations(struct st_equations *equations, struct st_brightness *brightness,
+                                  const struct st_warped_sides *sides,
                                   const struct st_neighbourhoods *near,
                                   const struct st_field *field, const struct st_field *start, int i,
                                   int j)
 {
     const int32_t x = near->x[j][i], y = near->y[j][i];
-    const struct st_quad_levels a = st_warp_quad(near, 0, i, j, x, y, brightness->gains[0]);
-    const struct st_quad_levels b = st_warp_quad(near, 1, i, j, -x, -y, brightness->gains[1]);
     float xx = 0, xy = 0, yy = 0, xe = 0, ye = 0, sum = 0, errors = 0, pulls = 0;
 
     ST_UNROLL
     for (int k = 0; k < 4; k++) {
         const int u = k % 2, v = k / 2;
-        const float gx = (a.at[v][1] - a.at[v][0] + (b.at[v][1] - b.at[v][0])) * 0.5f;
-        const float gy = (a.at[1][u] - a.at[0][u] + (b.at[1][u] - b.at[0][u])) * 0.5f;
-        const float error = a.at[v][u] - b.at[v][u] - brightness->offsets[j][i];
+        const float gx =
+            st_gradient(sides->means[v][1][j + 1][i + 1] - sides->means[v][0][j + 1][i + 1],
+                        sides->means[v][0][j + 1][i + 1 + u] - sides->means[v][1][j + 1][i + u],
+                        sides->seen[j + 1][i + 2 * u]);
+        const float gy =
+            st_gradient(sides->means[1][u][j + 1][i + 1] - sides->means[0][u][j + 1][i + 1],
+                        sides->means[0][u][j + 1 + v][i + 1] - sides->means[1][u][j + v][i + 1],
+                        sides->seen[j + 2 * v][i + 1]);
+        const float error = sides->differences[v][u][j][i];
 
         xx += gx * gx;
         xy += gx * gy;
@@ -216,9 +251,8 @@ ST_DEVICE void st_write_equations(struct st_equations *equations, struct st_brig
         pulls += pull;
     }
 
-    const float weight =
-        (float)(a.is_seen & b.is_seen) /
-        (4 + errors * (1 / (ST_OUTLIER * ST_OUTLIER)) + (xx + yy) * (1 / ST_SHARP_EDGE));
+    const float weight = sides->seen[j + 1][i + 1] / (4 + errors * (1 / (ST_OUTLIER * ST_OUTLIER)) +
+                                                      (xx + yy) * (1 / ST_SHARP_EDGE));
     const float at_x = (float)x * (1.0f / ST_ATLAS_ONE), at_y = (float)y * (1.0f / ST_ATLAS_ONE);
     const float whole_xx = weight * xx + (4 * ST_SLIP_SMOOTHNESS + ST_INERTIA);
     const float whole_yy = weight * yy + (pulls + ST_INERTIA), whole_xy = weight * xy;
@@ -326,6 +360,7 @@ ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int it
     ST_SHARED struct st_neighbourhoods near;
     ST_SHARED struct st_equations equations;
     ST_SHARED struct st_brightness brightness;
+    ST_SHARED struct st_warped_sides sides;
 
     if (rows == 0 || !st_section_is_active(job, number))
         return;
@@ -333,6 +368,9 @@ ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int it
     ST_FOR_GRID (j, ST_RING_SIDE, i, ST_RING_SIDE) {
         field.x[j][i] = other.x[j][i] = start.x[j][i];
         field.y[j][i] = other.y[j][i] = start.y[j][i];
+        sides.seen[j][i] = 0;
+        sides.means[0][0][j][i] = sides.means[0][1][j][i] = 0;
+        sides.means[1][0][j][i] = sides.means[1][1][j][i] = 0;
     }
     ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE)
         brightness.offsets[j][i] = 0;
@@ -345,7 +383,10 @@ ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int it
         st_round_field(&near, &field, rows);
         st_gather(&near, job, number * ST_SECTION_WIDTH, top, rows);
         ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE)
-            st_write_equations(&equations, &brightness, &near, &field, &start, i, j);
+            st_warp_sides(&sides, &near, &brightness, i, j);
+        st_barrier();
+        ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE)
+            st_write_equations(&equations, &brightness, &sides, &near, &field, &start, i, j);
         for (int i = 0; i < ST_ITERATIONS; i += 2) {
             st_iterate(&other, &field, &equations, rows);
             st_iterate(&field, &other, &equations, rows);
