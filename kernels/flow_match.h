@@ -14,7 +14,7 @@ enum {
 
     /* In levels. */
     ST_MAX_CONTRAST = 40,
-    ST_BLANK_TOLERANCE = 8, /* so that a flat object matches itself, and not its background */
+    ST_BLANK_TOLERANCE = 12, /* so that a flat object matches itself, and not its background */
     ST_MAX_TOLERANCE = 31,
     ST_LEVEL_SHIFT = 2, /* of the level's own part in a feature */
 };

@@ -24,14 +24,16 @@ enum {
     ST_CARRY_OVER = 3 * ST_ATLAS_ONE / 2,
 };
 
-#define ST_SMOOTHNESS 7.0f /* each neighbour's pull, beside a gradient's square in levels */
-#define ST_SLIP_SMOOTHNESS 80.0f
-#define ST_DEPTH_EDGE 3.0f
-#define ST_ALONG 1.0f
-#define ST_OFFSET_GAIN 1.0f
-#define ST_INERTIA 2.0f      /* the pull of where a vector started */
-#define ST_OUTLIER 60.0f     /* levels of difference at which a pixel counts half */
-#define ST_SHARP_EDGE 400.0f /* likewise, of a gradient's square */
+/* Pulls on a vector, beside the square of a gradient in levels. Depth has edges, but slip has none.
+ */
+#define ST_SMOOTHNESS 5.0f       /* of each neighbour's disparity */
+#define ST_SLIP_SMOOTHNESS 80.0f /* of its slip */
+#define ST_INERTIA 2.0f          /* of where the vector started */
+
+/* At which a term counts half. */
+#define ST_DEPTH_EDGE 3.0f   /* pixels between two neighbours' disparities */
+#define ST_OUTLIER 60.0f     /* levels between the sides */
+#define ST_SHARP_EDGE 400.0f /* the square of a gradient */
 
 /* Vectors, in pixels, with the ring round them. */
 struct st_field {
@@ -244,8 +246,8 @@ ST_DEVICE void st_write_equations(struct st_equations *equations, struct st_brig
     ST_UNROLL
     for (int k = 0; k < 4; k++) {
         const float other = field->y[j + 1 + (k == 3) - (k == 2)][i + 1 + (k == 1) - (k == 0)];
-        const float pull = (k < 2 ? ST_ALONG * ST_SMOOTHNESS : ST_SMOOTHNESS) /
-                           (1 + st_size_of(other - field->y[j + 1][i + 1]) * (1 / ST_DEPTH_EDGE));
+        const float pull =
+            ST_SMOOTHNESS / (1 + st_size_of(other - field->y[j + 1][i + 1]) * (1 / ST_DEPTH_EDGE));
 
         equations->pulls[k][j][i] = pull;
         pulls += pull;
@@ -297,7 +299,7 @@ ST_DEVICE void st_find_offsets(struct st_brightness *brightness, int rows)
             weight += weights[group][i];
         }
         for (int i = 0; i < ST_GROUP_SIDE; i++)
-            offsets[group][across * ST_GROUP_SIDE + i] = ST_OFFSET_GAIN * difference / weight;
+            offsets[group][across * ST_GROUP_SIDE + i] = difference / weight;
     }
     st_barrier();
     ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE)

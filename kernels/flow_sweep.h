@@ -10,12 +10,9 @@
 enum {
     ST_MAX_REWARD = ST_CELL * ST_CELL * ST_MAX_TOLERANCE,
     ST_STEP_COST = 24,     /* of a disparity that differs by one from the next cell's */
-    ST_JUMP_COST = 240,    /* or by more */
+    ST_JUMP_COST = 176,    /* or by more */
     ST_STEADY_REWARD = 12, /* for one within a pixel of the previous frame's */
-    ST_NEG = 2,
-    ST_PRIOR_SHIFT = 2,
-    ST_PRIOR_CAP = 24,
-    ST_PRIOR_MUL = 6,
+    ST_PRIOR_REACH = 24,   /* pixels of disparity, each of which costs a 256th of its reward */
     ST_BARRED = 2 * ST_MAX_REWARD,
 
     ST_VOTE_REACH = 3, /* columns of cells */
@@ -29,10 +26,10 @@ enum {
  * further off than a calibration has them, so a negative disparity counts double. */
 ST_INLINE int16_t st_prior_cost(int16_t disparity, int16_t reward)
 {
-    const int16_t size = st_greater(disparity, (int16_t)(-ST_NEG * disparity));
+    const int16_t size = st_greater(disparity, (int16_t)(-2 * disparity));
 
-    return (int16_t)(st_lesser(size, 2) + (size >> ST_PRIOR_SHIFT) +
-                     ((int16_t)((reward >> 2) * st_lesser(size, ST_PRIOR_CAP)) >> ST_PRIOR_MUL));
+    return (int16_t)(st_lesser(size, 2) + (size >> 2) +
+                     ((int16_t)((reward >> 2) * st_lesser(size, ST_PRIOR_REACH)) >> 6));
 }
 
 /* Gives each disparity at which a cell is partly unseen the mean reward of the others. It is then

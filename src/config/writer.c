@@ -193,6 +193,8 @@ static void write_blend(struct page *page, const struct st_rig *rig)
     }
     if (rig->antialias)
         start_line(page, "antialias = true;");
+    if (rig->match_parallax)
+        start_line(page, "match_parallax = true;");
 }
 
 static void write_lens(struct page *page, const struct st_lens_params *lens)

@@ -226,6 +226,7 @@ static char *draft_config(const GPtrArray *cameras, const struct st_lens_params 
         .panorama = st_whole_sphere(PANORAMA_WIDTH),
         .feather = ST_DEFAULT_FEATHER,
         .antialias = true,
+        .match_parallax = true,
         .camera_count = (int)cameras->len,
     };
     struct st_camera_settings settings[ST_MAX_CAMERAS];

@@ -14,7 +14,7 @@ struct st_import *st_import_new(void)
     struct st_import *import = g_new0(struct st_import, 1);
 
     import->rig.feather = ST_DEFAULT_FEATHER;
-    import->rig.antialias = true;
+    import->rig.antialias = import->rig.match_parallax = true;
     import->warnings = g_ptr_array_new_with_free_func(g_free);
     return import;
 }
