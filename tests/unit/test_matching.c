@@ -308,7 +308,7 @@ TEST(no_history_makes_it_drift)
     for (int i = 0; i < CAMERAS; i++)
         shoot(&fixture, i, faults[i]);
     run_for_minutes(&fixture);
- assert_gains_near(&fixture, &fresh, 0.001);
+    assert_gains_near(&fixture, &fresh, 0.001);
     tear_down(&fixture);
 }
 
@@ -413,7 +413,7 @@ TEST(a_seam_that_lost_cameras_leave_counts_until_they_return)
     for (int i = 0; i < CAMERAS; i++)
         shoot(&fixture, i, faults[i]);
     run_for_minutes(&fixture);
- assert_gains_near(&fixture, &before, 0.01);
+    assert_gains_near(&fixture, &before, 0.01);
     tear_down(&fixture);
 }
 
@@ -464,7 +464,9 @@ static double least_gain_with(const char *anchor, double white_share)
 TEST(only_the_brightest_anchor_lifts_the_panorama)
 {
     assert_near(least_gain_with("average", 0.3), 0.71, 0.01);
-    assert_near(least_gain_with("auto", 0.3), least_gain_with("auto", 0), 0.01);
+    assert_near(least_gain_with("auto", 0), 0.71, 0.01);
+    assert_near(least_gain_with("auto", 0.3), 0.64,
+                0.01); /* the darkest has highlights, and leads */
     assert_near(least_gain_with("brightest", 0), 1, 1e-6);
 }
 

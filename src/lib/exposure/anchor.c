@@ -5,12 +5,19 @@
 #include "lib/exposure/fitting.h"
 
 /* Mean levels of a scene that has been exposed too little, and of one that needs no more. */
-#define DIM_SCENE 80
-#define BRIGHT_SCENE 100
+#define DIM_SCENE 90
+#define BRIGHT_SCENE 105
 
 /* Shares of a scene that the brighter exposure may push to white. */
 #define LITTLE_CLIPPED 0.02
 #define MUCH_CLIPPED 0.06
+
+/* Shares of highlights in its picture by which a camera shows that it is not underexposed, and the
+ * differences in exposure between which it is out of line all the same. One stop is 0.32. */
+#define FEW_HIGHLIGHTS 0.05
+#define MANY_HIGHLIGHTS 0.15
+#define NEAR_GAP 0.22
+#define FAR_GAP 0.32
 
 /* Logarithms of colours within which they count as the same grey, and the share of a scene that has
  * to be grey to tell. */
@@ -61,7 +68,11 @@ static struct range range_of(double values[], int count)
 /* What a point of the survey shows once its camera is corrected. */
 struct colour {
     double axes[ST_AXIS_COUNT];
-    float unclipped, telling; /* from 0 to 1; one that tells of its colour is not dark either */
+    int camera;
+
+    /* From 0 to 1, by the camera's own levels. */
+    float unclipped, highlight;
+    float telling; /* of its colour: neither clipped nor dark */
 };
 
 /* Returns how many @colours it has written. */
@@ -87,15 +98,17 @@ static int read_survey(const struct st_survey *survey, uint32_t cameras, double 
             logs[c] = log(fmax(rgb[c], 1) * gain[c] * shading) + corrections[camera][c];
         to_axes(logs, colour->axes);
         colour->unclipped = st_ramp(fmax(fmax(rgb[0], rgb[1]), rgb[2]), 250, 235);
+        colour->camera = camera;
+        colour->highlight = st_ramp(rgb[1], 190, 230);
         colour->telling = colour->unclipped * st_ramp(rgb[1], 40, 80);
         count++;
     }
     return count;
 }
 
-/* Dimming a camera loses nothing that it saw, so the darker end is taken. Of two cameras that may
- * be the one at fault, which shows in a scene that is dim and has room. */
-static double choose_exposure(const struct colour colours[], int count, struct range range)
+/* Dimming a camera loses nothing that it saw, so the darker of two leads, unless the scene is dim
+ * and has room. */
+static double choose_of_two(const struct colour colours[], int count, struct range range)
 {
     double level = 0, clipped = 0;
 
@@ -107,6 +120,33 @@ static double choose_exposure(const struct colour colours[], int count, struct r
     }
     return 1 - st_ramp(level * exp(-range.width / 2), BRIGHT_SCENE, DIM_SCENE) *
                    st_ramp(clipped, MUCH_CLIPPED, LITTLE_CLIPPED);
+}
+
+/* Of more than two, the darker end of the @range leads. The darkest of all has a say only if it has
+ * highlights, which a lift would flatten. Changes @range to run between those two. */
+static double choose_of_many(const struct colour colours[], int count, uint32_t cameras,
+                             double corrections[][3], struct range *range)
+{
+    double gap = 0, own = 0, highlights = 0;
+    int darkest = -1;
+
+    range->low += range->width;
+    for (int i = 0; i < ST_MAX_CAMERAS; i++) {
+        double axes[ST_AXIS_COUNT];
+
+        to_axes(corrections[i], axes);
+        if (cameras >> i & 1 && axes[ST_AXIS_EXPOSURE] - range->low > gap) {
+            gap = axes[ST_AXIS_EXPOSURE] - range->low;
+            darkest = i;
+        }
+    }
+    range->width = gap * st_ramp(gap, FAR_GAP, NEAR_GAP);
+    for (int i = 0; i < count; i++)
+        if (colours[i].camera == darkest) {
+            own++;
+            highlights += colours[i].highlight;
+        }
+    return st_ramp(highlights / fmax(own, 1), FEW_HIGHLIGHTS, MANY_HIGHLIGHTS);
 }
 
 /* Mean shift, from the middle of the ranges to the colour that the scene's greys have. Unlike the
@@ -196,8 +236,10 @@ void st_auto_anchor_apply(struct st_auto_anchor *anchor, const struct st_survey 
 
     g_autofree struct colour *colours = g_new(struct colour, survey->count);
     const int seen = read_survey(survey, cameras, corrections, colours);
+    shares[ST_AXIS_EXPOSURE] =
+        count == 2 ? choose_of_two(colours, seen, ranges[ST_AXIS_EXPOSURE])
+                   : choose_of_many(colours, seen, cameras, corrections, &ranges[ST_AXIS_EXPOSURE]);
     if (seen > 0) {
-        shares[ST_AXIS_EXPOSURE] = count > 2 ? 1 : choose_exposure(colours, seen, ranges[ST_AXIS_EXPOSURE]);
         choose_balance(colours, seen, ranges, shares);
         if (count == 2)
             trust_the_better_exposed(values, shares);

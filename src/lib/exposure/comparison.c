@@ -87,7 +87,7 @@ static struct difference difference_at(const struct st_place *place, const doubl
             fmax(peak, ratio > 1 ? b * ratio / place->shading[0] : a / ratio / place->shading[1]);
     }
     difference.weight = place->below_white * fmax(difference.unclipped, CLIPPED_WEIGHT) *
-                        fmax(st_ramp(peak, 255, 225), CLIPPED_WEIGHT);
+                        fmax(st_ramp(peak, 255, BRIGHT), CLIPPED_WEIGHT);
     return difference;
 }
 

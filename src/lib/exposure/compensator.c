@@ -114,8 +114,12 @@ static bool measure(struct st_gain_solver *solver, guint index,
     memcpy(pair->seam_log, ratio.log, sizeof(ratio.log));
     st_stretch_means(&solver->places, overlap, ratio.log, measurement->means);
 
+    double configured[3];
+    for (int c = 0; c < 3; c++)
+        configured[c] = log(input->params.cameras[b].gain[c] / input->params.cameras[a].gain[c]);
+
     const double variance =
-        st_discount_flare(measurement->means, overlap->stretch_count, ratio.log);
+        st_discount_flare(measurement->means, overlap->stretch_count, configured, ratio.log);
     memcpy(measurement->log_ratio, ratio.log, sizeof(ratio.log));
     st_pair_ratio_follow(pair, &ratio, variance, seconds);
     return true;

@@ -11,19 +11,26 @@ enum {
     ROUNDS = 8,
     VEIL = 3, /* its place among the unknowns */
     UNKNOWNS = 4,
+
+    /* The right-hand sides of the normal equations yield a step, and the logarithms' covariance. */
+    STEP = UNKNOWNS,
+    COVARIANCE,
+    COLUMNS = COVARIANCE + 3,
 };
 
 /* Standard deviations. Flare is in the levels that it adds to FLARE_LEVEL. */
 #define FLARE_LEVEL 66
-#define VEIL_LEVELS 5.0
-#define LOCAL_FLARE_LEVELS 3.0 /* and as much again as the stretch seems to have */
-#define FLARE_TINT 0.2         /* as a share of that */
+#define VEIL_LEVELS 5.0        /* and twice what it has been found to be */
+#define LOCAL_FLARE_LEVELS 3.0 /* and as much again as the stretch has beside the veil */
+#define FLARE_TINT 0.2         /* as a share of all its flare */
 #define VIGNETTING 0.04
 #define COLOUR_SHADING 0.01
 #define ROUNDING_LEVELS 1.0
-#define LARGEST_STEP 30.0 /* of a logarithm: it only keeps the equations regular */
+#define UNKNOWN_LOG 30.0 /* it only keeps the equations regular */
 
 #define OUTLIER_DEVIATIONS 3.0
+#define SIGNIFICANT 1.5  /* deviations at which half of a difference in white balance counts */
+#define LARGEST_STEP 0.2 /* of a logarithm, in one round */
 
 /* Neighbouring stretches share their faults, so it takes so many to tell as much as one would. */
 #define CORRELATED_STRETCHES 4
@@ -39,9 +46,14 @@ static double flare_response(double level)
     return pow((FLARE_LEVEL + 14) / (level + 14), 1.2);
 }
 
-/* Adds @mean to the normal equations for a step from @unknowns. Returns the weight that it got. */
-static double add_stretch(double normal[UNKNOWNS][UNKNOWNS + 2], const struct st_stretch_mean *mean,
-                          const double unknowns[UNKNOWNS])
+struct fit {
+    double normal[UNKNOWNS][COLUMNS];
+    double weight, misfit; /* sums over the stretches */
+};
+
+/* Adds @mean to the equations for a step from @unknowns. */
+static void add_stretch(struct fit *fit, const struct st_stretch_mean *mean,
+                        const double unknowns[UNKNOWNS])
 {
     double levels[3], response[3], differences[3];
     double level = 0, difference = 0, flare = 0, responses = 0;
@@ -59,7 +71,7 @@ static double add_stretch(double normal[UNKNOWNS][UNKNOWNS + 2], const struct st
         responses += square(response[c]);
     }
     if (level < 1)
-        return 0;
+        return;
     flare /= responses;
 
     /* Each row of the terms has the derivatives by the unknowns, and then the residual. */
@@ -69,10 +81,10 @@ static double add_stretch(double normal[UNKNOWNS][UNKNOWNS + 2], const struct st
         terms[c][VEIL] = response[c];
         terms[c][UNKNOWNS] = differences[c] - unknowns[VEIL] * response[c];
         for (int other = 0; other < 3; other++)
-            solved[c][other] =
-                (square(LOCAL_FLARE_LEVELS) + square(flare)) * response[c] * response[other] +
-                (square(VIGNETTING) + mean->luma_variance / square(level)) * levels[c] *
-                    levels[other];
+            solved[c][other] = (square(LOCAL_FLARE_LEVELS) + square(flare - unknowns[VEIL])) *
+                                   response[c] * response[other] +
+                               (square(VIGNETTING) + mean->luma_variance / square(level)) *
+                                   levels[c] * levels[other];
         solved[c][c] += square(ROUNDING_LEVELS) + square(COLOUR_SHADING * levels[c]) +
                         square(FLARE_TINT * flare * response[c]) + mean->chroma_variance;
         memcpy(&solved[c][3], terms[c], sizeof(terms[c]));
@@ -87,35 +99,73 @@ static double add_stretch(double normal[UNKNOWNS][UNKNOWNS + 2], const struct st
     for (int row = 0; row < UNKNOWNS; row++)
         for (int column = 0; column <= UNKNOWNS; column++)
             for (int c = 0; c < 3; c++)
-                normal[row][column] += weight * terms[c][row] * solved[c][3 + column];
-    return weight;
+                fit->normal[row][column] += weight * terms[c][row] * solved[c][3 + column];
+    fit->weight += weight;
+    fit->misfit += weight * misfit;
 }
 
-double st_discount_flare(const struct st_stretch_mean means[], int count, double log_ratio[3])
+static struct fit solve_step(const struct st_stretch_mean means[], int count,
+                             const double unknowns[UNKNOWNS])
 {
-    double unknowns[UNKNOWNS] = { log_ratio[0], log_ratio[1], log_ratio[2], 0 }, variance = 0;
+    struct fit fit = { .weight = 0 };
+
+    for (int k = 0; k < count; k++)
+        if (means[k].weight > 0)
+            add_stretch(&fit, &means[k], unknowns);
+
+    const double surplus = fmax(fit.weight / CORRELATED_STRETCHES, 1);
+    const double prior = surplus / (square(VEIL_LEVELS) + square(2 * unknowns[VEIL]));
+    fit.normal[VEIL][VEIL] += prior;
+    fit.normal[VEIL][STEP] -= prior * unknowns[VEIL];
+    for (int c = 0; c < 3; c++) {
+        fit.normal[c][c] += 1 / square(UNKNOWN_LOG);
+        fit.normal[c][COVARIANCE + c] = surplus;
+    }
+    st_eliminate(UNKNOWNS, COLUMNS, fit.normal);
+    return fit;
+}
+
+/* Of the sum of the logarithms with these @weights. */
+static double variance_of(const struct fit *fit, const double weights[3])
+{
+    double variance = 0;
+
+    for (int i = 0; i < 9; i++)
+        variance += weights[i / 3] * fit->normal[i / 3][COVARIANCE + i % 3] * weights[i % 3];
+    return variance;
+}
+
+/* Draws @log_ratio towards @expected along a unit vector, unless they differ significantly. The
+ * doubt goes by how ill the stretches really fit, so clean pictures are matched exactly. */
+static void shrink(double log_ratio[3], const double expected[3], const struct fit *fit,
+                   const double along[3])
+{
+    const double doubt = variance_of(fit, along) * fit->misfit / (3 * fit->weight + 1e-9);
+    double lead = 0;
+
+    for (int c = 0; c < 3; c++)
+        lead += along[c] * (log_ratio[c] - expected[c]);
+    for (int c = 0; c < 3 && doubt > 0; c++)
+        log_ratio[c] -=
+            along[c] * lead / (1 + square(square(lead) / (square(SIGNIFICANT) * doubt)));
+}
+
+double st_discount_flare(const struct st_stretch_mean means[], int count, const double expected[3],
+                         double log_ratio[3])
+{
+    static const double temperature[3] = { M_SQRT1_2, 0, -M_SQRT1_2 },
+                        tint[3] = { -0.408248, 0.816497, -0.408248 };
+    double unknowns[UNKNOWNS] = { log_ratio[0], log_ratio[1], log_ratio[2], 0 };
+    struct fit fit;
 
     for (int round = 0; round < ROUNDS; round++) {
-        /* The second right-hand side yields the variance. */
-        double normal[UNKNOWNS][UNKNOWNS + 2] = { { 0 } }, weight = 0;
-
-        for (int k = 0; k < count; k++)
-            if (means[k].weight > 0)
-                weight += add_stretch(normal, &means[k], unknowns);
-
-        const double surplus = fmax(weight / CORRELATED_STRETCHES, 1);
-        normal[VEIL][VEIL] += surplus / square(VEIL_LEVELS);
-        normal[VEIL][UNKNOWNS] -= surplus * unknowns[VEIL] / square(VEIL_LEVELS);
-        for (int c = 0; c < 3; c++) {
-            normal[c][c] += 1 / square(LARGEST_STEP);
-            normal[c][UNKNOWNS + 1] = surplus / 3;
-        }
-        st_eliminate(UNKNOWNS, UNKNOWNS + 2, normal);
-        for (int i = 0; i < UNKNOWNS; i++)
-            unknowns[i] += i == VEIL ? normal[i][UNKNOWNS] : CLAMP(normal[i][UNKNOWNS], -0.2, 0.2);
-        variance =
-            (normal[0][UNKNOWNS + 1] + normal[1][UNKNOWNS + 1] + normal[2][UNKNOWNS + 1]) / 3;
+        fit = solve_step(means, count, unknowns);
+        for (int c = 0; c < 3; c++)
+            unknowns[c] += CLAMP(fit.normal[c][STEP], -LARGEST_STEP, LARGEST_STEP);
+        unknowns[VEIL] += fit.normal[VEIL][STEP];
     }
     memcpy(log_ratio, unknowns, 3 * sizeof(*log_ratio));
-    return variance;
+    shrink(log_ratio, expected, &fit, temperature);
+    shrink(log_ratio, expected, &fit, tint);
+    return variance_of(&fit, (const double[]){ 1.0 / 3, 1.0 / 3, 1.0 / 3 });
 }

@@ -4,6 +4,8 @@
 
 #include "lib/exposure/comparison.h"
 
-/* Moves @log_ratio, as in struct st_ratio, to what it would be without flare. Returns the variance
- * of its mean over R, G and B. */
-double st_discount_flare(const struct st_stretch_mean means[], int count, double log_ratio[3]);
+/* Moves @log_ratio, as in struct st_ratio, to what it would be without flare. As far as its white
+ * balance is in doubt, that of the @expected logarithms is kept. Returns the variance of its mean
+ * over R, G and B. */
+double st_discount_flare(const struct st_stretch_mean means[], int count, const double expected[3],
+                         double log_ratio[3]);
