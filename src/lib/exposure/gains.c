@@ -14,6 +14,7 @@
 #define FORGET 60.0
 #define HOLD 5.0 /* seconds before that begins */
 #define NOISE_IN_SPREADS 0.6
+#define NOISE_IN_FLARE 0.7
 #define MIN_NOISE 0.002
 
 /* That of a ratio which is about as sure as any; see st_discount_flare(). */
@@ -32,7 +33,7 @@ void st_pair_ratio_follow(struct st_pair_ratio *pair, const struct st_ratio *rat
                           double seconds)
 {
     const double weight = ratio->confidence * fmin(GOOD_VARIANCE / variance, 1);
-    double change = 0;
+    double change = 0, flare = 0;
 
     pair->held = 0;
     if (!pair->known) {
@@ -42,10 +43,13 @@ void st_pair_ratio_follow(struct st_pair_ratio *pair, const struct st_ratio *rat
         memcpy(pair->log, ratio->log, sizeof(pair->log));
         return;
     }
-    for (int c = 0; c < 3; c++)
+    for (int c = 0; c < 3; c++) {
         change = fmax(change, fabs(ratio->log[c] - pair->log[c]));
+        flare = fmax(flare, fabs(ratio->log[c] - pair->seam_log[c]));
+    }
 
-    const double noise = NOISE_IN_SPREADS * ratio->spread + MIN_NOISE;
+    /* The more flare has been discounted, the less sure is the rest. */
+    const double noise = NOISE_IN_SPREADS * ratio->spread + NOISE_IN_FLARE * flare + MIN_NOISE;
     const double significance = 1 - 1 / (1 + pow(change / noise, 4));
     pair->time_constant = fmin(pair->time_constant + SLOWING * seconds,
                                1 / (significance / QUICK + (1 - significance) / SLOW));
