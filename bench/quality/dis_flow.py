@@ -31,7 +31,7 @@ class Baseline:
         left, right = overlap.seen
         from_left, from_right = distance_to(left & ~right), distance_to(right & ~left)
         self.share = np.dstack([from_left / (from_left + from_right)] * 2)
-        self.places = np.dstack(np.indices(left.shape, np.float32)[::-1]).copy()
+        self.places = np.moveaxis(np.indices(left.shape, np.float32)[::-1], 0, -1).copy()
         self.dis = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
 
     def maps(self, left: Pixels, right: Pixels) -> tuple[Levels, Levels]:

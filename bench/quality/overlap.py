@@ -1,4 +1,4 @@
-"""Where two cameras of a real rig overlap in its panorama, and how the plain feather blends them."""
+"""Where two cameras of a real rig overlap, and how the plain feather blends them."""
 
 import re
 from dataclasses import dataclass

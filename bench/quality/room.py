@@ -50,8 +50,10 @@ def stitched(report: Report, config: Path, frames: Sequence[int], *sources: Path
     return np.array([strips_of(lumas[frame].astype(np.float32)) for frame in frames])
 
 
-def true_strips(report: Report, scene: str, share: float, frames: Sequence[int]) -> Levels:
-    """From a camera at each seam, `share` of the way from the left camera's place to the right's."""
+def true_strips(
+    report: Report, scene: str, share: float, frames: Sequence[int], antialias: bool = False
+) -> Levels:
+    """From a camera at each seam, `share` of the way from the left camera to the right."""
     cameras = []
     for yaw in SEAMS.values():
         sine, cosine = np.sin(np.radians(yaw)), np.cos(np.radians(yaw))
@@ -65,9 +67,10 @@ def true_strips(report: Report, scene: str, share: float, frames: Sequence[int])
     config = report.folder / "truth.conf"
     config.write_text(
         f"panorama = {{ width = {WIDTH}; height = {HEIGHT}; }};\n"
+        f"antialias = {str(antialias).lower()};\n"
         f'blend = {{ mode = "cut"; }};\ncameras = ({", ".join(cameras)});\n'
     )
-    path = report.inputs / f"truth-{scene}-{share:.3f}.npy"
+    path = report.inputs / f"truth-{scene}-{share:.3f}{'-antialiased' * antialias}.npy"
     return np.asarray(np.load(kept(path, lambda to: np.save(to, stitched(report, config, frames)))))
 
 
