@@ -15,7 +15,7 @@ from quality.project import kept, save, with_keys
 
 WAYS = ("unwarped", "DIS", "ours")
 GROUND = "surround4-paving"  # which need only come to no harm
-ROUNDS = 5  # of timing. A shared core is slow for seconds on end, so the least counts.
+ROUNDS = 3  # of timing. A shared core is slow for seconds on end, so the least counts.
 STEADY = 3  # levels by which a camera's frames may differ along their motion, where flicker counts
 
 
