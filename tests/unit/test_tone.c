@@ -16,9 +16,6 @@ enum {
 };
 
 #define BETWEEN(low, high) g_rand_double_range(random, low, high)
-#define FOR_CASES(name, random)                                          \
-    for (struct trial name = next_trial(random, 0); name.number < CASES; \
-         name = next_trial(random, name.number + 1))
 
 /* One colour on its way through the reference. */
 struct trial {
@@ -119,8 +116,9 @@ TEST(clipped_white_stays_white_and_neutral)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
 
-    FOR_CASES(trial, random)
-    {
+    for (int i = 0; i < CASES; i++) {
+        struct trial trial = next_trial(random, i);
+
         run(&trial, 255, 255, 255);
         for (int c = 0; c < 3; c++)
             assert_near(trial.out[c], 255, 0.6);
@@ -132,8 +130,8 @@ TEST(whites_lose_little_under_a_stop_less_and_a_tint)
     g_autoptr(GRand) random = g_rand_new_with_seed(2);
     double lost = 0;
 
-    FOR_CASES(trial, random)
-    {
+    for (int i = 0; i < CASES; i++) {
+        struct trial trial = next_trial(random, i);
         const double level = BETWEEN(WHITE, 255);
 
         only_gains(&trial, 0.70, 0.73, 0.77);
@@ -147,8 +145,9 @@ TEST(what_was_exposed_well_never_burns_out_in_any_channel)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(3);
 
-    FOR_CASES(trial, random)
-    {
+    for (int i = 0; i < CASES; i++) {
+        struct trial trial = next_trial(random, i);
+
         if (trial.number % 5 == 0) {
             only_gains(&trial, ST_MAX_GAIN, ST_MAX_GAIN, ST_MAX_GAIN);
             trial.shading = 3;
@@ -164,8 +163,8 @@ TEST(grey_stays_grey)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(4);
 
-    FOR_CASES(trial, random)
-    {
+    for (int i = 0; i < CASES; i++) {
+        struct trial trial = next_trial(random, i);
         const double level = BETWEEN(0, 255), gain = BETWEEN(0, ST_MAX_GAIN),
                      shading = trial.shading;
 
@@ -183,8 +182,8 @@ TEST(shadows_and_midtones_get_the_plain_gain)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(5);
 
-    FOR_CASES(trial, random)
-    {
+    for (int i = 0; i < CASES; i++) {
+        struct trial trial = next_trial(random, i);
         const double gain = BETWEEN(0.5, 1.25), tint = BETWEEN(0.9, 1.1);
 
         only_gains(&trial, gain * tint, gain, gain / tint);
@@ -198,8 +197,8 @@ TEST(a_colour_with_a_clipped_channel_is_darkened_like_any_other)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(6);
 
-    FOR_CASES(trial, random)
-    {
+    for (int i = 0; i < CASES; i++) {
+        struct trial trial = next_trial(random, i);
         const double red = BETWEEN(0, 210);
 
         only_gains(&trial, 0.73, 0.73, 0.73);
@@ -213,8 +212,8 @@ TEST(a_deliberate_dimming_takes_white_down_to_black)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(7);
 
-    FOR_CASES(trial, random)
-    {
+    for (int i = 0; i < CASES; i++) {
+        struct trial trial = next_trial(random, i);
         const double gain = trial.number % 8 ? BETWEEN(0, 0.25) : 0;
 
         only_gains(&trial, gain, gain, gain);
@@ -230,8 +229,8 @@ TEST(next_to_unit_gain_every_code_is_next_to_itself)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(8);
 
-    FOR_CASES(trial, random)
-    {
+    for (int i = 0; i < CASES; i++) {
+        struct trial trial = next_trial(random, i);
         const uint8_t yuv[3] = { (uint8_t)BETWEEN(0, 256), (uint8_t)BETWEEN(16, 240),
                                  (uint8_t)BETWEEN(16, 240) };
         const double gain = 1 + (trial.number % 3 - 1.0) / ST_GAIN_ONE;
@@ -263,8 +262,8 @@ TEST(the_host_function_is_the_kernels_curve)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(9);
 
-    FOR_CASES(trial, random)
-    {
+    for (int i = 0; i < CASES; i++) {
+        struct trial trial = next_trial(random, i);
         const struct st_sample sample = run_any(&trial, random, trial.number % 4 ? 0 : 200, 255);
         const struct st_affine code = st_colour_from_rgb(trial.panorama);
         const int16_t found[3] = { sample.y, sample.u, sample.v };
@@ -282,8 +281,8 @@ TEST(more_light_or_more_gain_is_never_darker_and_no_two_levels_merge)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(10);
 
-    FOR_CASES(trial, random)
-    {
+    for (int i = 0; i < CASES; i++) {
+        struct trial trial = next_trial(random, i);
         const int raised = trial.number / 6 % 3;
         double rgb[3], lighter[3], stronger[3];
 
@@ -304,7 +303,8 @@ TEST(more_light_or_more_gain_is_never_darker_and_no_two_levels_merge)
 /* A corner would show as a band in a smooth sky. */
 TEST(the_slope_changes_gradually)
 {
-    for (double gain = 0.5; gain <= 2; gain += 1.0 / 64) {
+    for (int i = 32; i <= 128; i++) {
+        const double gain = i / 64.0;
         double before[2] = { 0 };
 
         for (int step = 0; step <= 255 * 8; step++) {
