@@ -6,7 +6,9 @@
  */
 #pragma once
 
+#ifndef __CUDACC__
 #include <math.h>
+#endif
 
 #include "kernels/flow.h"
 

@@ -10,3 +10,7 @@ typedef unsigned short uint16_t;
 typedef unsigned uint32_t;
 typedef unsigned long uint64_t;
 typedef unsigned long uintptr_t;
+
+#define INT16_MAX 32767
+#define INT32_MAX 2147483647
+#define INT32_MIN (-INT32_MAX - 1)
