@@ -3,6 +3,11 @@
 /* A set this much early is due, so that the rounding of timestamps decides nothing. */
 #define SLACK_NS (3 * ST_MS)
 
+/* A live pass looks so often whether its stitch has ended: to wait for it would hold the frame's
+ * lock against the frame thread. If the stitch takes longer than the limit, there is no pass. */
+#define POLL_NS ST_MS
+#define POLL_LIMIT_NS ST_SECOND
+
 /* With no @input, frees everything. */
 static bool prepare(struct st_analyser *analyser, const struct st_analysis_input *input,
                     GError **error)
@@ -22,16 +27,42 @@ static bool prepare(struct st_analyser *analyser, const struct st_analysis_input
     return analyser->sampler != NULL;
 }
 
+static void drop_frames(struct st_analyser *analyser)
+{
+    for (int i = 0; i < ST_MAX_CAMERAS; i++)
+        g_clear_pointer(&analyser->frames[i], st_frame_unref);
+    st_held_flow_clear(&analyser->flow);
+}
+
+static bool await_flow(struct st_analyser *analyser)
+{
+    for (int64_t waited_ns = 0; waited_ns < POLL_LIMIT_NS; waited_ns += POLL_NS) {
+        if (!st_held_flow_is_pending(&analyser->flow))
+            return true;
+        st_job_thread_sleep(&analyser->job, POLL_NS);
+    }
+    return false;
+}
+
+static bool follow_flow(struct st_analyser *analyser, GError **error)
+{
+    g_autoptr(GBytes) flow = NULL;
+
+    return st_held_flow_read(&analyser->flow, &flow, error) &&
+           (!flow ||
+            st_sampler_move(analyser->sampler,
+                            analyser->ops->follow(analyser, g_bytes_get_data(flow, NULL)), error));
+}
+
 static bool sample(struct st_analyser *analyser, const struct st_analysis_input *input,
                    GError **error)
 {
     uint32_t read;
     int64_t started_ns = st_now_ns();
-    bool sampled =
-        st_sampler_run(analyser->sampler, &input->table, analyser->samples, &read, error);
+    bool sampled = follow_flow(analyser, error) && st_sampler_run(analyser->sampler, &input->table,
+                                                                  analyser->samples, &read, error);
 
-    for (int i = 0; i < ST_MAX_CAMERAS; i++)
-        g_clear_pointer(&analyser->frames[i], st_frame_unref);
+    drop_frames(analyser);
 
     int64_t sampled_ns = st_now_ns();
     analyser->pause_ns = analyser->ops->period_ns - SLACK_NS;
@@ -50,7 +81,10 @@ static void run_step(void *data)
         analyser->step == ST_ANALYSER_RELEASE ? NULL : &analyser->input;
     g_autoptr(GError) error = NULL;
 
-    if (!(analyser->step == ST_ANALYSER_SAMPLE ? sample : prepare)(analyser, input, &error)) {
+    if (!await_flow(analyser)) {
+        drop_frames(analyser);
+    } else if (!(analyser->step == ST_ANALYSER_SAMPLE ? sample : prepare)(analyser, input,
+                                                                          &error)) {
         /* The next stitch reports a failure of the device. */
         if (st_device_is_ok(analyser->device))
             st_log_limited(&analyser->failures, ST_LOG_ERROR, NULL, "cannot %s: %s",
@@ -85,7 +119,7 @@ static bool is_due(const struct st_analyser *analyser, int64_t time_ns)
     return time_ns < analyser->last_ns || time_ns - analyser->last_ns >= analyser->pause_ns;
 }
 
-static void post(struct st_analyser *analyser, const struct st_analysis_input *input, bool prepared)
+static void take(struct st_analyser *analyser, const struct st_analysis_input *input, bool prepared)
 {
     analyser->step = prepared ? ST_ANALYSER_SAMPLE : ST_ANALYSER_PREPARE;
     analyser->input = *input;
@@ -94,7 +128,6 @@ static void post(struct st_analyser *analyser, const struct st_analysis_input *i
     for (int i = 0; i < ST_MAX_CAMERAS && prepared; i++)
         if (input->table.cameras[i].present)
             analyser->frames[i] = st_device_find_frame(analyser->device, &input->table.cameras[i]);
-    st_job_thread_post(&analyser->job);
 }
 
 static void release(struct st_analyser *analyser, bool live)
@@ -105,6 +138,15 @@ static void release(struct st_analyser *analyser, bool live)
         st_job_thread_post(&analyser->job);
     else
         run_step(analyser);
+}
+
+static bool sample_now(struct st_analyser *analyser, const struct st_analysis_input *input,
+                       GError **error)
+{
+    if (!sample(analyser, input, error))
+        return st_fail_in(error, "cannot %s: ", analyser->ops->task);
+    collect(analyser);
+    return true;
 }
 
 bool st_analyser_update(struct st_analyser *analyser, const struct st_analysis_input *input,
@@ -127,11 +169,39 @@ bool st_analyser_update(struct st_analyser *analyser, const struct st_analysis_i
     if ((live || prepared) && !is_due(analyser, input->time_ns))
         return true;
     analyser->last_ns = input->time_ns;
-    if (live)
-        post(analyser, input, prepared);
-    else if ((prepared || prepare(analyser, input, error)) && sample(analyser, input, error))
-        collect(analyser);
-    else
+    if (!live && !prepared && !prepare(analyser, input, error))
         return st_fail_in(error, "cannot %s: ", analyser->ops->task);
+
+    analyser->awaits_stitch =
+        (prepared || !live) && analyser->ops->follow && input->map->tiles.parallax.atlas.width > 0;
+    if (analyser->awaits_stitch) {
+        take(analyser, input, true);
+    } else if (live) {
+        take(analyser, input, prepared);
+        st_job_thread_post(&analyser->job);
+    } else {
+        return sample_now(analyser, input, error);
+    }
     return true;
+}
+
+bool st_analyser_follow(struct st_analyser *analyser, const struct st_stitch *stitch,
+                        enum st_mode mode, GError **error)
+{
+    if (!analyser->awaits_stitch)
+        return true;
+    analyser->awaits_stitch = false;
+    if (stitch)
+        analyser->flow = st_hold_flow(stitch->map);
+    if (stitch && mode == ST_MODE_LIVE) {
+        st_job_thread_post(&analyser->job);
+        return true;
+    }
+
+    /* A stitch that has failed is reported by its submission, or by the caller's own wait. */
+    const bool is_ok = !stitch || !st_frame_wait(stitch->panorama, NULL) ||
+                       sample_now(analyser, &analyser->input, error);
+    drop_frames(analyser);
+    g_clear_pointer(&analyser->input.map, st_blend_map_unref);
+    return is_ok;
 }

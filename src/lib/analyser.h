@@ -42,6 +42,11 @@ struct st_analyser_ops {
 
     /* Frame thread, after each process() that succeeds. Must not wait, allocate or free. */
     void (*collect)(struct st_analyser *analyser);
+
+    /* Optional. Returns its sample points, moved by the set's own @flow. With this and an atlas, a
+     * pass comes after the set's stitch: see st_analyser_follow(). */
+    const struct st_sample_point *(*follow)(struct st_analyser *analyser,
+                                            const struct st_flow_vector flow[]);
 };
 
 /* Its owner begins with it, sets the first two fields, and zeroes the rest. */
@@ -59,11 +64,12 @@ struct st_analyser {
     } step;
     struct st_analysis_input input; /* with a reference to its map */
     struct st_frame *frames[ST_MAX_CAMERAS];
+    struct st_held_flow flow;
     struct st_sampler *sampler;
     struct st_sample *samples;
     struct st_analysis_stats totals;
     struct st_log_limit failures;
-    bool in_use, has_result;
+    bool in_use, has_result, awaits_stitch;
     int64_t last_ns, pause_ns; /* the last set that it took, and how long until the next is due */
 };
 
@@ -78,4 +84,10 @@ void st_analyser_clear(struct st_analyser *analyser);
  * Live, it collects what is finished, and hands the set over if a pass is due and the thread is
  * idle. It then never waits, allocates or fails: failures are logged, and tried again later. */
 bool st_analyser_update(struct st_analyser *analyser, const struct st_analysis_input *input,
+                        enum st_mode mode, GError **error);
+
+/* For one that has follow(), after each update: starts any pass that needs the flow of @stitch,
+ * which has been submitted, or is NULL if that failed. Live, it never waits, allocates or fails;
+ * otherwise it waits for the stitch, and does the pass. */
+bool st_analyser_follow(struct st_analyser *analyser, const struct st_stitch *stitch,
                         enum st_mode mode, GError **error);

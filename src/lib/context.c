@@ -399,15 +399,30 @@ static bool submit_target(const struct st_target *target, const struct st_frame_
                           enum st_mode mode, uint32_t *refused, GError **error)
 {
     struct st_output *output = target->output;
-    struct st_loaded_map *map = plan_output(output, set, mode, error);
+    struct st_context *context = output->context;
+    struct st_loaded_map *fixed = plan_output(output, set, mode, error), *map;
 
     output->stitch.panorama = target->frame;
-    if (!map || !(map = st_seam_updater_update(&output->seams, map, &output->input, mode, error)))
+    if (!fixed ||
+        !(map = st_seam_updater_update(&output->seams, fixed, &output->input, mode, error)))
         return false;
     output->stitch.map = map;
     output->stitch.flow_start =
-        st_flow_clock_tick(&output->flow_clock, output->context->stitched_sets, set->pts_ns);
-    return st_device_submit(output->context->device, &output->stitch, refused, error);
+        st_flow_clock_tick(&output->flow_clock, context->stitched_sets, set->pts_ns);
+    if (!st_device_submit(context->device, &output->stitch, refused, error)) {
+        st_seam_updater_follow(&output->seams, fixed, NULL, mode, NULL);
+        return false;
+    }
+    map = st_seam_updater_follow(&output->seams, fixed, &output->stitch, mode, error);
+    if (!map || map == output->stitch.map)
+        return map != NULL;
+
+    /* This set's own flow has moved the seams, so it is stitched again. */
+    output->stitch.map = map;
+    if (output->stitch.flow_start == ST_FLOW_CONTINUE)
+        output->stitch.flow_start = ST_FLOW_REPEAT;
+    st_device_set_frame_number(context->device, context->stitched_sets);
+    return st_device_submit(context->device, &output->stitch, refused, error);
 }
 
 static void count_set(struct st_context *context, uint32_t refused)

@@ -149,6 +149,21 @@ struct st_held_flow st_hold_previous_flow(const struct st_loaded_map *map)
     return hold(map->history, true);
 }
 
+bool st_held_flow_is_pending(const struct st_held_flow *held)
+{
+    if (!held->history || held->number == NONE)
+        return false;
+
+    ST_SCOPED_LOCK(&held->history->device->lock);
+    for (const GList *link = held->history->device->pending.head; link; link = link->next) {
+        const struct st_job *job = link->data;
+
+        if (job->launch.tiles.parallax.memory.flow == flow_of(held->history, held->number))
+            return true;
+    }
+    return false;
+}
+
 bool st_held_flow_read(const struct st_held_flow *held, GBytes **vectors, GError **error)
 {
     if (!held->history)

@@ -31,7 +31,8 @@ bool st_loaded_map_set_flow(struct st_loaded_map *map, const struct st_flow_vect
                             GError **error);
 
 enum {
-    ST_MAX_HELD_FLOWS = 3 /* of a history: for the captures of a fault and on request, and a view */
+    /* Of a history: for the captures of a fault and on request, a view, and dynamic seams. */
+    ST_MAX_HELD_FLOWS = 4
 };
 
 /* A flow that later stitches leave alone, until it is cleared. Zeroed, there is none. */
@@ -40,12 +41,15 @@ typedef struct st_held_flow {
     int number; /* negative if too many were held */
 } StHeldFlow;
 
-/* Of the last stitch with @map's history, which has been waited for: the flow that it found, and
+/* Of the last stitch with @map's history: the flow that it found, and
  * the one that it started from. Neither waits nor allocates. */
 struct st_held_flow st_hold_flow(const struct st_loaded_map *map);
 struct st_held_flow st_hold_previous_flow(const struct st_loaded_map *map);
 
-/* Fetches its vectors from the backend, unless there is none. */
+/* Whether the stitch that finds it has yet to be waited for. */
+bool st_held_flow_is_pending(const struct st_held_flow *held);
+
+/* Fetches its vectors from the backend, unless there is none. It is not pending. */
 bool st_held_flow_read(const struct st_held_flow *held, GBytes **vectors, GError **error);
 
 void st_held_flow_clear(struct st_held_flow *held);

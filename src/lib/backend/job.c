@@ -351,6 +351,28 @@ void st_sampler_free(struct st_sampler *sampler)
     g_free(sampler);
 }
 
+bool st_sampler_move(struct st_sampler *sampler, const struct st_sample_point points[],
+                     GError **error)
+{
+    struct st_loaded_map *map = sampler->map;
+    const uint32_t count = map->source.pyramid.point_count;
+    g_autofree struct st_sample_point *moved = g_new(struct st_sample_point, count);
+    const struct st_tiles tiles = { .pyramid = { moved, .point_count = count } };
+
+    for (uint32_t i = 0; i < count; i++) {
+        moved[i] = sampler->points[i];
+        moved[i].at = points[i].at;
+    }
+    if (!st_pyramid_prove(&tiles.pyramid, ST_MAX_CAMERAS, error) ||
+        !st_device_check(map->device, error))
+        return false;
+
+    /* The footprints only grow, so what is uploaded soon settles. */
+    st_trace_footprints(&tiles, map->sizes, map->footprints);
+    return count == 0 || map->device->ops->send(map->device, (void *)map->kernel.pyramid.points,
+                                                moved, count * sizeof(*moved), error);
+}
+
 bool st_sampler_run(struct st_sampler *sampler, const struct st_camera_table *table,
                     struct st_sample samples[], uint32_t *read, GError **error)
 {

@@ -14,6 +14,10 @@ struct st_sampler *st_sampler_new(struct st_device *device, const struct st_samp
 void st_sampler_free(struct st_sampler *sampler); /* takes NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StSampler, st_sampler_free)
 
+/* Takes new positions from @points, which are otherwise those that it has. They are proved too. */
+bool st_sampler_move(struct st_sampler *sampler, const struct st_sample_point points[],
+                     GError **error);
+
 /* One sampling pass. Fills in a sample for each point: the camera's own levels, with no gain or
  * shading. The table is validated as for a stitch. Sets the bits of the cameras that were @read;
  * the others are absent or were refused, and read zero. False if the device has failed, or checked

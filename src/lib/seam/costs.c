@@ -407,7 +407,7 @@ static void dilate_costs(struct st_cost_map *cost_map)
 }
 
 void st_cost_map_update(struct st_cost_map *cost_map, const struct st_difference_map *map,
-                        double seconds)
+                        const bool has_run_out[], double seconds)
 {
     const struct st_seam_grid *grid = cost_map->grid;
     uint32_t arrivals = 0;
@@ -416,6 +416,13 @@ void st_cost_map_update(struct st_cost_map *cost_map, const struct st_difference
     memset(cost_map->costs, 0, grid->graph.count);
     for (uint32_t i = 0; i < grid->overlap_count; i++) {
         const uint32_t node = grid->overlaps[i].node;
+
+        /* It is no risk: a protected node could go wholly to the camera that has run out. */
+        if (has_run_out && has_run_out[i]) {
+            raise_round(&grid->graph, cost_map->costs, node, DIFFERENCE_COST * MAX_DIFFERENCE);
+            continue;
+        }
+
         const int risk = DIFFERENCE_COST * map->differences[i];
 
         raise_round(&grid->graph, cost_map->risks, node, risk);

@@ -21,6 +21,7 @@ enum {
 
 struct st_seam_finder {
     struct st_seam_grid grid;
+    struct st_warped_points warped;
     struct st_difference_map difference_map;
     struct st_cost_map cost_map;
     struct st_labeling labeling;
@@ -39,6 +40,7 @@ struct st_seam_finder *st_seam_finder_new(struct st_blend_map *fixed)
     const struct st_seam_grid *grid = &finder->grid;
 
     st_seam_grid_init(&finder->grid, fixed);
+    st_warped_points_init(&finder->warped, &finder->grid);
     st_difference_map_init(&finder->difference_map, grid);
     st_cost_map_init(&finder->cost_map, grid, fixed->remap->rig.blend == ST_BLEND_MULTIBAND);
     st_labeling_init(&finder->labeling, grid);
@@ -64,6 +66,13 @@ const struct st_sample_point *st_seam_finder_points(const struct st_seam_finder 
                                                     uint32_t *count)
 {
     *count = finder->grid.point_count;
+    return finder->grid.points;
+}
+
+const struct st_sample_point *st_seam_finder_follow(struct st_seam_finder *finder,
+                                                    const struct st_flow_vector flow[])
+{
+    st_warped_points_update(&finder->warped, flow);
     return finder->grid.points;
 }
 
@@ -131,7 +140,8 @@ bool st_seam_finder_update(struct st_seam_finder *finder, const struct st_sample
         return true;
     if (cleans_up)
         finder->cleanup_at = seconds + CLEANUP_S;
-    st_cost_map_update(&finder->cost_map, &finder->difference_map, seconds);
+    st_cost_map_update(&finder->cost_map, &finder->difference_map, finder->warped.has_run_out,
+                       seconds);
 
     const bool has_ghost = update_risks(finder, seconds);
     if (!st_labeling_improve(&finder->labeling, finder->cost_map.costs, seconds, cleans_up) &&

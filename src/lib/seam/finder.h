@@ -16,6 +16,10 @@ void st_seam_finder_free(struct st_seam_finder *finder); /* takes NULL */
 const struct st_sample_point *st_seam_finder_points(const struct st_seam_finder *finder,
                                                     uint32_t *count);
 
+/* For a map with an atlas: moves those points as the warp does with @flow, and returns them. */
+const struct st_sample_point *st_seam_finder_follow(struct st_seam_finder *finder,
+                                                    const struct st_flow_vector flow[]);
+
 /* Takes @samples of all those points, from the frames of @table, whose colours and gains it uses.
  * @seconds never falls. Sets @moved to a new blend map if the seams or their feathers have moved,
  * and otherwise to NULL. */

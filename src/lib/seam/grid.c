@@ -1,3 +1,4 @@
+#include "lib/plan/atlas.h"
 #include "lib/seam/stages.h"
 
 /* The graph */
@@ -219,6 +220,37 @@ static void measure_from_seams(struct st_seam_grid *grid)
     grid->seam_distances = transform.distances;
 }
 
+void st_seam_grid_band_parts(const struct st_seam_grid *grid, uint32_t node,
+                             struct st_band_part parts[ST_MAX_CAMERAS])
+{
+    const struct st_remap *remap = grid->fixed->remap;
+    const uint32_t seeing = st_band_parts(&remap->atlas_plan->band, st_rig_all_cameras(&remap->rig),
+                                          st_grid_point(&grid->surface, node), parts);
+
+    for (int camera = 0; camera < ST_MAX_CAMERAS; camera++) {
+        const int partner = seeing >> camera & 1 ? parts[camera].partner : -1;
+
+        if (partner < 0 || !(grid->fixed->live >> partner & 1) ||
+            !st_atlas_strip(remap->atlas_plan, camera, partner))
+            parts[camera] = (struct st_band_part){ -1, 1, 0 };
+    }
+}
+
+/* Beyond the band a camera's displacement returns to zero, which bends its picture. */
+static void confine_to_band(struct st_seam_grid *grid)
+{
+    for (uint32_t node = 0; node < grid->graph.count; node++) {
+        struct st_band_part parts[ST_MAX_CAMERAS];
+
+        if (__builtin_popcount(grid->covers[node]) < 2)
+            continue;
+        st_seam_grid_band_parts(grid, node, parts);
+        for (int camera = 0; camera < ST_MAX_CAMERAS; camera++)
+            if (parts[camera].share < 0)
+                grid->covers[node] &= ~(UINT32_C(1) << camera);
+    }
+}
+
 /* Places a sample point for each camera that may have @node, the best first, and returns how many
  * they are. */
 static int place_points(const struct st_seam_grid *grid, uint32_t node,
@@ -266,6 +298,8 @@ void st_seam_grid_init(struct st_seam_grid *grid, struct st_blend_map *fixed)
                  spacing_for(&fixed->remap->rig.panorama));
     build_graph(grid);
     find_default_labels(grid);
+    if (fixed->remap->atlas_plan)
+        confine_to_band(grid);
     measure_from_seams(grid);
     find_overlaps(grid);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/backend/camera_table.h"
+#include "lib/plan/band.h"
 #include "lib/plan/remap.h"
 
 /* grid.c */
@@ -46,7 +47,8 @@ struct st_seam_grid {
 
     /* For each node. */
     uint8_t *default_labels; /* the camera that has it under fixed seams, or ST_NO_CAMERA */
-    uint32_t *covers;        /* the cameras that see it and all its neighbours, as bits */
+    uint32_t
+        *covers; /* the cameras that see it and its neighbours, within any warp band, as bits */
     float *seam_distances; /* steps to the nearest fixed seam; infinite beyond ST_MAX_SEAM_SHIFT */
 
     struct st_overlap_node *overlaps;
@@ -65,6 +67,10 @@ void *st_seam_grid_keep(const struct st_seam_grid *grid, void *array);
 /* Whether a neighbour of @node goes to another camera in @labels. */
 bool st_seam_grid_is_at_seam(const struct st_seam_grid *grid, const uint8_t labels[],
                              uint32_t node);
+
+/* With an atlas: how each camera follows the flow at @node. One that does not has no partner. */
+void st_seam_grid_band_parts(const struct st_seam_grid *grid, uint32_t node,
+                             struct st_band_part parts[ST_MAX_CAMERAS]);
 
 /* Finds how far nodes lie from the nearest of some seeds, in a time that depends only on how many
  * it reaches. */
@@ -86,6 +92,20 @@ void st_distance_transform_seed(struct st_distance_transform *transform, uint32_
  * @open it goes everywhere. */
 void st_distance_transform_spread(struct st_distance_transform *transform, float limit,
                                   const uint32_t open[], uint32_t wanted);
+
+/* warped_points.c */
+
+/* The grid's sample points under parallax matching. Without an atlas its arrays are NULL. */
+struct st_warped_points {
+    struct st_seam_grid *grid;     /* borrowed */
+    struct st_warp_entry *entries; /* for each sample point */
+    bool *has_run_out; /* for each overlap node: a camera is displaced out of its picture */
+};
+
+void st_warped_points_init(struct st_warped_points *warped, struct st_seam_grid *grid);
+
+/* Moves the grid's sample points to where @flow takes them. There is an atlas. */
+void st_warped_points_update(struct st_warped_points *warped, const struct st_flow_vector flow[]);
 
 /* costs.c */
 
@@ -133,9 +153,9 @@ struct st_cost_map {
 /* If it @dilates, a seam also pays for passing near a high cost, as a multiband blend needs. */
 void st_cost_map_init(struct st_cost_map *cost_map, const struct st_seam_grid *grid, bool dilates);
 
-/* While it has margins, they change with the time alone. */
+/* While it has margins, they change with the time alone. @has_run_out may be NULL. */
 void st_cost_map_update(struct st_cost_map *cost_map, const struct st_difference_map *map,
-                        double seconds);
+                        const bool has_run_out[], double seconds);
 
 /* labels.c */
 

@@ -31,6 +31,12 @@ static const struct st_sample_point *prepare(struct st_analyser *analyser,
     return st_seam_finder_points(updater->finder, count);
 }
 
+static const struct st_sample_point *follow(struct st_analyser *analyser,
+                                            const struct st_flow_vector flow[])
+{
+    return st_seam_finder_follow(((struct st_seam_updater *)analyser)->finder, flow);
+}
+
 static bool process(struct st_analyser *analyser, const struct st_analysis_input *input,
                     const struct st_sample samples[], uint32_t read, GError **error)
 {
@@ -76,10 +82,20 @@ static void collect(struct st_analyser *analyser)
 void st_seam_updater_init(struct st_seam_updater *updater, struct st_device *device)
 {
     static const struct st_analyser_ops ops = {
-        "seams", "move the seams", PERIOD_NS, is_prepared, prepare, process, collect,
+        "seams", "move the seams", PERIOD_NS, is_prepared, prepare, process, collect, follow,
     };
 
     *updater = (struct st_seam_updater){ { &ops, device } };
+}
+
+static struct st_loaded_map *newest_map(const struct st_seam_updater *updater,
+                                        struct st_loaded_map *fixed)
+{
+    const struct st_blend_map *planned = st_loaded_map_source(fixed);
+    const struct st_blend_map *moved = updater->shown ? st_loaded_map_source(updater->shown) : NULL;
+
+    return moved && moved->remap == planned->remap && moved->live == planned->live ? updater->shown
+                                                                                   : fixed;
 }
 
 struct st_loaded_map *st_seam_updater_update(struct st_seam_updater *updater,
@@ -93,9 +109,14 @@ struct st_loaded_map *st_seam_updater_update(struct st_seam_updater *updater,
         updater->shown = NULL;
     if (!st_analyser_update(&updater->analyser, enabled ? input : NULL, mode, error))
         return NULL;
+    return newest_map(updater, fixed);
+}
 
-    const struct st_blend_map *moved = updater->shown ? st_loaded_map_source(updater->shown) : NULL;
-    return moved && moved->remap == input->map->remap && moved->live == input->map->live
-               ? updater->shown
-               : fixed;
+struct st_loaded_map *st_seam_updater_follow(struct st_seam_updater *updater,
+                                             struct st_loaded_map *fixed,
+                                             const struct st_stitch *stitch, enum st_mode mode,
+                                             GError **error)
+{
+    return st_analyser_follow(&updater->analyser, stitch, mode, error) ? newest_map(updater, fixed)
+                                                                       : NULL;
 }

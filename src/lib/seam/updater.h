@@ -31,3 +31,10 @@ struct st_loaded_map *st_seam_updater_update(struct st_seam_updater *updater,
                                              struct st_loaded_map *fixed,
                                              const struct st_analysis_input *input,
                                              enum st_mode mode, GError **error);
+
+/* After each update that succeeds, as st_analyser_follow(). Returns the same map as the update did,
+ * unless the set is not live and its own flow has moved the seams. */
+struct st_loaded_map *st_seam_updater_follow(struct st_seam_updater *updater,
+                                             struct st_loaded_map *fixed,
+                                             const struct st_stitch *stitch, enum st_mode mode,
+                                             GError **error);
