@@ -5,6 +5,7 @@ import re
 import numpy as np
 from harness import stitchctl, wait_for
 from pictures import load, snapshot
+from test_parallax import MATCHING, TABLE, Seam, error
 
 DYNAMIC = 'blend = { seams = "dynamic"; };'
 
@@ -62,3 +63,28 @@ def test_the_daemon_moves_its_seams_and_follows_reloads(daemon, tmp_path):
     wait_for(lambda: 0 < area() < 0.6 * whole, "the fixed feather")
     running.reload(rig(DYNAMIC))
     wait_for(lambda: area() > 0.75 * whole, "the ball to be whole again")
+
+
+def test_a_seam_stays_on_what_the_warp_has_aligned(tmp_path):
+    seam = Seam(tmp_path, TABLE, "room=0.7")
+    truth = seam.truth()
+    fixed, dynamic = (error(seam.stitch(keys + MATCHING), truth) for keys in ("", DYNAMIC))
+    assert dynamic < 1.1 * fixed
+
+
+def test_a_seam_avoids_what_the_warp_cannot_align(daemon, tmp_path):
+    """Only one camera sees the ball, so no flow matches it, and the feather fades it."""
+    smaller = rig(MATCHING).replace("near_size=0.2", "near_size=0.1").replace("0.05", "0.0")
+    config = smaller.replace(",near=1,near_size=0.1,near_speed=0", "", 1)
+
+    def area(blend, *options):
+        (tmp_path / "one.conf").write_text(config + blend)
+        stitchctl("render", tmp_path / "one.conf", "-o", tmp_path / "out.png", *options)
+        return ball_area(load(tmp_path / "out.png"))
+
+    whole = area("", "--view", "camera", "--camera", 1)
+    assert area("") < 0.5 * whole
+    assert area(DYNAMIC, "--checked") > 0.75 * whole
+
+    running = daemon(config + DYNAMIC)
+    wait_for(lambda: ball_area(snapshot(running)) > 0.75 * whole, "the ball to be whole")

@@ -338,6 +338,7 @@ void st_cost_map_init(struct st_cost_map *cost_map, const struct st_seam_grid *g
         .costs = st_seam_array(grid, uint8_t, count),
         .presences = st_seam_array(grid, struct st_presence, count),
         .margins = st_seam_array(grid, uint8_t, count),
+        .residuals = grid->fixed->remap->atlas_plan ? st_seam_array(grid, uint8_t, count) : NULL,
         .front = st_seam_array(grid, uint32_t, count),
     };
     for (uint32_t node = 0; node < count; node++)
@@ -406,6 +407,17 @@ static void dilate_costs(struct st_cost_map *cost_map)
         raise_round(&grid->graph, cost_map->costs, grid->overlaps[i].node, cost_map->dilated[i]);
 }
 
+/* Even a right flow leaves thin differences, where one camera sees behind an outline. The feather
+ * hides those better than a moved seam does, so only what fills a node's neighbourhood counts. */
+static int eroded_residual(const struct st_cost_map *cost_map, uint32_t node)
+{
+    int least = cost_map->residuals[node];
+
+    st_graph_for_neighbours (&cost_map->grid->graph, node, next)
+        least = MIN(least, cost_map->residuals[*next]);
+    return least;
+}
+
 void st_cost_map_update(struct st_cost_map *cost_map, const struct st_difference_map *map,
                         const bool has_run_out[], double seconds)
 {
@@ -414,6 +426,8 @@ void st_cost_map_update(struct st_cost_map *cost_map, const struct st_difference
 
     memset(cost_map->risks, 0, grid->graph.count);
     memset(cost_map->costs, 0, grid->graph.count);
+    for (uint32_t i = 0; cost_map->residuals && i < grid->overlap_count; i++)
+        cost_map->residuals[grid->overlaps[i].node] = map->differences[i];
     for (uint32_t i = 0; i < grid->overlap_count; i++) {
         const uint32_t node = grid->overlaps[i].node;
 
@@ -423,11 +437,15 @@ void st_cost_map_update(struct st_cost_map *cost_map, const struct st_difference
             continue;
         }
 
-        const int risk = DIFFERENCE_COST * map->differences[i];
+        /* The warp follows what moves, and does so best at the fixed seam. */
+        const int motion = cost_map->residuals ? 0 : map->motions[i];
+        const int difference =
+            cost_map->residuals ? eroded_residual(cost_map, node) : map->differences[i];
+        const int risk = DIFFERENCE_COST * difference;
 
         raise_round(&grid->graph, cost_map->risks, node, risk);
-        raise_round(&grid->graph, cost_map->costs, node, MAX(risk, MOTION_COST * map->motions[i]));
-        if (update_presence(cost_map, node, map->differences[i], seconds)) {
+        raise_round(&grid->graph, cost_map->costs, node, MAX(risk, MOTION_COST * motion));
+        if (update_presence(cost_map, node, difference, seconds)) {
             cost_map->margins[node] = risk;
             cost_map->front[arrivals++] = node;
         }

@@ -146,6 +146,7 @@ struct st_cost_map {
     struct st_presence *presences; /* for each node */
     uint8_t *margins;              /* ahead of what moves */
     uint8_t *dilated;              /* for each overlap node; may be NULL */
+    uint8_t *residuals; /* for each node, the difference that the warp leaves; NULL without one */
     uint32_t *front;
     bool has_margins, has_begun;
 };
