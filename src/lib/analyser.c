@@ -49,7 +49,7 @@ static bool follow_flow(struct st_analyser *analyser, GError **error)
     g_autoptr(GBytes) flow = NULL;
 
     return st_held_flow_read(&analyser->flow, &flow, error) &&
-           (!flow ||
+           (!flow || !analyser->ops->follow ||
             st_sampler_move(analyser->sampler,
                             analyser->ops->follow(analyser, g_bytes_get_data(flow, NULL)), error));
 }

@@ -77,14 +77,21 @@ def test_a_seam_avoids_what_the_warp_cannot_align(daemon, tmp_path):
     smaller = rig(MATCHING).replace("near_size=0.2", "near_size=0.1").replace("0.05", "0.0")
     config = smaller.replace(",near=1,near_size=0.1,near_speed=0", "", 1)
 
-    def area(blend, *options):
+    def still(blend, *options):
         (tmp_path / "one.conf").write_text(config + blend)
         stitchctl("render", tmp_path / "one.conf", "-o", tmp_path / "out.png", *options)
-        return ball_area(load(tmp_path / "out.png"))
+        return load(tmp_path / "out.png").astype(int)
 
-    whole = area("", "--view", "camera", "--camera", 1)
-    assert area("") < 0.5 * whole
-    assert area(DYNAMIC, "--checked") > 0.75 * whole
+    views = [still("", "--view", "camera", "--camera", i) for i in "01"]
+
+    def is_one_cameras(picture):
+        return picture is not None and any(
+            (np.abs(picture - view)[150:170, 310:330].max(-1) > 40).sum() < 10 for view in views
+        )
+
+    assert not is_one_cameras(still(""))
+    assert is_one_cameras(still(DYNAMIC, "--checked"))
 
     running = daemon(config + DYNAMIC)
-    wait_for(lambda: ball_area(snapshot(running)) > 0.75 * whole, "the ball to be whole")
+    wait_for(lambda: running.status()["panorama"]["seam_moves"] > 0, "the seam to move")
+    wait_for(lambda: is_one_cameras(snapshot(running)), "the ball to be whole or gone")
