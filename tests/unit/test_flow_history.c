@@ -102,6 +102,13 @@ static void draw(const struct st_image *image, const struct st_camera *camera, d
     }
 }
 
+/* On a seam, and in one camera alone: no flow aligns it, so a dynamic seam moves. */
+static void draw_spot(const struct st_image *image)
+{
+    for (int row = SIDE / 2 - 6; row < SIDE / 2 + 6; row++)
+        memset(image->planes[0] + row * image->layout.pitch[0] + SIDE * 13 / 16 - 6, 235, 12);
+}
+
 /* The sphere closes in as @number rises. */
 static void next_set(struct fixture *fixture, int number, uint32_t live)
 {
@@ -113,6 +120,8 @@ static void next_set(struct fixture *fixture, int number, uint32_t live)
         if (!(live >> i & 1))
             continue;
         draw(image, &fixture->config->rig.cameras[i], 0.04 + 0.004 * number);
+        if (i == 1 && fixture->config->rig.dynamic_seams)
+            draw_spot(image);
         fixture->set.pictures[i].frame = st_lone_frame_new(fixture->device, image->layout, NULL);
         st_image_copy(st_frame_image(fixture->set.pictures[i].frame), image);
         st_frame_submit(fixture->set.pictures[i].frame);
@@ -475,7 +484,7 @@ static void held_flows_are_left_alone(void **state)
 
     g_auto(StHeldFlow) one_more = st_hold_flow(st_output_last_stitch(fixture.panorama)->map);
     assert_false(st_held_flow_read(&one_more, &flow, &error));
-    assert_contains(error->message, "more than 3 flows");
+    assert_contains(error->message, "more than 4 flows");
 
     g_clear_pointer(&fixture.context, st_context_free);
     for (int i = 0; i < ST_MAX_HELD_FLOWS; i++) {

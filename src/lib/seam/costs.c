@@ -343,6 +343,10 @@ void st_cost_map_init(struct st_cost_map *cost_map, const struct st_seam_grid *g
     };
     for (uint32_t node = 0; node < count; node++)
         cost_map->presences[node] = (struct st_presence){ -INFINITY, -INFINITY };
+
+    /* What lies outside the overlaps erodes nothing, or in a narrow one nothing would be left. */
+    if (cost_map->residuals)
+        memset(cost_map->residuals, UINT8_MAX, count);
 }
 
 /* Returns whether the difference has just arrived. What was there from the start never did. */
