@@ -87,9 +87,11 @@ def test_four_capture_threads_through_reloads_and_camera_loss(daemon):
 
 
 def near_ball_rig(width, checked):
-    """Every feature of the picture, and two cameras with a ball that keeps crossing their seams."""
+    """Every feature of the picture, and two cameras with a ball that keeps crossing their seams.
+    Only one of them sees it, so the warp cannot align it."""
+    balls = {-1: "", 1: ",near=1,near_size=0.5,near_speed=90"}
     cameras = (
-        f'{{ source = "sim:still,ev={side / 2},near=1,near_size=0.2,near_speed=90";'
+        f'{{ source = "sim:still,ev={side / 2}{balls[side]}";'
         " width = 160; height = 160;"
         ' lens = { model = "fisheye"; hfov = 240; vignetting = [-0.1]; };'
         f" pose = {{ yaw = {90 * side}; x = {0.05 * side}; }}; }}"
