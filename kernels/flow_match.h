@@ -16,7 +16,6 @@ enum {
     ST_MAX_CONTRAST = 40,
     ST_BLANK_TOLERANCE = 12, /* so that a flat object matches itself, and not its background */
     ST_MAX_TOLERANCE = 31,
-    ST_LEVEL_SHIFT = 2, /* of the level's own part in a feature */
 };
 
 union ST_ALIGNED(32) st_column_rows {
@@ -67,9 +66,10 @@ ST_DEVICE void st_find_feature(struct st_column *column, int side, int pixel, in
         st_lesser((int16_t)((int16_t)(own * gain + 64) >> 7), ST_MAX_CONTRAST), -ST_MAX_CONTRAST);
     const int16_t size = st_greater(contrast, (int16_t)-contrast);
     const int16_t tolerance = st_lesser((int16_t)(blank + size + (size >> 1)), ST_MAX_TOLERANCE);
+    const int16_t half_level =
+        st_lesser((int16_t)((uint16_t)(level * gain) >> 8), 255 - 2 * ST_MAX_CONTRAST);
 
-    column->features[side].pixels[pixel] =
-        (uint8_t)(((uint16_t)(level * gain) >> (7 + ST_LEVEL_SHIFT)) + ST_MAX_CONTRAST + contrast);
+    column->features[side].pixels[pixel] = (uint8_t)(half_level + ST_MAX_CONTRAST + contrast);
     column->tolerances[side].pixels[pixel] = (uint8_t)(level ? tolerance : 0);
 }
 

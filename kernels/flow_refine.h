@@ -20,6 +20,7 @@ enum {
     ST_ITERATIONS = 4,
     ST_GROUP_SIDE = 4, /* vectors that share an offset in brightness */
     ST_GROUPS = ST_BLOCK_SIDE / ST_GROUP_SIDE,
+    ST_JITTER = 2,    /* a change from the previous frame that is not followed */
     ST_DEAD_BAND = 4, /* so that pictures which line up stay exactly as they are */
 
     /* A vector starts from the previous frame's if the sweep's lies within this of it. */
@@ -368,6 +369,8 @@ ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int it
 
     if (rows == 0 || !st_section_is_active(job, number))
         return;
+
+    const int jitter = st_state_at(job, number).has_history * ST_JITTER;
     st_start_field(&start, job, number, top);
     ST_FOR_GRID (j, ST_RING_SIDE, i, ST_RING_SIDE) {
         field.x[j][i] = other.x[j][i] = start.x[j][i];
@@ -403,8 +406,11 @@ ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int it
         struct st_flow_vector *vector =
             job->flow +
             st_vector_number(&job->atlas, number * ST_BLOCK_SIDE + i, top / ST_FLOW_CELL + j);
+        const struct st_flow_vector before = st_reload(vector);
+        const int32_t x = st_with_dead_band(near.x[j][i], ST_DEAD_BAND);
+        const int32_t y = st_with_dead_band(near.y[j][i], ST_DEAD_BAND);
 
-        st_store(&vector->x, st_with_dead_band(near.x[j][i], ST_DEAD_BAND));
-        st_store(&vector->y, st_with_dead_band(near.y[j][i], ST_DEAD_BAND));
+        st_store(&vector->x, (int16_t)(before.x + st_with_dead_band(x - before.x, jitter)));
+        st_store(&vector->y, (int16_t)(before.y + st_with_dead_band(y - before.y, jitter)));
     }
 }
