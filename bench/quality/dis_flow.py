@@ -25,12 +25,19 @@ def extend(pictures: Pixels, seen: Mask) -> Pixels:
 
 class Baseline:
     """One flow a frame, from the left picture to the right. The viewpoint passes evenly from one
-    camera to the other across the overlap, so each picture is still where the other ends."""
+    camera to the other as ours does: over twice the feather, or the overlap if that is narrower.
+    So both stretch a near thing alike, and neither's change of speed counts as more flicker."""
 
     def __init__(self, overlap: Overlap) -> None:
         left, right = overlap.seen
         from_left, from_right = distance_to(left & ~right), distance_to(right & ~left)
-        self.share = np.dstack([from_left / (from_left + from_right)] * 2)
+        is_right = overlap.weights[1] > overlap.weights[0]
+        from_seam = distance_to(left & ~is_right) - distance_to(is_right)
+        slope = np.median(np.hypot(*np.gradient(overlap.weights[1]))[overlap.area > 0])
+        within = from_left / (from_left + from_right)
+        banded = (0.5 + from_seam * slope / 2).clip(0, 1)
+        share = np.where(is_right, np.maximum(within, banded), np.minimum(within, banded))
+        self.share = np.dstack([share.astype(np.float32)] * 2)
         self.places = np.moveaxis(np.indices(left.shape, np.float32)[::-1], 0, -1).copy()
         self.dis = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
 
