@@ -20,7 +20,7 @@ enum {
 
     /* In 256ths, of its score and of a unit. */
     ST_SLIP_TOLL = 1, /* for each pixel of slip */
-    ST_SLIP_FLAT_TOLL = 128,
+    ST_SLIP_FLAT_TOLL = 384,
     ST_SLIP_BEND = 6144, /* for each by which two neighbours differ */
     ST_SLIP_MARGIN = 8,  /* by which a challenger must be better */
 };
