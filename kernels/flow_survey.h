@@ -66,10 +66,11 @@ ST_DEVICE void st_score_slip(const struct st_flow_job *job, int section, int ind
         st_store(st_slip_scores(job, section) + index, (int16_t)(sum / ST_SECTION_CELLS));
 }
 
-/* In 256ths of a score. */
+/* In 256ths of a score. The first pixel costs most, so that noise alone gives no slip. */
 ST_INLINE int32_t st_slip_merit(int32_t score, int slip)
 {
-    return score * 256 - (score * ST_SLIP_TOLL + ST_SLIP_FLAT_TOLL) * st_magnitude(slip);
+    return score * 256 -
+           (score * ST_SLIP_TOLL + ST_SLIP_FLAT_TOLL) * (slip ? st_magnitude(slip) + 3 : 0);
 }
 
 /* Whether @other lies in the strip of @section. */
