@@ -28,6 +28,7 @@
 #define st_shared_min(address, value) \
     ((void)(*(address) = (value) < *(address) ? (value) : *(address)))
 #define st_shared_add(address, value) ((void)(*(address) += (value)))
+#define st_shared_count(address) st_shared_add(address, 1)
 #define st_load(address) (*(address))
 #define st_reload(address) (*(address))
 #define st_store(address, value) ((void)(*(address) = (value)))
@@ -72,15 +73,37 @@ ST_DEVICE void st_barrier()
 /* The narrowest type that st_shared_min() takes. */
 typedef int32_t st_least;
 
-/* Lowers a shared variable to @value, whichever other threads do so too. */
+/* Lowers a shared variable to @value, whichever other threads do so too. All of a warp call this
+ * together, with one @address: so it suits a loop whose rows are multiples of 32 items. */
 ST_DEVICE void st_shared_min(int32_t *address, int32_t value)
 {
-    atomicMin(address, value);
+#if __CUDA_ARCH__ >= 800
+    value = __reduce_min_sync(0xffffffff, value);
+#else
+    for (int lanes = 16; lanes > 0; lanes /= 2)
+        value = min(value, __shfl_xor_sync(0xffffffff, value, lanes));
+#endif
+    if (threadIdx.x % 32 == 0)
+        atomicMin(address, value);
 }
 
+/* Likewise adds. */
 ST_DEVICE void st_shared_add(int32_t *address, int32_t value)
 {
-    atomicAdd(address, value);
+#if __CUDA_ARCH__ >= 800
+    value = __reduce_add_sync(0xffffffff, value);
+#else
+    for (int lanes = 16; lanes > 0; lanes /= 2)
+        value += __shfl_xor_sync(0xffffffff, value, lanes);
+#endif
+    if (threadIdx.x % 32 == 0)
+        atomicAdd(address, value);
+}
+
+/* Adds one, from any thread at any address. */
+ST_DEVICE void st_shared_count(int32_t *address)
+{
+    atomicAdd(address, 1);
 }
 
 ST_DEVICE float st_bits_to_float(int bits)

@@ -13,6 +13,7 @@ enum {
     /* What a ratio of the sides needs. */
     ST_DARK = 12, /* levels */
     ST_FEWEST_CELLS = 8,
+    ST_BIN_GROUP = 32, /* bins of their histogram that the search for the median skips at once */
 
     ST_SLIP_WINDOW = 4,  /* sections to either side that have a say in a slip */
     ST_SLIP_STRIDE = 13, /* from one challenger to the next; it has no factor of ST_SLIPS */
@@ -224,10 +225,14 @@ ST_DEVICE int st_cell_has_changed(const struct st_flow_job *job, int column, int
 ST_DEVICE void st_find_imbalance(int8_t *imbalance, const struct st_flow_job *job, int number)
 {
     const struct st_section section = st_section_at(job, number);
-    ST_SHARED int32_t counts[ST_BALANCED];
+    ST_SHARED int32_t counts[ST_BALANCED], groups[ST_BALANCED / ST_BIN_GROUP], total;
 
     ST_FOR_ITEMS (i, ST_BALANCED)
         counts[i] = 0;
+    ST_FOR_ITEMS (i, ST_BALANCED / ST_BIN_GROUP)
+        groups[i] = 0;
+    ST_FOR_ITEMS (once, 1)
+        total = 0;
     st_barrier();
     ST_FOR_GRID (row, (section.end_row - section.first_row) / ST_CELL, i, ST_SECTION_CELLS) {
         const int levels = st_vector_levels(job, number * ST_SECTION_VECTORS + 2 * i,
@@ -235,19 +240,23 @@ ST_DEVICE void st_find_imbalance(int8_t *imbalance, const struct st_flow_job *jo
         const int a = levels & 0xff, b = levels >> 8, half = ST_BALANCED / 2;
 
         if (a > ST_DARK && b > ST_DARK)
-            st_shared_add(&counts[st_clamp((4 * ST_BALANCED * a / (a + b) + 1) / 2 - half, 0,
-                                           ST_BALANCED - 1)],
-                          1);
+            st_shared_count(&counts[st_clamp((4 * ST_BALANCED * a / (a + b) + 1) / 2 - half, 0,
+                                             ST_BALANCED - 1)]);
+    }
+    st_barrier();
+    ST_FOR_ITEMS (bin, ST_BALANCED) {
+        st_shared_add(&total, counts[bin]);
+        st_shared_add(&groups[bin / ST_BIN_GROUP], counts[bin]);
     }
     st_barrier();
     ST_FOR_ITEMS (once, 1) {
-        int32_t total = 0, median = 0;
+        int32_t below = 0, bin = 0;
 
-        for (int i = 0; i < ST_BALANCED; i++)
-            total += counts[i];
-        for (int32_t below = counts[0]; 2 * below < total; below += counts[median])
-            median++;
-        *imbalance = (int8_t)(total < ST_FEWEST_CELLS ? 0 : median - ST_BALANCED / 2);
+        for (; 2 * (below + groups[bin / ST_BIN_GROUP]) < total; bin += ST_BIN_GROUP)
+            below += groups[bin / ST_BIN_GROUP];
+        for (; 2 * (below + counts[bin]) < total; bin++)
+            below += counts[bin];
+        *imbalance = (int8_t)(total < ST_FEWEST_CELLS ? 0 : bin - ST_BALANCED / 2);
     }
     st_barrier();
 }
@@ -284,20 +293,20 @@ ST_DEVICE void st_survey_section(const struct st_flow_job *job, int number)
     const struct st_section section = st_section_at(job, number);
     const int rows = section.end_row - section.first_row;
     ST_SHARED struct st_section_state state;
-    ST_SHARED int32_t is_still;
+    ST_SHARED int32_t changes;
 
     ST_FOR_ITEMS (once, 1) {
         state = st_next_state(job, number);
-        is_still = !state.has_changed;
+        changes = state.has_changed;
     }
     st_barrier();
     ST_FOR_GRID (row, state.has_history ? rows / ST_CELL : 0, i, ST_SECTION_CELLS) {
         if (st_cell_has_changed(job, number * ST_SECTION_CELLS + i,
                                 section.first_row / ST_CELL + row))
-            st_shared_min(&is_still, 0);
+            st_shared_count(&changes);
     }
     st_barrier();
-    if (!is_still)
+    if (changes > 0)
         st_find_imbalance(&state.imbalance, job, number);
     ST_FOR_GRID (row, rows / ST_FLOW_CELL, i, ST_SECTION_VECTORS) {
         const int x = number * ST_SECTION_VECTORS + i, y = section.first_row / ST_FLOW_CELL + row;
@@ -306,15 +315,15 @@ ST_DEVICE void st_survey_section(const struct st_flow_job *job, int number)
 
         if (state.has_history)
             vector = st_load(job->previous + index);
-        if (!is_still)
+        if (changes > 0)
             vector.levels = st_vector_levels(job, x, y);
         st_store(job->flow + index, vector);
     }
     ST_FOR_ITEMS (once, 1) {
         struct st_section_state own = state;
 
-        own.has_changed = !is_still;
-        if (!is_still && job->previous)
+        own.has_changed = changes > 0;
+        if (changes > 0 && job->previous)
             own.challengers_left = ST_SLIPS;
         st_store(st_state_in(&job->atlas, job->flow, number), own);
     }

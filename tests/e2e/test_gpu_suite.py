@@ -26,6 +26,7 @@ UNITS = (
     "test_frames",
     "test_launches",
     "test_sampler",
+    "test_tone",
     "test_uploads",
     "test_warp",
 )
@@ -56,7 +57,9 @@ def suite(tmp_path):
         working = {f"optimised/{name}": f'exec "{path}" "$@"' for name, path in PROGRAMS.items()}
         working["debug/test_launches"] = working["optimised/test_launches"]
         working["debug/stitchctl"] = "PLANTED_NVCCFLAGS=-G " + working["optimised/stitchctl"]
-        for name in () if SLOW else ("test_flow_history", "test_warp"):  # CI runs them anyway
+        for name in (
+            () if SLOW else ("test_flow_history", "test_tone", "test_warp")
+        ):  # CI runs them anyway
             working[f"optimised/{name}"] = "echo '[  PASSED  ]'"
         working["bin/compute-sanitizer"] = "echo '[  PASSED  ]'; echo 'ERROR SUMMARY: 0 errors'"
         for name, text in (working | (scripts or {})).items():

@@ -39,6 +39,11 @@ ST_DEVICE void st_shared_add(int32_t *address, int32_t value)
     *address += value;
 }
 
+ST_DEVICE void st_shared_count(int32_t *address)
+{
+    ++*address;
+}
+
 ST_DEVICE float st_bits_to_float(int32_t bits)
 {
     float value;

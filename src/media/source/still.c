@@ -146,8 +146,9 @@ static GstVideoFormat choose_jpeg_format(const struct still *still)
                                                                  : GST_VIDEO_FORMAT_I420;
 }
 
-/* Plain upsampling only repeats the stored chroma, so this gives what jpegdec gives. */
-static void read_jpeg_as_i420(struct still *still)
+/* Plain upsampling only repeats the stored chroma, so this gives what jpegdec gives. Inlined,
+ * its variables would count as live across the setjmp(). */
+__attribute__((noinline)) static void read_jpeg_as_i420(struct still *still)
 {
     struct jpeg_decompress_struct *jpeg = &still->reader.jpeg;
     const size_t width = jpeg->image_width;
