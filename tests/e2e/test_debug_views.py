@@ -126,8 +126,10 @@ def test_the_views_are_warped_as_the_stitch_was(render, apart):
     right = render(apart(cut + MATCHING), "camera", "--camera", 0)
     assert np.abs(right - whole)[SEAM].mean() < 1 < np.abs(right - plain)[SEAM].mean() / 10
 
-    warped, unwarped = (render(apart(cut + more), "difference") for more in (MATCHING, ""))
-    assert warped[SEAM].mean() < unwarped[SEAM].mean() / 3
+
+def test_the_difference_shows_a_wrong_pose_that_a_warp_takes_up(render, apart):
+    matched, plain = (render(apart(more), "difference")[SEAM].mean() for more in (MATCHING, ""))
+    assert matched == pytest.approx(plain, rel=0.02) and plain > 50
 
 
 def test_the_tints_show_where_a_warp_has_moved_the_weights(render, apart):
@@ -140,14 +142,15 @@ def test_the_tints_show_where_a_warp_has_moved_the_weights(render, apart):
 
 @slow
 def test_the_daemons_views_are_warped_too(daemon, render, apart):
-    unwarped = render(apart(""), "difference")
+    warped, plain = (render(apart(more), "camera", "--camera", 0) for more in (MATCHING, ""))
     running = daemon(apart(MATCHING))
     running.wait_for_status(lambda now: now["health"] == "ok", "both cameras")
 
     def shown():
-        return parse(running.request("/api/v1/snapshot.jpg?view=difference")[1])
+        return parse(running.request("/api/v1/snapshot.jpg?view=camera&camera=0")[1])
 
-    wait_for(lambda: shown()[SEAM].mean() < unwarped[SEAM].mean() / 3, "a warped view")
+    limit = np.abs(plain - warped)[SEAM].mean() / 3
+    wait_for(lambda: np.abs(shown() - warped)[SEAM].mean() < limit, "a warped view")
 
 
 def test_a_movie_holds_the_view(render):

@@ -485,7 +485,8 @@ void st_debug_renderer_paint(struct st_debug_renderer *renderer,
     struct st_blend_map warped = { .remap = inputs->map->remap, .live = inputs->map->live };
     struct st_launch launch = { inputs->map->tiles };
 
-    if (inputs->flow)
+    /* Differences are for judging the poses, whose errors a warp would hide. */
+    if (inputs->flow && inputs->kind != ST_DEBUG_VIEW_DIFFERENCE)
         st_launch_warp(&launch, g_bytes_get_data(inputs->flow, NULL));
     warped.tiles = launch.tiles;
 
