@@ -71,6 +71,16 @@ def test_flare_is_corrected_at_the_seam_and_nowhere_else(tmp_path):
         assert np.abs(matched - plain)[:, far].mean() < 2.5
 
 
+def test_parallax_is_not_taken_for_flare(tmp_path):
+    """The cameras are alike and 4 cm off centre, in a room with stripes and people at its seams."""
+    rig = sim_rig(cameras=dict.fromkeys(range(4), 'source = "sim:room=0.7";'))
+    for yaw in (-135, -45, 45, 135):
+        x, z = 0.04 * np.sin(np.radians(yaw)), 0.04 * np.cos(np.radians(yaw))
+        rig = rig.replace(f"yaw = {yaw};", f"yaw = {yaw}; x = {x:.4f}; z = {z:.4f};")
+    change = render(tmp_path, rig + "match_exposure = true;") - render(tmp_path, rig)
+    assert np.percentile(np.abs(change), 99.9) <= 3
+
+
 @pytest.mark.parametrize(
     "light", [(2.2, 2, 1.8), (0.18, 0.2, 0.22), (1.15, 1, 0.85)], ids=["over", "under", "tinted"]
 )

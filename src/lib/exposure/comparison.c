@@ -91,6 +91,18 @@ static struct difference difference_at(const struct st_place *place, const doubl
     return difference;
 }
 
+static double scatter_of(const struct difference differences[], int count)
+{
+    double total = 0, sum = 0, squares = 0;
+
+    for (int i = 0; i < count; i++) {
+        total += differences[i].weight;
+        sum += differences[i].weight * differences[i].luma;
+        squares += differences[i].weight * differences[i].luma * differences[i].luma;
+    }
+    return fmax(squares - sum * sum / total, 0) / total;
+}
+
 /* Lowers the weights of those that lie far from the median. */
 static void discount_outliers(struct difference differences[], int count)
 {
@@ -161,8 +173,11 @@ void st_stretch_means(const struct st_places *places, const struct st_overlap *o
         }
         means[k] = (struct st_stretch_mean){ .weight = 0 };
         if (count > 0) {
+            const double scatter = scatter_of(differences, count);
+
             discount_outliers(differences, count);
             means[k] = mean_of(differences, count);
+            means[k].scatter = scatter;
         }
     }
 }

@@ -31,6 +31,7 @@ struct st_stretch_mean {
     double rgb[2][3];
     double weight;                         /* from 0, with nothing to compare, to 1 */
     double luma_variance, chroma_variance; /* of the difference between the two */
+    double scatter; /* the variance of that from place to place, outliers included */
 };
 
 /* Fills in a mean for each stretch of @overlap. The first camera's R, G and B are about

@@ -22,8 +22,14 @@
 #define USUAL_OFFSET 12.0
 #define MISFIT_LEVELS 3.0
 
+/* Shares of the stretches round about that must agree with a correction, within so many levels. */
+#define LITTLE_SUPPORT 0.15
+#define MUCH_SUPPORT 0.4
+#define SUPPORT_LEVELS 12.0
+
 /* So little is not worth correcting, and the kernels are quicker where there is nothing to do. */
 #define UNSEEN_LEVELS 1.0
+#define NOISE_IN_SCATTER 0.4
 
 /* A lens's faults change slowly, and what changes fast is something that passes. */
 #define FOLLOW_SECONDS 1.5
@@ -34,12 +40,15 @@
 
 struct observation {
     double level[3], difference[3];
-    double variance, weight;
+    double variance, scatter, weight;
+    double seen; /* its weight, were it ever so unlikely or unsure */
 };
 
 static struct observation observe(const struct st_stretch_mean *mean, const double gains[2][3])
 {
-    struct observation seen = { .variance = mean->luma_variance + MISFIT_LEVELS * MISFIT_LEVELS };
+    struct observation seen = { .variance = mean->luma_variance + MISFIT_LEVELS * MISFIT_LEVELS,
+                                .scatter = mean->scatter,
+                                .seen = mean->weight };
     double luma = 0, chroma = 0;
 
     for (int c = 0; c < 3; c++) {
@@ -56,10 +65,24 @@ static struct observation observe(const struct st_stretch_mean *mean, const doub
     return seen;
 }
 
-/* Ridge regression on the @count observations that are @near, with these @weights. Those that lie
- * more than about @scale levels from @residual count little. */
+/* The mean square of what @residual leaves of an observation. */
+static double misfit_of(const struct st_residual *residual, const struct observation *seen)
+{
+    double squares = 0;
+
+    for (int c = 0; c < 3; c++) {
+        const double miss =
+            seen->difference[c] - residual->gain * seen->level[c] - residual->offset[c];
+
+        squares += miss * miss / 3;
+    }
+    return squares;
+}
+
+/* Ridge regression on the @count observations that are @near, weighted by the @window. Those that
+ * lie more than about @scale levels from @residual count little. */
 static void refit(struct st_residual *residual, const struct observation *const near[],
-                  const double weights[], int count, double scale)
+                  const double window[], int count, double scale)
 {
     double normal[4][5] = { [3][3] = 3 / (USUAL_GAIN * USUAL_GAIN) };
 
@@ -67,16 +90,10 @@ static void refit(struct st_residual *residual, const struct observation *const 
         normal[c][c] = 1 / (USUAL_OFFSET * USUAL_OFFSET);
     for (int i = 0; i < count; i++) {
         const double *level = near[i]->level, *difference = near[i]->difference;
-        double squares = 0;
+        const double weight = window[i] * near[i]->weight *
+                              st_geman_mcclure(misfit_of(residual, near[i]) /
+                                               (scale * scale + 4 * near[i]->variance));
 
-        for (int c = 0; c < 3; c++) {
-            const double miss = difference[c] - residual->gain * level[c] - residual->offset[c];
-
-            squares += miss * miss / 3;
-        }
-
-        const double weight =
-            weights[i] * st_geman_mcclure(squares / (scale * scale + 4 * near[i]->variance));
         for (int c = 0; c < 3; c++) {
             normal[c][c] += weight;
             normal[c][3] = normal[3][c] += weight * level[c];
@@ -89,31 +106,6 @@ static void refit(struct st_residual *residual, const struct observation *const 
     *residual = (struct st_residual){ normal[3][4], { normal[0][4], normal[1][4], normal[2][4] } };
 }
 
-/* Parallax spoils a stretch or two, whereas flare goes on along the seam. The fit starts from no
- * difference, so that it keeps to the smaller where its stretches disagree. */
-static struct st_residual fit_round(const struct st_overlap *overlap,
-                                    const struct observation seen[], struct st_point middle)
-{
-    static const double scales[] = { 24, 16, 10, 10 };
-    const struct observation *near[ST_MAX_OVERLAP_STRETCHES];
-    double weights[ST_MAX_OVERLAP_STRETCHES];
-    struct st_residual residual = { 0 };
-    int count = 0;
-
-    for (int k = 0; k < overlap->stretch_count; k++) {
-        const struct st_point at = overlap->stretches[k].at[0];
-        const double dx = at.x - middle.x, dy = at.y - middle.y;
-
-        near[count] = &seen[k];
-        weights[count] = seen[k].weight * st_biweight((float)sqrt(dx * dx + dy * dy),
-                                                      (float)(WINDOW * overlap->span));
-        count += weights[count] > 0;
-    }
-    for (size_t round = 0; round < G_N_ELEMENTS(scales); round++)
-        refit(&residual, near, weights, count, scales[round]);
-    return residual;
-}
-
 /* About how many levels two residuals lie apart. */
 static double levels_between(const struct st_residual *a, const struct st_residual *b)
 {
@@ -124,11 +116,55 @@ static double levels_between(const struct st_residual *a, const struct st_residu
     return levels;
 }
 
-static struct st_residual without_noise(struct st_residual residual)
+/* Flare lifts every place of a stretch alike, and goes on along the seam. Parallax raises some
+ * places and lowers others, so a difference counts only if it stands out from their scatter, and
+ * enough stretches within the @window agree with it. From 0 to 1. */
+static double credibility(const struct st_residual *residual,
+                          const struct observation *const near[], const double window[], int count)
 {
-    const double share = st_ramp(levels_between(&residual, &(struct st_residual){ 0 }),
-                                 UNSEEN_LEVELS, 3 * UNSEEN_LEVELS);
+    double total = 0, support = 0, precision = 0;
 
+    for (int i = 0; i < count; i++) {
+        const double weight = window[i] * near[i]->seen;
+
+        total += weight;
+        precision += weight / (near[i]->scatter + MISFIT_LEVELS * MISFIT_LEVELS);
+        support += weight * st_geman_mcclure(misfit_of(residual, near[i]) /
+                                             (SUPPORT_LEVELS * SUPPORT_LEVELS));
+    }
+    if (total <= 0)
+        return 0;
+
+    const double scatter = sqrt(fmax(total / precision - MISFIT_LEVELS * MISFIT_LEVELS, 0));
+    const double noise = UNSEEN_LEVELS + NOISE_IN_SCATTER * scatter;
+    return st_ramp(levels_between(residual, &(struct st_residual){ 0 }), noise, 3 * noise) *
+           st_ramp(support / total, LITTLE_SUPPORT, MUCH_SUPPORT);
+}
+
+/* The fit starts from no difference, so that it keeps to the smaller where its stretches
+ * disagree. */
+static struct st_residual fit_round(const struct st_overlap *overlap,
+                                    const struct observation seen[], struct st_point middle)
+{
+    static const double scales[] = { 24, 16, 10, 10 };
+    const struct observation *near[ST_MAX_OVERLAP_STRETCHES];
+    double window[ST_MAX_OVERLAP_STRETCHES];
+    struct st_residual residual = { 0 };
+    int count = 0;
+
+    for (int k = 0; k < overlap->stretch_count; k++) {
+        const struct st_point at = overlap->stretches[k].at[0];
+        const double dx = at.x - middle.x, dy = at.y - middle.y;
+
+        near[count] = &seen[k];
+        window[count] =
+            st_biweight((float)sqrt(dx * dx + dy * dy), (float)(WINDOW * overlap->span));
+        count += window[count] > 0;
+    }
+    for (size_t round = 0; round < G_N_ELEMENTS(scales); round++)
+        refit(&residual, near, window, count, scales[round]);
+
+    const double share = credibility(&residual, near, window, count);
     residual.gain *= share;
     for (int c = 0; c < 3; c++)
         residual.offset[c] *= share;
@@ -156,9 +192,9 @@ void st_residuals_follow(struct st_residuals *residuals, const struct st_overlap
     for (int k = 0; k < overlap->stretch_count && means; k++)
         seen[k] = observe(&means[k], gains);
     for (int k = 0; k < overlap->stretch_count; k++) {
-        const struct st_residual goal =
-            means ? without_noise(fit_round(overlap, seen, overlap->stretches[k].at[0]))
-                  : (struct st_residual){ 0 };
+        const struct st_residual goal = means
+                                            ? fit_round(overlap, seen, overlap->stretches[k].at[0])
+                                            : (struct st_residual){ 0 };
 
         if (residuals->known)
             approach(&residuals->stretches[k], &goal, st_share_after(seconds, FOLLOW_SECONDS),
