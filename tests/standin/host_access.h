@@ -14,7 +14,7 @@
 #define ST_KERNEL(threads, blocks) static void
 #define ST_UNROLL
 #define ST_NO_UNROLL
-#define ST_SHARED static thread_local
+#define ST_SHARED
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares @item */
 #define ST_FOR_ITEMS(item, count) for (int item = 0; (item) < (count); (item)++)
 #define ST_FOR_GRID(row, rows, column, columns) \
