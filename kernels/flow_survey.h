@@ -26,6 +26,15 @@ enum {
     ST_SLIP_MARGIN = 8,  /* by which a challenger must be better */
 };
 
+/* It is no gap, and both its cameras are present. */
+ST_DEVICE int st_section_can_run(const struct st_flow_job *job, int number)
+{
+    const struct st_section section = st_section_at(job, number);
+
+    return section.end_row > section.first_row &&
+           (job->cameras >> section.cameras[0] & job->cameras >> section.cameras[1] & 1);
+}
+
 /* Scoring a slip */
 
 /* The greatest reward that any one disparity earns in column @number, in levels a pixel of its
@@ -60,7 +69,7 @@ ST_DEVICE void st_score_slip(const struct st_flow_job *job, int section, int ind
     ST_SHARED int16_t rewards[ST_MAX_SECTION_CELLS][ST_MAX_SWEEP];
     int sum = 0;
 
-    for (int i = 0; i < ST_SECTION_CELLS; i++)
+    for (int i = 0; i < ST_SECTION_CELLS && st_section_can_run(job, section); i++)
         sum += st_score_column(&column, rewards, job, section * ST_SECTION_CELLS + i,
                                index - ST_MAX_SLIP, 0);
     ST_FOR_ITEMS (once, 1)
@@ -279,9 +288,7 @@ ST_DEVICE struct st_section_state st_next_state(const struct st_flow_job *job, i
         state = st_judge_challenge(job, number, state);
     state.scores[0] = state.scores[1] = 0;
     state.has_history = state.is_running != 0;
-    state.is_running =
-        section.end_row > section.first_row &&
-        (job->cameras >> section.cameras[0] & job->cameras >> section.cameras[1] & 1);
+    state.is_running = (uint8_t)st_section_can_run(job, number);
     state.has_history &= state.is_running;
     state.has_changed = state.is_running && (!state.has_history || state.slip != slip);
     return state;

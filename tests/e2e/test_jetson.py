@@ -56,6 +56,7 @@ def sample(release, zero_copy, folder=SOURCE / "conf"):
     for pattern, replacement in {
         r"panorama = \{.*\}": f"panorama = {{ width = 192; height = 96; fps = {FPS}; }}",
         r'(?s)name = "(\w+)";\s+(?:source|pipeline).*?pose': shrink,
+        r"match_parallax.*": "",  # the stand-in GPU takes seconds over the first flow
         r"framerate=30/1": f"framerate={FPS}/1",
         r"127.0.0.1:8554": f"127.0.0.1:{free_port()}",
         r"127.0.0.1:8080": f"127.0.0.1:{free_port()}",
