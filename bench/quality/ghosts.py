@@ -8,6 +8,7 @@ from job import Pixels
 from numpy.typing import NDArray
 
 from quality.common import Report, rgb_of, sim_ring
+from quality.parallax_rigs import MATCHING
 
 WIDTH, HEIGHT = 1920, 960
 FRAMES = 60  # in which the ball goes from 30 degrees before the seam at yaw 0 to 30 after it
@@ -41,22 +42,6 @@ def wrong_area(cover: Cover, views: list[Cover]) -> float:
     return float(np.mean(np.min(areas, axis=0)))
 
 
-def fitted(view: Cover, cover: Cover) -> Cover:
-    """The ball of `view`, moved and a little stretched to where `cover` has it, frame by frame."""
-
-    def extent(frame: Cover) -> tuple[float, float]:
-        moments = cv2.moments(frame * (frame > FAINTEST))
-        return moments["m10"] / moments["m00"], np.sqrt(moments["mu20"] / moments["m00"])
-
-    frames = []
-    for true, shown in zip(view, cover, strict=True):
-        (middle, spread), (wanted_middle, wanted_spread) = extent(true), extent(shown)
-        stretch = np.clip(wanted_spread / spread, 2 / 3, 3 / 2)
-        matrix = np.array([[stretch, 0, wanted_middle - stretch * middle], [0, 1, 0]])
-        frames.append(cv2.warpAffine(true, matrix, true.shape[::-1]))
-    return np.array(frames)
-
-
 def whole_view(report: Report, yaw: float, ball: str) -> Path:
     """A camera in the place of the one at `yaw`, which sees the ball all the way."""
     x, z = RADIUS * np.sin(np.radians(yaw)), RADIUS * np.cos(np.radians(yaw))
@@ -77,32 +62,28 @@ def measure_crossing(report: Report, name: str, roll: float, size: float, roomy:
     ball = f"{BALL},near_size={size}"
     empty = window(whole_view(report, 0, "still"), 1)
     views = [cover_of(window(whole_view(report, yaw, ball)), empty) for yaw in (-45, 45)]
-    areas, misshapen, strips = {}, {}, []
+    areas, strips = {}, []
+    dynamic = 'blend = { seams = "dynamic"; };'
     for what, rest in (
         ("fixed feather", ""),
         ("fixed cut", 'blend = { mode = "cut"; };'),
-        ("dynamic feather", 'blend = { seams = "dynamic"; };'),
+        ("dynamic feather", dynamic),
         ("dynamic multiband", 'blend = { mode = "multiband"; seams = "dynamic"; };'),
-        ("matched feather", "match_parallax = true;"),
+        ("matched fixed feather", MATCHING),
+        ("matched dynamic feather", MATCHING + dynamic),
     ):
         config = sim_ring(
             report.folder / "rig.conf", [ball] * 4, roll=roll, radius=RADIUS, rest=rest
         )
         frames = window(config)
-        cover = cover_of(frames, empty)
-        # Matching shows the ball from between the cameras, so there its place does not count.
-        misshapen[what] = wrong_area(cover, [fitted(views[0], cover)])
-        areas[what] = wrong_area(cover, views)
-        beside = f"in any place {misshapen[what]:.1f}"
-        report.figure(f"{name}: wrong area, {what}", areas[what], "px", beside=beside)
+        areas[what] = wrong_area(cover_of(frames, empty), views)
+        report.figure(f"{name}: wrong area, {what}", areas[what], "px")
         strips.append(np.vstack(list(rgb_of(frames[22:44:3]))))
     cv2.imwrite(str(report.folder / f"{name}.png"), np.hstack(strips)[..., ::-1].clip(0, 255))
     # Multiband spreads the coarse bands beyond a seam, so it needs room beside the ball.
     for what, bound in ("dynamic feather", 0.25), ("dynamic multiband", 0.25 if roomy else None):
         ratio = areas[what] / areas["fixed feather"]
         report.figure(f"{name}: {what} over fixed feather", ratio, at_most=bound)
-    ratio = misshapen["matched feather"] / misshapen["fixed feather"]
-    report.figure(f"{name}: matched over fixed feather, in any place", ratio)
 
 
 def measure(report: Report) -> None:
