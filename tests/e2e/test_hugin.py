@@ -243,7 +243,8 @@ def test_gains_even_out_exposure_as_nona_does(tmp_path):
     run(need_program("nona"), "-m", "TIFF_m", "-o", "layer", "rig.pto", cwd=tmp_path)
     gains = re.findall(r"gain = \[(.*?)\]", (tmp_path / "rig.conf").read_text())
     assert len(gains) == 2
-    assert "antialias = true;\nmatch_exposure = true;" in (tmp_path / "rig.conf").read_text()
+    lines = (tmp_path / "rig.conf").read_text().splitlines()
+    assert {"antialias = true;", "match_parallax = true;", "match_exposure = true;"} <= set(lines)
     for image, gain in enumerate(gains):
         theirs = np.array(Image.open(tmp_path / f"layer{image:04}.tif"))[20, 40, :3]
         assert np.abs(colour * np.array(gain.split(","), float) - theirs).max() <= 6

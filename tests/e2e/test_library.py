@@ -129,23 +129,50 @@ def difference(a, b):
     return np.abs(a.astype(int) - b)
 
 
+def render(config, frames):
+    for name, frame in zip(("left", "right"), frames, strict=True):
+        Image.fromarray(frame[..., ::-1]).save(config.parent / f"{name}.png")
+    stitchctl("render", config, "-o", config.parent / "out.png")
+    return np.asarray(Image.open(config.parent / "out.png").convert("RGB"))[..., ::-1]
+
+
 @pytest.mark.parametrize(
     ("top", "camera", "size"),
     [
         ("", "", (200, 100)),
         ('match_exposure = true; blend = { mode = "multiband"; };', "", (201, 99)),
-        ("match_parallax = true;", "", (200, 100)),
     ],
 )
 def test_bgr_gives_the_picture_that_render_does(stitchd, tmp_path, top, camera, size):
     config = write_rig(tmp_path, top, camera, size)
     with stitchd.Stitcher(config) as stitcher:  # before its sources exist
         panorama = stitcher.stitch(FRAMES)
-    for name, frame in zip(("left", "right"), FRAMES, strict=True):
-        Image.fromarray(frame[..., ::-1]).save(tmp_path / f"{name}.png")
-    stitchctl("render", config, "-o", tmp_path / "out.png")
-    rendered = np.asarray(Image.open(tmp_path / "out.png").convert("RGB"))[..., ::-1]
-    assert panorama.dtype == np.uint8 and difference(panorama, rendered).mean() < 1.2
+    assert panorama.dtype == np.uint8 and difference(panorama, render(config, FRAMES)).mean() < 1.2
+
+
+def wall_seen_at(yaw):
+    """A blotchy grey wall all round, as a camera of write_rig() sees it when turned by `yaw`."""
+    down, across = (np.mgrid[:HEIGHT, :WIDTH].T + 0.5 - (HEIGHT / 2, WIDTH / 2)).T
+    angle = np.hypot(across, down) * np.radians(150) / WIDTH
+    sideways = np.sin(angle) / np.hypot(across, down)
+    longitude = np.degrees(np.arctan2(across * sideways, np.cos(angle))) + yaw
+    latitude = np.degrees(np.arcsin(down * sideways))
+    blotches = Image.fromarray(np.random.default_rng(1).integers(30, 225, (22, 45), np.uint8))
+    wall = np.asarray(blotches.resize((1440, 720), Image.BICUBIC).convert("RGB"))
+    return wall[(4 * latitude + 360).astype(int), (4 * longitude + 720).astype(int)]
+
+
+def test_parallax_is_matched_as_render_does(stitchd, tmp_path):
+    """The cameras must show one scene, or the last bits of their levels would decide the flow."""
+    frames = [wall_seen_at(-53), wall_seen_at(53)]
+    with stitchd.Stitcher(write_rig(tmp_path)) as stitcher:
+        plain = stitcher.stitch(frames)
+    config = write_rig(tmp_path, "match_parallax = true;")
+    with stitchd.Stitcher(config) as stitcher:
+        matched = stitcher.stitch(frames)
+    rendered, seam = render(config, frames), np.s_[:, 90:110]
+    assert difference(matched, rendered)[seam].mean() < 1.2
+    assert difference(plain, rendered)[seam].mean() > 5
 
 
 @pytest.mark.parametrize("camera", ["", 'range = "full"; matrix = "bt601";'])
