@@ -177,9 +177,11 @@ class Soak:
 
     def config(self):
         features = self.choose("features", "true", "false")
+        # A sanitizer makes the flow of so many seams too dear for a short soak on a busy machine.
+        parallax = "false" if SANITIZED and not self.slow_faults else features
         mode = self.choose("blend", "multiband", "feather")
         return f"""backend = "cpu"; threads = 2;
-            match_exposure = {features}; match_parallax = {features}; antialias = {features};
+            match_exposure = {features}; match_parallax = {parallax}; antialias = {features};
             blend = {{ mode = "{mode}"; seams = "dynamic"; }};
             panorama = {{ width = 192; height = {self.choose("panorama", 48, 64)};
                           fps = {self.fps}; }};
