@@ -52,7 +52,8 @@ static void copy_piece(void *block, int piece)
     memcpy(from + COPY_BYTES, from, PIECE_BYTES);
 }
 
-static bool time_host_copy(int threads, double *ms, GError **error)
+/* One block serves every try, since its page faults take longer than the copies. */
+static bool time_host_copies(int threads, double *best_ms, GError **error)
 {
     g_autofree uint8_t *block = g_try_malloc((size_t)2 * COPY_BYTES);
     g_autoptr(StWorkers) workers = st_workers_new(threads);
@@ -61,22 +62,34 @@ static bool time_host_copy(int threads, double *ms, GError **error)
         return st_fail(error, "not enough memory to measure its speed");
     memset(block, 1, (size_t)2 * COPY_BYTES);
 
-    int64_t start_ns = st_now_ns();
-    st_workers_run(workers, COPY_PIECES, copy_piece, block);
-    *ms = (double)(st_now_ns() - start_ns) / ST_MS;
+    for (int i = 0; i < COPY_TRIES; i++) {
+        const int64_t start_ns = st_now_ns();
+
+        st_workers_run(workers, COPY_PIECES, copy_piece, block);
+        *best_ms = fmin(*best_ms, (double)(st_now_ns() - start_ns) / ST_MS);
+    }
+    return true;
+}
+
+static bool time_device_copies(struct st_device *device, double *best_ms, GError **error)
+{
+    for (int i = 0; i < COPY_TRIES; i++) {
+        double ms;
+
+        if (!device->ops->time_copy(device, COPY_BYTES, &ms, error))
+            return false;
+        *best_ms = fmin(*best_ms, ms);
+    }
     return true;
 }
 
 bool st_device_copy_rate(struct st_device *device, int threads, double *rate, GError **error)
 {
-    double best_ms = INFINITY, ms;
+    double best_ms = INFINITY;
 
-    for (int i = 0; i < COPY_TRIES; i++) {
-        if (device->ops->time_copy ? !device->ops->time_copy(device, COPY_BYTES, &ms, error)
-                                   : !time_host_copy(threads, &ms, error))
-            return false;
-        best_ms = MIN(best_ms, ms);
-    }
+    if (device->ops->time_copy ? !time_device_copies(device, &best_ms, error)
+                               : !time_host_copies(threads, &best_ms, error))
+        return false;
     *rate = 2.0 * COPY_BYTES / best_ms * 1000;
     return true;
 }
