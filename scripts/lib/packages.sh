@@ -20,7 +20,7 @@ test_packages=(
     locales-all # for a locale with a decimal comma
 )
 # clang-tidy passes over system headers since version 21, which halves its time.
-lint_packages=(clang-format clang-tidy-22 eslint mypy node-typescript shellcheck)
+lint_packages=(clang-format clang-tidy-22 eslint libc6-dev-arm64-cross mypy node-typescript shellcheck)
 tx2_packages=(g++-aarch64-linux-gnu libgirepository1.0-dev python3 qemu-user-static)
 
 as_root() {
