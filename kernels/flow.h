@@ -201,6 +201,16 @@ ST_DEVICE uint32_t st_four_pixels(const struct st_flow_job *job, int side, int x
                : 0;
 }
 
+/* The V of one side at pixel @x, @y, or at the nearest in the atlas. */
+ST_DEVICE uint8_t st_chroma_at(const struct st_flow_job *job, int side, int x, int y)
+{
+    const struct st_atlas *atlas = &job->atlas;
+
+    return st_load(job->pixels + st_atlas_chroma(atlas, side,
+                                                 st_clamp(x, 0, atlas->width - 1) / ST_FLOW_CELL,
+                                                 st_clamp(y, 0, atlas->height - 1) / ST_FLOW_CELL));
+}
+
 /* Its lowest bit that is set is the highest of the first byte of @word that is zero. */
 ST_INLINE uint32_t st_zero_bytes(uint32_t word)
 {

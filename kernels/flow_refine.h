@@ -15,7 +15,7 @@
 enum {
     ST_BLOCK_SIDE = ST_SECTION_VECTORS,
     ST_RING_SIDE = ST_BLOCK_SIDE + 2,
-    ST_ROUNDS = 2,
+    ST_ROUNDS = 3,
     ST_FIRST_ROUNDS = 6, /* with no previous flow to start from */
     ST_ITERATIONS = 4,
     ST_GROUP_SIDE = 4, /* vectors that share an offset in brightness */

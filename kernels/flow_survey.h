@@ -9,6 +9,7 @@ enum {
     /* The mean change of a cell's 2x2 pixels that counts, in levels. Noise of 4 levels in the
      * cameras stays below it. */
     ST_CHANGE = 5,
+    ST_CHROMA_CHANGE = 18, /* of single samples, so their noise is greater */
 
     /* What a ratio of the sides needs. */
     ST_DARK = 12, /* levels */
@@ -213,21 +214,33 @@ ST_DEVICE uint16_t st_vector_levels(const struct st_flow_job *job, int column, i
     return (uint16_t)levels;
 }
 
+/* Likewise their V. */
+ST_DEVICE uint16_t st_vector_chromas(const struct st_flow_job *job, int column, int row)
+{
+    return (uint16_t)(st_load(job->pixels + st_atlas_chroma(&job->atlas, 0, column, row)) |
+                      st_load(job->pixels + st_atlas_chroma(&job->atlas, 1, column, row)) << 8);
+}
+
 /* Whether either side of a cell differs from what it showed when its section last changed. */
 ST_DEVICE int st_cell_has_changed(const struct st_flow_job *job, int column, int row)
 {
-    int changes[ST_SIDES] = { 0, 0 };
+    int changes[ST_SIDES] = { 0, 0 }, tints[ST_SIDES] = { 0, 0 };
 
     ST_UNROLL
     for (int i = 0; i < 4; i++) {
         const int x = 2 * column + i % 2, y = 2 * row + i / 2;
-        const int now = st_vector_levels(job, x, y);
-        const int then = st_load(&job->previous[st_vector_number(&job->atlas, x, y)].levels);
+        const int levels = st_vector_levels(job, x, y), chromas = st_vector_chromas(job, x, y);
+        const struct st_flow_vector then =
+            st_load(job->previous + st_vector_number(&job->atlas, x, y));
 
-        changes[0] += st_magnitude((now & 0xff) - (then & 0xff));
-        changes[1] += st_magnitude((now >> 8) - (then >> 8));
+        changes[0] += st_magnitude((levels & 0xff) - (then.levels & 0xff));
+        changes[1] += st_magnitude((levels >> 8) - (then.levels >> 8));
+        tints[0] += (chromas & 0xff) - (then.chromas & 0xff);
+        tints[1] += (chromas >> 8) - (then.chromas >> 8);
     }
-    return changes[0] > 4 * ST_CHANGE || changes[1] > 4 * ST_CHANGE;
+    return changes[0] > 4 * ST_CHANGE || changes[1] > 4 * ST_CHANGE ||
+           st_magnitude(tints[0]) > 4 * ST_CHROMA_CHANGE ||
+           st_magnitude(tints[1]) > 4 * ST_CHROMA_CHANGE;
 }
 
 /* Ends with a barrier. Parallax spreads the cells' ratios, but leaves their median. */
@@ -322,8 +335,10 @@ ST_DEVICE void st_survey_section(const struct st_flow_job *job, int number)
 
         if (state.has_history)
             vector = st_load(job->previous + index);
-        if (changes > 0)
+        if (changes > 0) {
             vector.levels = st_vector_levels(job, x, y);
+            vector.chromas = st_vector_chromas(job, x, y);
+        }
         st_store(job->flow + index, vector);
     }
     ST_FOR_ITEMS (once, 1) {

@@ -9,10 +9,13 @@
 /* Costs, in the rewards' sixteenths of a level a pixel. */
 enum {
     ST_MAX_REWARD = ST_CELL * ST_CELL * ST_MAX_TOLERANCE,
-    ST_STEP_COST = 24,     /* of a disparity that differs by one from the next cell's */
-    ST_JUMP_COST = 176,    /* or by more */
-    ST_STEADY_REWARD = 12, /* for one within a pixel of the previous frame's */
-    ST_PRIOR_REACH = 24,   /* pixels of disparity, each of which costs a 256th of its reward */
+    ST_STEP_COST = 24,        /* of a disparity that differs by one from the next cell's */
+    ST_JUMP_COST = 176,       /* or by more */
+    ST_STEADY_REWARD = 12,    /* for one within a pixel of the previous frame's */
+    ST_PRIOR_REACH = 24,      /* pixels of disparity, each of which costs a 256th of its reward */
+    ST_CHROMA_TOLERANCE = 10, /* levels of V */
+    ST_CHROMA_COST = 12,      /* of each beyond that */
+    ST_MAX_CHROMA_COST = ST_CELL * ST_CELL * ST_BLANK_TOLERANCE, /* which leaves texture its say */
     ST_BARRED = 2 * ST_MAX_REWARD,
 
     ST_VOTE_REACH = 3, /* columns of cells */
@@ -30,6 +33,38 @@ ST_INLINE int16_t st_prior_cost(int16_t disparity, int16_t reward)
 
     return (int16_t)(3 * st_lesser(size, 2) + (size >> 2) +
                      ((int16_t)((reward >> 2) * st_lesser(size, ST_PRIOR_REACH)) >> 6));
+}
+
+/* Takes from each reward for a difference in colour, which tells a red thing from a grey or green
+ * one that is as bright. A little of that may be white balance, and costs nothing. */
+ST_DEVICE void st_compare_colours(int16_t rewards[][ST_MAX_SWEEP], const struct st_flow_job *job,
+                                  struct st_section section, int number, int slip)
+{
+    const int cells = (section.end_row - section.first_row) / ST_CELL;
+    const int half = st_first_disparity(section) / 2;
+
+    /* In the middle of the cell that starts at each row of a struct st_column, twice. */
+    ST_SHARED int16_t chromas[ST_SIDES][2 * ST_COLUMN_ROWS];
+
+    ST_FOR_GRID (side, ST_SIDES, row, cells * ST_CELL + ST_SWEEP_STEPS) {
+        const int x = number * ST_CELL + (side ? -(slip >> 1) : (slip + 1) >> 1);
+        const int y =
+            side ? section.end_row - ST_CELL - half - row : section.first_row + half + row;
+
+        chromas[side][2 * row] = chromas[side][2 * row + 1] =
+            (int16_t)(st_chroma_at(job, side, x + 1, y + 1) +
+                      st_chroma_at(job, side, x + 2, y + 2));
+    }
+    st_barrier();
+    ST_FOR_GRID (cell, cells, label, ST_MAX_SWEEP) {
+        const int16_t difference = (int16_t)(chromas[0][2 * ST_CELL * cell + label + 1] -
+                                             chromas[1][2 * ST_CELL * (cells - 1 - cell) + label]);
+        const int16_t excess = st_greater(
+            (int16_t)(st_greater(difference, (int16_t)-difference) - 2 * ST_CHROMA_TOLERANCE), 0);
+        const int16_t cost = st_lesser((int16_t)(ST_CHROMA_COST / 2 * excess), ST_MAX_CHROMA_COST);
+
+        rewards[cell][label] = st_greater((int16_t)(rewards[cell][label] - cost), 0);
+    }
 }
 
 /* Gives each disparity at which a cell is partly unseen the mean reward of the others. It is then
@@ -164,6 +199,7 @@ ST_DEVICE void st_sweep_item(const struct st_flow_job *job, int number, int item
     st_load_column(&column, job, section, own, st_slip_at(job, own), st_imbalance_at(job, number),
                    ST_BLANK_TOLERANCE);
     st_find_rewards(&column, (section.end_row - section.first_row) / ST_CELL, costs);
+    st_compare_colours(costs, job, section, own, st_slip_at(job, own));
     st_fill_unseen(costs, &column, (section.end_row - section.first_row) / ST_CELL,
                    (int16_t)st_clamp(-st_first_disparity(section), 0, ST_MAX_SWEEP - 1));
     st_find_costs(costs, job, section, own);

@@ -4,7 +4,7 @@
  * across it, along the epipolar lines. The strips lie end to end in one atlas, which has two sides:
  * what each of a seam's two cameras sees. Before the tiles of a frame are composed,
  *
- *   1. strips.h samples the luma of both sides;
+ *   1. strips.h samples both sides;
  *   2. flow.h finds how they are displaced;
  *   3. warp.h rewrites the mesh nodes, sample points and weights near the seams, so that they meet.
  *
@@ -45,9 +45,8 @@ struct ST_ALIGNED(16) st_section {
 /* Side 0 at a place plus half of this shows what side 1 does at that place less half of it. Vector
  * i, j is that of the place 2i + 0.5, 2j + 0.5, where a pixel's middle is a whole number. */
 struct ST_ALIGNED(8) st_flow_vector {
-    int16_t x, y;    /* in 1/2^ST_ATLAS_BITS pixel; y is the disparity */
-    uint16_t levels; /* of the two sides there, when its section last changed */
-    uint16_t unused;
+    int16_t x, y;             /* in 1/2^ST_ATLAS_BITS pixel; y is the disparity */
+    uint16_t levels, chromas; /* of the two sides there, when its section last changed */
 };
 
 /* Borrows its arrays, like the tiles. Zeroed, there is none. */
@@ -66,7 +65,9 @@ struct st_atlas {
 
 /* What a backend keeps for one output from frame to frame. NULL in a plan. */
 struct st_parallax_memory {
-    uint8_t *pixels;  /* laid out as the clearances; 0 where a side is unseen */
+    /* st_atlas_bytes(): the luma, laid out as the clearances and 0 where a side is unseen; then the
+     * V under each flow vector, of side 0 and of side 1. */
+    uint8_t *pixels;
     uint8_t *scratch; /* st_flow_scratch_bytes(), aligned to 64; starts zeroed */
     const struct st_flow_vector *previous; /* NULL for the first frame */
     struct st_flow_vector *flow;           /* never the same as that; starts zeroed */
@@ -96,6 +97,18 @@ ST_INLINE int32_t st_atlas_node_rows(const struct st_atlas *atlas)
 ST_INLINE int32_t st_atlas_vectors(const struct st_atlas *atlas)
 {
     return st_atlas_pixels(atlas) / (ST_FLOW_CELL * ST_FLOW_CELL);
+}
+
+ST_INLINE int32_t st_atlas_bytes(const struct st_atlas *atlas)
+{
+    return ST_SIDES * (st_atlas_pixels(atlas) + st_atlas_vectors(atlas));
+}
+
+/* Among the pixels, the V under vector @column, @row. */
+ST_INLINE int32_t st_atlas_chroma(const struct st_atlas *atlas, int side, int column, int row)
+{
+    return ST_SIDES * st_atlas_pixels(atlas) + side * st_atlas_vectors(atlas) +
+           row * (atlas->width / ST_FLOW_CELL) + column;
 }
 
 /* A flow's length, in vectors. After those of the atlas it has room for each section's state. */

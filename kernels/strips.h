@@ -123,3 +123,19 @@ ST_INLINE uint8_t st_strip_level(const struct st_source *source, int32_t sum)
 
     return (uint8_t)st_clamp(level, 1, 255);
 }
+
+/* The middle of the chroma sample that is nearest to vector @x, @y of a block, as luma's position.
+ * One whole sample needs no filter, and so is the same on every backend. */
+ST_INLINE struct st_node st_block_chroma_tap(const struct st_block_mesh *mesh,
+                                             const struct st_source *source, int x, int y)
+{
+    const struct st_layout *layout = &source->image.layout;
+    const int is_420 = layout->format == ST_FORMAT_NV12 || layout->format == ST_FORMAT_I420;
+    const struct st_node at = st_block_tap(mesh, 4 * x + 2, 4 * y + 2);
+    const int32_t column = st_clamp(at.x >> ST_POSITION_BITS, 0, layout->width - 1) & ~1;
+    const int32_t row = st_clamp(at.y >> ST_POSITION_BITS, 0, layout->height - 1) & ~is_420;
+    const struct st_node tap = { column * ST_POSITION_ONE + source->site_x,
+                                 row * ST_POSITION_ONE + (is_420 ? source->site_y : 0) };
+
+    return tap;
+}

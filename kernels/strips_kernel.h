@@ -34,6 +34,20 @@ ST_DEVICE uint8_t strip_pixel(const st_source &source, const st_block_mesh &mesh
     return st_strip_level(&source, sum_strip_taps<ST_FORMAT_NV12>(source, mesh, x, y));
 }
 
+/* The V under vector @x, @y of a block. */
+ST_DEVICE uint8_t strip_chroma(const st_source &source, const st_block_mesh &mesh, int x, int y)
+{
+    const st_format format = source.image.layout.format;
+    const st_node at = st_block_chroma_tap(&mesh, &source, x, y);
+    const float2 chroma =
+        format == ST_FORMAT_UYVY   ? fetch_chroma<ST_FORMAT_UYVY>(nullptr, source, at)
+        : format == ST_FORMAT_YUY2 ? fetch_chroma<ST_FORMAT_YUY2>(nullptr, source, at)
+        : format == ST_FORMAT_NV12 ? fetch_chroma<ST_FORMAT_NV12>(nullptr, source, at)
+                                   : fetch_chroma<ST_FORMAT_I420>(nullptr, source, at);
+
+    return uint8_t(fmaf(chroma.y, 255.0f, 0.5f));
+}
+
 /* The grid has a row for each row of blocks of each side. */
 template <bool Checked>
 ST_KERNEL(STRIP_THREADS, 1)
@@ -49,15 +63,23 @@ sample_strips(const st_launch launch)
 
     const bool is_seen = st_load(parallax.atlas.clearances + pixel) != 0;
     const int camera = st_block_camera(checker, &launch, block);
-    uint8_t level = 0;
+    const bool has_chroma = x % ST_FLOW_CELL == 0 && y % ST_FLOW_CELL == 0;
+    uint8_t level = 0, chroma = 0;
 
     if (camera >= 0) {
         const st_block_mesh mesh = st_load_block_mesh(checker, &parallax.atlas, block);
 
         if (is_seen)
             level = strip_pixel(launch.sources[camera], mesh, x, y);
+        if (is_seen && has_chroma)
+            chroma = strip_chroma(launch.sources[camera], mesh, x / ST_FLOW_CELL, y / ST_FLOW_CELL);
     }
     st_store(parallax.memory.pixels + pixel, level);
+    if (has_chroma)
+        st_store(parallax.memory.pixels + st_atlas_chroma(&parallax.atlas, block.side,
+                                                          (block.left + x) / ST_FLOW_CELL,
+                                                          (block.top + y) / ST_FLOW_CELL),
+                 chroma);
     if (Checked)
         report(launch.violation, checks.first);
 }

@@ -87,31 +87,29 @@ def measure_infinity(report: Report, keys: str) -> None:
         report.figure(name, whole, "dB", at_least=UNCHANGED, beside=room.by_seam(each))
 
 
-def paint_ruler(axis: int, amplitude: float, _luma: Pixels, chroma: Pixels) -> None:
+def paint_ruler(axis: int, amplitude: complex, _luma: Pixels, chroma: Pixels) -> None:
     phase = np.indices(chroma.shape[1:])[axis] * 4 * np.pi / PERIOD
-    chroma[:] = np.rint(128 + amplitude * np.array([np.cos(phase), np.sin(phase)]))
+    chroma[0] = np.rint(128 + (amplitude * np.exp(1j * phase)).real)
 
 
 def read_ruler(report: Report, config: Path, videos: list[Path], axis: int, count: int) -> Phasors:
-    """Parallax is matched on luma alone. So chroma can carry a ruler, free of noise, whose phase in
-    the panorama tells which place of a camera is shown. Of each two cameras, one has it."""
-    ruled = [
-        repainted(video, "grey", partial(paint_ruler, 0, 0))
-        if i % 2
-        else repainted(video, f"ruler{axis}", partial(paint_ruler, axis, AMPLITUDE))
-        for i, video in enumerate(videos)
-    ]
-    chroma = report.frames(config, room.WIDTH, room.HEIGHT, count, *ruled)[..., 0]
-    u, v = (
-        np.array(
-            [
-                room.strips_of(cv2.blur(f[:, i::2].repeat(2, 1) - np.float32(128), (3, 3)))
-                for f in chroma
-            ]
+    """Parallax is matched on Y and V. So U can carry a ruler, free of noise, whose phase in the
+    panorama tells which place of a camera is shown. Of each two cameras, one has it. Its cosine and
+    its sine take a stitch each."""
+
+    def read(name: str, amplitude: complex) -> Levels:
+        ruled = [
+            repainted(video, "no-u", partial(paint_ruler, 0, 0))
+            if i % 2
+            else repainted(video, f"{name}{axis}", partial(paint_ruler, axis, amplitude))
+            for i, video in enumerate(videos)
+        ]
+        frames = report.frames(config, room.WIDTH, room.HEIGHT, count, *ruled)[..., ::2, 0]
+        return np.array(
+            [room.strips_of(cv2.blur(u.repeat(2, 1) - np.float32(128), (3, 3))) for u in frames]
         )
-        for i in (0, 1)
-    )
-    return np.asarray(u + 1j * v, np.complex64)
+
+    return np.asarray(read("cosine", AMPLITUDE) + 1j * read("sine", -1j * AMPLITUDE), np.complex64)
 
 
 def measure_stillness(report: Report, keys: str, what: str, scene: str) -> None:

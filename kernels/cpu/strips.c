@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/cpu/strips_vector.h"
+#include "kernels/reference.h"
 
 static inline int32_t tap_level(const struct st_channel *luma, struct st_node at)
 {
@@ -34,12 +35,43 @@ static void sample_plainly(const struct st_parallax *parallax, struct st_block b
         }
 }
 
+static uint8_t *chroma_row(const struct st_parallax *parallax, struct st_block block, int y)
+{
+    return parallax->memory.pixels + st_atlas_chroma(&parallax->atlas, block.side,
+                                                     block.left / ST_FLOW_CELL,
+                                                     block.top / ST_FLOW_CELL + y);
+}
+
+/* After the luma, whose lines it mostly shares. */
+static void sample_chroma(const struct st_parallax *parallax, struct st_block block,
+                          const struct st_source *source, const struct st_block_mesh *mesh)
+{
+    const struct st_channel v = st_image_channel(&source->image, ST_V);
+    const uint8_t *luma = parallax->memory.pixels +
+                          st_atlas_pixel(&parallax->atlas, block.side, block.left, block.top);
+
+    for (int y = 0; y < ST_BLOCK_HEIGHT / ST_FLOW_CELL; y++, luma += 2 * parallax->atlas.width) {
+        uint8_t row[ST_BLOCK_WIDTH / ST_FLOW_CELL] = { 0 };
+
+        for (size_t x = 0; x < sizeof(row); x++) {
+            const struct st_node at =
+                st_chroma_node(source, st_block_chroma_tap(mesh, source, (int)x, y));
+
+            if (luma[2 * x])
+                row[x] = *st_channel_at(&v, at.x >> ST_POSITION_BITS, at.y >> ST_POSITION_BITS);
+        }
+        memcpy(chroma_row(parallax, block, y), row, sizeof(row));
+    }
+}
+
 static void clear_block(const struct st_parallax *parallax, struct st_block block)
 {
     for (int y = block.top; y < block.top + ST_BLOCK_HEIGHT; y++)
         memset(parallax->memory.pixels +
                    st_atlas_pixel(&parallax->atlas, block.side, block.left, y),
                0, ST_BLOCK_WIDTH);
+    for (int y = 0; y < ST_BLOCK_HEIGHT / ST_FLOW_CELL; y++)
+        memset(chroma_row(parallax, block, y), 0, ST_BLOCK_WIDTH / ST_FLOW_CELL);
 }
 
 /* A block that is ready to be sampled. They are opened one ahead, to know what to fetch. */
@@ -100,16 +132,16 @@ static void run_task(const struct st_dsp *dsp, const struct st_parallax *paralla
                      const struct task *task, const struct task *next)
 {
 #if defined(HAVE_AVX2) || defined(HAVE_NEON)
-    if (task->has_window) {
+    if (task->has_window)
         st_vector_sample_block(dsp, parallax, task->block, task->source, &task->mesh, &task->window,
                                next && next->has_window ? next->window.boxes[0]
                                                         : (struct st_lines){ 0 });
-        return;
-    }
 #else
     (void)dsp, (void)next;
 #endif
-    sample_plainly(parallax, task->block, task->source, &task->mesh);
+    if (!task->has_window)
+        sample_plainly(parallax, task->block, task->source, &task->mesh);
+    sample_chroma(parallax, task->block, task->source, &task->mesh);
 }
 
 static void sample_sections(struct st_checker *checker, const struct st_dsp *dsp,

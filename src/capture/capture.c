@@ -362,7 +362,7 @@ static const struct format flow_format = { "FLOW",
                                            8,
                                            { FIELD(flow_vector, x, 2), FIELD(flow_vector, y, 2),
                                              FIELD(flow_vector, levels, 2),
-                                             FIELD(flow_vector, unused, 2) } };
+                                             FIELD(flow_vector, chromas, 2) } };
 
 /* Copies the elements of @table, field by field, into the file's form or out of it. The result is
  * for the caller to free, and NULL if there are none. */

@@ -34,7 +34,7 @@ void list_launch_arrays(struct st_launch *launch, struct launch_array arrays[RAN
         ARRAY(warp->entries, warp->entry_count),
         ARRAY(warp->pairs, warp->pair_count),
         ARRAY(warp->weights, warp->pair_count * 2 * ST_TILE_PIXELS),
-        ARRAY(memory->pixels, ST_SIDES * st_atlas_pixels(atlas)),
+        ARRAY(memory->pixels, st_atlas_bytes(atlas)),
         ARRAY(memory->flow, st_atlas_vectors(atlas)),
         ARRAY(memory->nodes, tiles->node_count),
         ARRAY(memory->weights, tiles->weight_blocks * ST_TILE_PIXELS),

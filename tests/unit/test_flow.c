@@ -22,7 +22,7 @@ struct scene {
 
 struct fixture {
     struct st_section sections[SECTIONS];
-    uint8_t pixels[ST_SIDES][HEIGHT][WIDTH];
+    uint8_t pixels[ST_SIDES][HEIGHT][WIDTH], chromas[ST_SIDES][HEIGHT / 2][WIDTH / 2];
     struct st_flow_vector *flows[2];
     struct st_launch launch;
     GRand *random;
@@ -36,7 +36,7 @@ static struct fixture *fixture_new(void)
     for (int i = 0; i < SECTIONS; i++)
         fixture->sections[i] = (struct st_section){ 0, HEIGHT, -24, 39, { 0, 1 } };
     parallax->atlas = (struct st_atlas){ WIDTH, HEIGHT, fixture->sections };
-    parallax->memory.pixels = fixture->pixels[0][0];
+    parallax->memory.pixels = (uint8_t *)fixture + offsetof(struct fixture, pixels);
     parallax->memory.scratch = g_malloc0(st_flow_scratch_bytes(&parallax->atlas));
     for (int i = 0; i < 2; i++) {
         fixture->flows[i] = g_new0(struct st_flow_vector, st_flow_length(&parallax->atlas));
@@ -140,6 +140,20 @@ TEST(what_cannot_be_told_gets_the_least_displacement)
     assert_found((struct scene){ 0, 2, .period = 7.5 }, 0.2);
 }
 
+TEST(a_red_band_that_is_as_bright_as_its_background_is_followed)
+{
+    struct fixture *fixture = fixture_new();
+    const struct scene scene = { 0, 12, .period = -1 };
+
+    draw(fixture, scene);
+    memset(fixture->chromas, 128, sizeof(fixture->chromas));
+    assert_true(error_of(find_flow(fixture, st_isa_best()), (struct scene){ 0 }) == 0);
+    for (int side = 0; side < ST_SIDES; side++)
+        memset(fixture->chromas[side][(HEIGHT / 2 - 10 + 6 - 12 * side) / 2], 190, 10 * WIDTH / 2);
+    assert_true(error_of(find_flow(fixture, st_isa_best()), scene) < 2.5);
+    fixture_free(fixture);
+}
+
 static size_t flow_bytes(const struct fixture *fixture)
 {
     return st_flow_length(&fixture->launch.tiles.parallax.atlas) * sizeof(struct st_flow_vector);
@@ -199,6 +213,7 @@ TEST(vector_code_gives_the_references_bits_from_any_previous_flow)
         for (int i = 0; i < 2; i++) {
             draw(both[i], (struct scene){ 2.5, 3.3 * frame, 0, 0.3, 10, 4, 1.5 * frame });
             memset(both[i]->pixels[frame % 2][8 * frame], 0, 8 * WIDTH);
+            scramble(both[i]->chromas[0][4 * frame], 2 * WIDTH, frame);
             if (frame >= 3)
                 scramble(both[i]->launch.tiles.parallax.memory.flow, flow_bytes(both[i]), frame);
             flows[i] = find_flow(both[i], i ? st_isa_best() : ST_ISA_C);
@@ -215,6 +230,7 @@ int main(void)
         cmocka_unit_test(the_first_frame_is_settled_to_a_fraction_of_a_pixel),
         cmocka_unit_test(exposure_and_flare_are_not_taken_for_displacement),
         cmocka_unit_test(what_cannot_be_told_gets_the_least_displacement),
+        cmocka_unit_test(a_red_band_that_is_as_bright_as_its_background_is_followed),
         cmocka_unit_test(a_still_scene_keeps_its_flow_and_a_change_is_followed_at_once),
         cmocka_unit_test(a_camera_that_comes_late_has_no_flow_until_then_and_its_slip_is_found),
         cmocka_unit_test(vector_code_gives_the_references_bits_from_any_previous_flow),

@@ -35,8 +35,7 @@ struct st_flow_history *st_flow_history_new(struct st_device *device, const stru
     for (int i = 0; i < ST_FLOWS; i++)
         history->buffers[i] =
             (struct st_buffer){ "flow", st_flow_length(atlas) * sizeof(struct st_flow_vector) };
-    history->buffers[ST_ATLAS_PIXELS] =
-        (struct st_buffer){ "atlas", (size_t)ST_SIDES * st_atlas_pixels(atlas) };
+    history->buffers[ST_ATLAS_PIXELS] = (struct st_buffer){ "atlas", st_atlas_bytes(atlas) };
     history->buffers[ST_FLOW_SCRATCH] =
         (struct st_buffer){ "flow's scratch memory", st_flow_scratch_bytes(atlas) };
 

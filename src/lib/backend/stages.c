@@ -169,7 +169,7 @@ void st_launch_match_parallax(struct st_launch *launch)
         g_error("not enough memory for the flow");
     copy_warped_tables(&launch->tiles);
     memory->scratch = memset(scratch, 0, st_flow_scratch_bytes(atlas));
-    memory->pixels = g_malloc0_n(ST_SIDES, st_atlas_pixels(atlas));
+    memory->pixels = g_malloc0(st_atlas_bytes(atlas));
     memory->flow = g_new0(struct st_flow_vector, st_flow_length(atlas));
 
     g_autoptr(StWorkers) workers = st_workers_new(0);
