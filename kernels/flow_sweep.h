@@ -12,8 +12,8 @@ enum {
     ST_STEP_COST = 24,        /* of a disparity that differs by one from the next cell's */
     ST_JUMP_COST = 176,       /* or by more */
     ST_STEADY_REWARD = 12,    /* for one within a pixel of the previous frame's */
-    ST_PRIOR_REACH = 24,      /* pixels of disparity, each of which costs a 256th of its reward */
-    ST_CHROMA_TOLERANCE = 10, /* levels of V */
+    ST_PRIOR_REACH = 12,      /* pixels of disparity, each of which costs a 128th of its reward */
+    ST_CHROMA_TOLERANCE = 14, /* levels of V */
     ST_CHROMA_COST = 12,      /* of each beyond that */
     ST_MAX_CHROMA_COST = ST_CELL * ST_CELL * ST_BLANK_TOLERANCE, /* which leaves texture its say */
     ST_BARRED = 2 * ST_MAX_REWARD,
@@ -31,8 +31,8 @@ ST_INLINE int16_t st_prior_cost(int16_t disparity, int16_t reward)
 {
     const int16_t size = st_greater(disparity, (int16_t)(-2 * disparity));
 
-    return (int16_t)(3 * st_lesser(size, 2) + (size >> 2) +
-                     ((int16_t)((reward >> 2) * st_lesser(size, ST_PRIOR_REACH)) >> 6));
+    return (int16_t)(st_lesser(size, 2) + (size >> 2) +
+                     ((int16_t)((reward >> 2) * st_lesser(size, ST_PRIOR_REACH)) >> 5));
 }
 
 /* Takes from each reward for a difference in colour, which tells a red thing from a grey or green
