@@ -34,9 +34,9 @@ enum {
 #define ST_INERTIA 2.0f          /* of where the vector started */
 
 /* At which a term counts half. */
-#define ST_DEPTH_EDGE 1.0f    /* pixels between two neighbours' disparities */
-#define ST_OUTLIER 60.0f      /* levels between the sides */
-#define ST_SHARP_EDGE 1600.0f /* the square of a gradient */
+#define ST_DEPTH_EDGE 3.0f   /* pixels between two neighbours' disparities */
+#define ST_OUTLIER 60.0f     /* levels between the sides */
+#define ST_SHARP_EDGE 400.0f /* the square of a gradient */
 
 /* Vectors, in pixels, with the ring round them. */
 struct st_field {

@@ -294,7 +294,8 @@ ST_DEVICE struct st_section_state st_next_state(const struct st_flow_job *job, i
     else if (section.end_row > 0)
         state.slip = (int8_t)st_best_slip(job, number);
 
-    const int slip = state.slip = (int8_t)st_clamp(state.slip, -ST_MAX_SLIP, ST_MAX_SLIP);
+    const int slip = st_clamp(state.slip, -ST_MAX_SLIP, ST_MAX_SLIP);
+    state.slip = (int8_t)slip;
     state.rounds %= ST_SLIP_ROUNDS;
     state.imbalance = (int8_t)st_clamp(state.imbalance, -ST_BALANCED / 2, ST_BALANCED / 2);
     if (state.is_running && state.challengers_left > 0)

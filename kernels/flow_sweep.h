@@ -31,7 +31,7 @@ ST_INLINE int16_t st_prior_cost(int16_t disparity, int16_t reward)
 {
     const int16_t size = st_greater(disparity, (int16_t)(-2 * disparity));
 
-    return (int16_t)(st_lesser(size, 2) + (size >> 2) +
+    return (int16_t)(2 * st_lesser(size, 2) +
                      ((int16_t)((reward >> 2) * st_lesser(size, ST_PRIOR_REACH)) >> 5));
 }
 

@@ -557,39 +557,43 @@ static void copy_back_and_free(void *to, void *from, size_t bytes)
     CUDA(cudaFree(from));
 }
 
-/* Gives @source a texture of its luma: in rows, or in a CUDA array, as a decoder's frames are. */
-static struct cudaResourceDesc upload_luma(struct st_source *source, bool as_array)
+static int count_textures(const struct st_source *source)
+{
+    return source->image.layout.format == ST_FORMAT_I420 ? 3 : 2;
+}
+
+/* Gives @source texture @number: in rows, or in a CUDA array, as a decoder's frames are. */
+static struct cudaResourceDesc upload_texture(struct st_source *source, int number, bool as_array)
 {
     static const struct cudaTextureDesc sampling = {
         .addressMode = { cudaAddressModeClamp, cudaAddressModeClamp },
         .filterMode = cudaFilterModeLinear,
         .readMode = cudaReadModeNormalizedFloat,
     };
-    const struct st_layout *layout = &source->image.layout;
-    const bool is_packed = !st_format_is_420(layout->format);
-    const struct cudaChannelFormatDesc texel = { 8, 8 * is_packed, 0, 0,
+    const struct st_channel samples = st_image_channel(&source->image, number);
+    const uint8_t *plane = source->image.planes[samples.plane];
+    const struct cudaChannelFormatDesc texel = { 8, 8 * (samples.step > 1), 8 * (samples.step > 2),
+                                                 8 * (samples.step > 2),
                                                  cudaChannelFormatKindUnsigned };
-    const size_t bytes = (size_t)layout->width << is_packed, pitch = st_round_up(bytes, 512);
+    const size_t bytes = samples.width * samples.step, pitch = st_round_up(bytes, 512);
     struct cudaResourceDesc resource = {
         cudaResourceTypePitch2D,
-        .res.pitch2D = { NULL, texel, layout->width, layout->height, pitch },
+        .res.pitch2D = { NULL, texel, samples.width, samples.height, pitch },
     };
     cudaTextureObject_t texture;
 
     if (as_array) {
         resource = (struct cudaResourceDesc){ cudaResourceTypeArray };
-        CUDA(cudaMallocArray(&resource.res.array.array, &texel, layout->width, layout->height, 0));
-        CUDA(cudaMemcpy2DToArrayAsync(resource.res.array.array, 0, 0, source->image.planes[0],
-                                      layout->pitch[0], bytes, layout->height,
-                                      cudaMemcpyHostToDevice, NULL));
+        CUDA(cudaMallocArray(&resource.res.array.array, &texel, samples.width, samples.height, 0));
+        CUDA(cudaMemcpy2DToArrayAsync(resource.res.array.array, 0, 0, plane, samples.pitch, bytes,
+                                      samples.height, cudaMemcpyHostToDevice, NULL));
     } else {
-        CUDA(cudaMalloc(&resource.res.pitch2D.devPtr, pitch * layout->height));
-        CUDA(cudaMemcpy2DAsync(resource.res.pitch2D.devPtr, pitch, source->image.planes[0],
-                               layout->pitch[0], bytes, layout->height, cudaMemcpyHostToDevice,
-                               NULL));
+        CUDA(cudaMalloc(&resource.res.pitch2D.devPtr, pitch * samples.height));
+        CUDA(cudaMemcpy2DAsync(resource.res.pitch2D.devPtr, pitch, plane, samples.pitch, bytes,
+                               samples.height, cudaMemcpyHostToDevice, NULL));
     }
     CUDA(cudaCreateTextureObject(&texture, &resource, &sampling, NULL));
-    source->textures[0] = texture;
+    source->textures[number] = texture;
     return resource;
 }
 
@@ -597,7 +601,7 @@ static struct st_violation launch_on_gpu(struct st_launch *launch, bool checked)
 {
     struct st_launch copy = *launch;
     struct launch_array host[RANDOM_ARRAYS], gpu[RANDOM_ARRAYS];
-    struct cudaResourceDesc pictures[RANDOM_CAMERAS];
+    struct cudaResourceDesc pictures[RANDOM_CAMERAS][ST_MAX_PLANES];
     struct st_violation violation = { 0 };
 
     list_launch_arrays(launch, host);
@@ -606,8 +610,9 @@ static struct st_violation launch_on_gpu(struct st_launch *launch, bool checked)
         if (host[i].bytes)
             *gpu[i].address = copy_to_gpu(*host[i].address, host[i].bytes);
     for (int i = 0; i < RANDOM_CAMERAS; i++)
-        if (st_patch_has_picture(launch, i))
-            pictures[i] = upload_luma(&copy.sources[i], i % 2);
+        for (int j = 0; st_patch_has_picture(launch, i) && j < count_textures(&copy.sources[i]);
+             j++)
+            pictures[i][j] = upload_texture(&copy.sources[i], j, i % 2);
     copy.violation = checked ? copy_to_gpu(&violation, sizeof(violation)) : NULL;
 
     for (int turn = 0; turn < 1 + checked; turn++) {
@@ -621,10 +626,11 @@ static struct st_violation launch_on_gpu(struct st_launch *launch, bool checked)
         if (host[i].bytes)
             copy_back_and_free(*host[i].address, *gpu[i].address, host[i].bytes);
     for (int i = 0; i < RANDOM_CAMERAS; i++)
-        if (st_patch_has_picture(launch, i)) {
-            CUDA(cudaDestroyTextureObject(copy.sources[i].textures[0]));
-            CUDA(i % 2 ? cudaFreeArray(pictures[i].res.array.array)
-                       : cudaFree(pictures[i].res.pitch2D.devPtr));
+        for (int j = 0; st_patch_has_picture(launch, i) && j < count_textures(&copy.sources[i]);
+             j++) {
+            CUDA(cudaDestroyTextureObject(copy.sources[i].textures[j]));
+            CUDA(i % 2 ? cudaFreeArray(pictures[i][j].res.array.array)
+                       : cudaFree(pictures[i][j].res.pitch2D.devPtr));
         }
     return violation;
 }
