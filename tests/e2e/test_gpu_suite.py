@@ -104,6 +104,7 @@ def test_every_stage_can_fail(suite):
         "optimised/test_flow_history": "exit 1",
         "optimised/test_frames": "exit 1",
         "optimised/test_sampler": "exit 1",
+        "optimised/test_tone": "exit 1",
         "optimised/test_uploads": "exit 1",
         "optimised/test_warp": "exit 1",
         "optimised/test_launches": "echo 'digest 1'; [ -e ran ] || { touch ran; exit 1; }",
