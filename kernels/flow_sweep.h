@@ -26,12 +26,12 @@ enum {
 
 /* Leans towards no displacement, which is what a cell is left with if nothing can be told. Part of
  * it grows with the @reward, to choose among the periods of a repeating pattern. Things are rarely
- * further off than a calibration has them, so a negative disparity counts double. */
+ * further off than a calibration has them, so a negative disparity costs more. */
 ST_INLINE int16_t st_prior_cost(int16_t disparity, int16_t reward)
 {
     const int16_t size = st_greater(disparity, (int16_t)(-2 * disparity));
 
-    return (int16_t)(2 * st_lesser(size, 2) +
+    return (int16_t)(2 * st_lesser(size, 2) + st_lesser(st_greater((int16_t)-disparity, 0), 6) +
                      ((int16_t)((reward >> 2) * st_lesser(size, ST_PRIOR_REACH)) >> 5));
 }
 
