@@ -61,11 +61,6 @@ struct ST_ALIGNED(16) st_section_state {
 
 /* The scratch memory */
 
-ST_INLINE int st_atlas_sections(const struct st_atlas *atlas)
-{
-    return atlas->width / ST_SECTION_WIDTH;
-}
-
 /* The cells are numbered column by column. */
 ST_INLINE size_t st_cell_number(const struct st_atlas *atlas, int column, int row)
 {
@@ -197,7 +192,7 @@ ST_DEVICE uint32_t st_four_pixels(const struct st_flow_job *job, int side, int x
     const struct st_atlas *atlas = &job->atlas;
 
     return (uint32_t)x <= (uint32_t)atlas->width - 4 && (uint32_t)y < (uint32_t)atlas->height
-               ? st_load_four(job->pixels + ((side * atlas->height + y) * atlas->width + x))
+               ? st_load_four(job->pixels + st_atlas_pixel(atlas, side, x, y))
                : 0;
 }
 

@@ -66,11 +66,6 @@ struct st_brightness {
     float differences[ST_BLOCK_SIDE][ST_BLOCK_SIDE], weights[ST_BLOCK_SIDE][ST_BLOCK_SIDE];
 };
 
-ST_INLINE float st_size_of(float value)
-{
-    return fabsf(value);
-}
-
 /* In 1/ST_ATLAS_ONE pixel, and no more than @limit pixels. */
 ST_INLINE int32_t st_flow_units(float pixels, int limit)
 {
@@ -250,7 +245,7 @@ ST_DEVICE void st_write_equations(struct st_equations *equations, struct st_brig
     for (int k = 0; k < 4; k++) {
         const float other = field->y[j + 1 + (k == 3) - (k == 2)][i + 1 + (k == 1) - (k == 0)];
         const float pull =
-            ST_SMOOTHNESS / (1 + st_size_of(other - field->y[j + 1][i + 1]) * (1 / ST_DEPTH_EDGE));
+            ST_SMOOTHNESS / (1 + fabsf(other - field->y[j + 1][i + 1]) * (1 / ST_DEPTH_EDGE));
 
         equations->pulls[k][j][i] = pull;
         pulls += pull;

@@ -204,8 +204,7 @@ ST_DEVICE uint16_t st_vector_levels(const struct st_flow_job *job, int column, i
 
     ST_UNROLL
     for (int side = 0; side < ST_SIDES; side++) {
-        const uint8_t *top =
-            job->pixels + ((side * job->atlas.height + 2 * row) * job->atlas.width + 2 * column);
+        const uint8_t *top = job->pixels + st_atlas_pixel(&job->atlas, side, 2 * column, 2 * row);
         const uint8_t *bottom = top + job->atlas.width;
 
         levels |= (st_load(top) + st_load(top + 1) + st_load(bottom) + st_load(bottom + 1) + 2) / 4

@@ -94,6 +94,17 @@ ST_INLINE int32_t st_atlas_node_rows(const struct st_atlas *atlas)
     return atlas->height / ST_ATLAS_CELL + 1;
 }
 
+ST_INLINE int st_atlas_sections(const struct st_atlas *atlas)
+{
+    return atlas->width / ST_SECTION_WIDTH;
+}
+
+/* Among the atlas's pixels or clearances. */
+ST_INLINE int32_t st_atlas_pixel(const struct st_atlas *atlas, int side, int x, int y)
+{
+    return (side * atlas->height + y) * atlas->width + x;
+}
+
 ST_INLINE int32_t st_atlas_vectors(const struct st_atlas *atlas)
 {
     return st_atlas_pixels(atlas) / (ST_FLOW_CELL * ST_FLOW_CELL);
@@ -114,7 +125,7 @@ ST_INLINE int32_t st_atlas_chroma(const struct st_atlas *atlas, int side, int co
 /* A flow's length, in vectors. After those of the atlas it has room for each section's state. */
 ST_INLINE int32_t st_flow_length(const struct st_atlas *atlas)
 {
-    return st_atlas_vectors(atlas) + 2 * (atlas->width / ST_SECTION_WIDTH);
+    return st_atlas_vectors(atlas) + 2 * st_atlas_sections(atlas);
 }
 
 struct st_parallax {

@@ -29,12 +29,6 @@ struct st_block_mesh {
     struct st_node shift; /* to add to each tap's position, before it is cut to the grid */
 };
 
-/* Among the atlas's pixels or clearances. */
-ST_INLINE int32_t st_atlas_pixel(const struct st_atlas *atlas, int side, int x, int y)
-{
-    return (side * atlas->height + y) * atlas->width + x;
-}
-
 /* A node that is refused counts as zero. */
 ST_DEVICE struct st_node st_load_atlas_node(struct st_checker *checker,
                                             const struct st_atlas *atlas, int side, int column,

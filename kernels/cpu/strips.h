@@ -7,7 +7,7 @@
 /* One for each section. */
 static inline uint32_t st_strips_items(const struct st_atlas *atlas)
 {
-    return atlas->width / ST_SECTION_WIDTH;
+    return st_atlas_sections(atlas);
 }
 
 /* The items from @first up to @end, with @isa, which must be available. */

@@ -42,7 +42,7 @@ static int count_parallax_items(const struct st_parallax *parallax, int stage)
         return count_batches(st_strips_items(&parallax->atlas), SECTION_BATCH);
     if (stage == WARP_STAGE)
         return count_batches(st_warp_items(&parallax->warp), WARP_BATCH);
-    return parallax->atlas.width / ST_SECTION_WIDTH;
+    return st_atlas_sections(&parallax->atlas);
 }
 
 static struct st_violation run_parallax_item(const struct st_launch *launch, enum st_isa isa,

@@ -65,7 +65,7 @@ static inline int st_atlas_clearance(const struct st_atlas *atlas, int side, int
 {
     if (x < 0 || x >= atlas->width || y < 0 || y >= atlas->height)
         return 0;
-    return atlas->clearances[(side * atlas->height + y) * atlas->width + x];
+    return atlas->clearances[st_atlas_pixel(atlas, side, x, y)];
 }
 
 /* The first of the four nodes round the cell that holds pixel @x, @y. */
