@@ -30,8 +30,10 @@ bool st_render_inputs_begin(struct st_render_inputs *inputs, const struct st_deb
     }
     *inputs = (struct st_render_inputs){ .kind = choice->kind,
                                          .map = st_blend_map_ref((struct st_blend_map *)map),
-                                         .table = *stitch->table,
-                                         .held_flow = st_hold_flow(stitch->map) };
+                                         .table = *stitch->table };
+    /* Differences are for judging the poses, whose errors a warp would hide. */
+    if (inputs->kind != ST_DEBUG_VIEW_DIFFERENCE)
+        inputs->held_flow = st_hold_flow(stitch->map);
     inputs->table.local = inputs->local =
         wanted ? st_local_correction_copy(stitch->table->local) : NULL;
     for (int i = 0; i < rig->camera_count; i++) {
@@ -485,8 +487,7 @@ void st_debug_renderer_paint(struct st_debug_renderer *renderer,
     struct st_blend_map warped = { .remap = inputs->map->remap, .live = inputs->map->live };
     struct st_launch launch = { inputs->map->tiles };
 
-    /* Differences are for judging the poses, whose errors a warp would hide. */
-    if (inputs->flow && inputs->kind != ST_DEBUG_VIEW_DIFFERENCE)
+    if (inputs->flow)
         st_launch_warp(&launch, g_bytes_get_data(inputs->flow, NULL));
     warped.tiles = launch.tiles;
 
