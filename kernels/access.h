@@ -7,7 +7,10 @@
  *
  * The threads of a block work together through ST_FOR_ITEMS() loops, with st_barrier() between one
  * that writes and one that reads. What passes between two loops lies in ST_SHARED variables. Such
- * code never asks which thread runs it, so on the host one thread runs all of it. */
+ * code never asks which thread runs it, so on the host one thread runs all of it.
+ *
+ * From sm_90 on, a kernel that is launched "early" may start while the one before it in its stream
+ * still runs (programmatic dependent launch). Elsewhere it starts afterwards, as any other does. */
 #pragma once
 
 #ifndef __cplusplus
@@ -25,6 +28,8 @@
     ST_FOR_ITEMS (row, rows)                    \
         ST_FOR_ITEMS (column, columns)
 #define st_barrier() ((void)0)
+#define st_await_kernel_before() ((void)0)
+#define st_admit_next_kernel() ((void)0)
 #define st_shared_min(address, value) \
     ((void)(*(address) = (value) < *(address) ? (value) : *(address)))
 #define st_shared_add(address, value) ((void)(*(address) += (value)))
@@ -68,6 +73,25 @@ ST_DEVICE uint32_t st_load_four(const uint8_t *address)
 ST_DEVICE void st_barrier()
 {
     __syncthreads();
+}
+
+/* Returns when the kernel before has ended, and its stores can be seen. Until then an early kernel
+ * may touch nothing that a kernel which still runs writes, and write nothing that one reads. At
+ * least one of its threads must call this, so that kernels end in their order. */
+ST_DEVICE void st_await_kernel_before()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/* An early kernel starts once every block of the one before has called this, or has ended. Called
+ * after the wait, it leaves the next kernel only this one to run beside. */
+ST_DEVICE void st_admit_next_kernel()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
 }
 
 /* The narrowest type that st_shared_min() takes. */
@@ -221,6 +245,54 @@ static cudaError_t st_launch_blocks(void (*kernel)(Argument), dim3 grid, int thr
                                     cudaStream_t stream, const Argument &argument)
 {
     return st_launch_kernel(kernel, grid, threads, stream, argument);
+}
+
+#if CUDART_VERSION >= 11080
+/* Whether the current GPU runs code that can wait. A new one may be running code for an old one. */
+static inline bool st_can_launch_early(const void *kernel)
+{
+    static thread_local int known_gpu = -1;
+    static thread_local bool can;
+    cudaFuncAttributes attributes;
+    int gpu;
+
+    if (cudaGetDevice(&gpu) != cudaSuccess)
+        return false;
+    if (gpu != known_gpu) {
+        can = cudaFuncGetAttributes(&attributes, kernel) == cudaSuccess &&
+              attributes.ptxVersion >= 90;
+        known_gpu = gpu;
+    }
+    return can;
+}
+#endif
+
+/* For a kernel that calls st_await_kernel_before(). Copies and events are waited for as ever. */
+template <typename Argument>
+static cudaError_t st_launch_kernel_early(void (*kernel)(Argument), dim3 grid, int threads,
+                                          cudaStream_t stream, const Argument &argument)
+{
+#if CUDART_VERSION >= 11080
+    const void *function = reinterpret_cast<const void *>(kernel);
+
+    if (st_can_launch_early(function)) {
+        void *arguments[] = { const_cast<Argument *>(&argument) };
+        cudaLaunchAttribute early = {};
+        const cudaLaunchConfig_t config = { grid, dim3(threads), 0, stream, &early, 1 };
+
+        early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        early.val.programmaticStreamSerializationAllowed = 1;
+        return cudaLaunchKernelExC(&config, function, arguments);
+    }
+#endif
+    return st_launch_kernel(kernel, grid, threads, stream, argument);
+}
+
+template <typename Argument>
+static cudaError_t st_launch_blocks_early(void (*kernel)(Argument), dim3 grid, int threads,
+                                          cudaStream_t stream, const Argument &argument)
+{
+    return st_launch_kernel_early(kernel, grid, threads, stream, argument);
 }
 
 /* Fails if this program holds no code for the current GPU. */

@@ -27,6 +27,14 @@ ST_DEVICE void st_barrier()
 {
 }
 
+ST_DEVICE void st_await_kernel_before()
+{
+}
+
+ST_DEVICE void st_admit_next_kernel()
+{
+}
+
 typedef int32_t st_least;
 
 ST_DEVICE void st_shared_min(int32_t *address, int32_t value)
@@ -163,6 +171,9 @@ static cudaError_t st_launch_blocks(void (*kernel)(Argument), dim3 grid, int /* 
 {
     return st_launch_kernel(kernel, grid, 1, stream, argument);
 }
+
+#define st_launch_kernel_early st_launch_kernel
+#define st_launch_blocks_early st_launch_blocks
 
 template <typename Argument>
 static cudaError_t st_find_kernel(void (*)(Argument))
