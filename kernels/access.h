@@ -82,6 +82,11 @@ ST_DEVICE void st_await_kernel_before()
 {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
+
+    /* ptxas takes what st_load() reads for constant, and would load it ahead of the wait. It moves
+     * no load ahead of an exit, and cannot tell that this one is never taken. */
+    if (clock64() == -1)
+        asm volatile("exit;");
 #endif
 }
 
