@@ -65,6 +65,22 @@ static void *log_in_background(void *data)
     return NULL;
 }
 
+static void meet(void *barrier, int item G_GNUC_UNUSED)
+{
+    pthread_barrier_wait(barrier);
+}
+
+/* A thread allocates as it starts, and AddressSanitizer's allocator, unlike libc's, would leave the
+ * child of a fork() with that thread's lock held. */
+static void await_threads(struct st_workers *workers)
+{
+    pthread_barrier_t barrier;
+
+    pthread_barrier_init(&barrier, NULL, st_workers_count(workers));
+    st_workers_run(workers, st_workers_count(workers), meet, &barrier);
+    pthread_barrier_destroy(&barrier);
+}
+
 static bool child_works(struct st_workers *inherited)
 {
     int count = 0;
@@ -87,6 +103,8 @@ TEST(a_child_does_not_wait_for_its_parents_threads)
     g_autoptr(StWorkers) workers = st_workers_new(3);
     int status;
 
+    await_threads(workers);
+    await_threads(st_background_workers());
     st_lock_init(&writer.lock);
     st_log_set_writer(hold_line);
     pthread_t thread = st_thread_start("logger", log_in_background, NULL);
