@@ -171,17 +171,19 @@ TEST(the_cut_is_the_cheapest_of_all)
         ITEMS = 10
     };
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(StMinCut) cut = st_min_cut_new(ITEMS, 2 * ITEMS);
+    int16_t flows[2 * ITEMS] = { 0 }; /* each round starts from those of another problem */
 
     for (int round = 0; round < 200; round++) {
         int costs[1 << ITEMS] = { 0 }, found = 0;
-        g_autoptr(StMinCut) cut = st_min_cut_new(ITEMS);
 
+        st_min_cut_begin(cut, ITEMS);
         for (int i = 0; i < 2 * ITEMS; i++) {
             int a = i / 2, b = (a + g_rand_int_range(random, 1, ITEMS)) % ITEMS;
             int gain = g_rand_int_range(random, -9, 10), tie = g_rand_int_range(random, 0, 6);
 
             st_min_cut_add_unary(cut, a, gain);
-            st_min_cut_add_pairwise(cut, a, b, tie);
+            st_min_cut_add_pairwise(cut, a, b, tie, &flows[i]);
             for (int set = 0; set < 1 << ITEMS; set++)
                 costs[set] += ((set >> a ^ set >> b) & 1) * tie - (set >> a & 1) * gain;
         }

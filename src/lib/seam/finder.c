@@ -58,6 +58,7 @@ void st_seam_finder_free(struct st_seam_finder *finder)
     if (!finder)
         return;
     st_blend_map_unref(finder->weights.last);
+    st_labeling_clear(&finder->labeling);
     st_seam_grid_clear(&finder->grid);
     g_free(finder);
 }

@@ -48,6 +48,7 @@ static void trace_boundary(struct st_labeling *labeling)
 void st_labeling_init(struct st_labeling *labeling, const struct st_seam_grid *grid)
 {
     const uint32_t count = grid->graph.count;
+    uint32_t links = 0;
 
     *labeling = (struct st_labeling){
         .grid = grid,
@@ -63,9 +64,22 @@ void st_labeling_init(struct st_labeling *labeling, const struct st_seam_grid *g
         labeling->labels[node] = grid->default_labels[node];
         labeling->items[node] = -1;
     }
-    for (uint32_t i = 0; i < grid->overlap_count; i++)
+    for (uint32_t i = 0; i < grid->overlap_count; i++) {
+        const uint32_t node = grid->overlaps[i].node;
+
         labeling->cameras |= grid->overlaps[i].cameras;
+        links += grid->graph.first[node + 1] - grid->graph.first[node];
+    }
+    for (int camera = 0; camera < ST_MAX_CAMERAS; camera++)
+        if (labeling->cameras >> camera & 1)
+            labeling->flows[camera] = st_seam_array(grid, int16_t, grid->graph.first[count]);
+    labeling->cut = st_min_cut_new((int)grid->overlap_count, (int)links / 2);
     trace_boundary(labeling);
+}
+
+void st_labeling_clear(struct st_labeling *labeling)
+{
+    st_min_cut_free(labeling->cut);
 }
 
 static bool is_relabelled(const struct st_labeling *labeling, uint32_t node)
@@ -114,6 +128,7 @@ static void add_node_terms(struct st_min_cut *cut, const struct move *move, uint
     const struct st_labeling *labeling = move->labeling;
     const uint8_t *default_labels = labeling->grid->default_labels, *labels = labeling->labels;
     const int item = labeling->items[node];
+    int16_t *flows = labeling->flows[move->camera];
     int gain =
         2 * RELABEL_COST * (is_relabelled(labeling, node) - (move->camera != default_labels[node]));
 
@@ -128,7 +143,8 @@ static void add_node_terms(struct st_min_cut *cut, const struct move *move, uint
         }
         gain += is_cut ? cost : 0;
         if (*next > node)
-            st_min_cut_add_pairwise(cut, item, labeling->items[*next], is_cut ? cost : 2 * cost);
+            st_min_cut_add_pairwise(cut, item, labeling->items[*next], is_cut ? cost : 2 * cost,
+                                    &flows[next - labeling->grid->graph.neighbours]);
     }
     st_min_cut_add_unary(cut, item, gain);
 }
@@ -137,13 +153,14 @@ static void add_node_terms(struct st_min_cut *cut, const struct move *move, uint
 static int solve_cut(const struct move *move)
 {
     struct st_labeling *labeling = move->labeling;
+    struct st_min_cut *cut = labeling->cut;
     int count = 0;
 
     for (uint32_t i = 0; i < labeling->grid->overlap_count; i++)
         if (could_take(move, &labeling->grid->overlaps[i]))
             labeling->nodes[count++] = labeling->grid->overlaps[i].node;
 
-    g_autoptr(StMinCut) cut = st_min_cut_new(count);
+    st_min_cut_begin(cut, count);
     for (int i = 0; i < count; i++)
         labeling->items[labeling->nodes[i]] = i;
     for (int i = 0; i < count; i++)

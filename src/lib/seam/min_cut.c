@@ -1,17 +1,15 @@
-/* Two trees of unsaturated arcs grow, from the source and from the sink. Where they meet, flow is
- * pushed along the path, and the items that this cuts off look for new parents. */
+/* Each item has an excess, or a deficit, which the arcs' flows move about without changing which
+ * cut is cheapest. Excess is pushed towards the deficits until none can reach one. Then what it can
+ * still reach is the least that a cheapest cut takes.
+ *
+ * Seams give nearly every item a small deficit. A search for augmenting paths would walk a long one
+ * for each, where a push fills them in passing. */
 #include "lib/seam/min_cut.h"
 
-enum tree {
-    FREE,
-    SOURCE,
-    SINK,
-};
-
-/* In place of an arc's or an item's number. */
 enum {
     NONE = -1,
-    TERMINAL = -2,
+    OUT_OF_REACH = INT_MAX - 1,
+    ITEMS_A_RISE = 4, /* from one measuring of the heights to the next */
 };
 
 /* They come in pairs, so the way back along arc i is i ^ 1. */
@@ -20,32 +18,28 @@ struct arc {
 };
 
 struct item {
-    int first;       /* arc */
-    int parent;      /* the arc that leads towards its tree's terminal */
-    int next_active; /* itself at the queue's end */
-    int excess;      /* the residual capacity from the source, or less that to the sink */
-    int depth, time; /* its arcs to the terminal, and the push after which that was so */
-    enum tree tree;
+    int first;  /* arc */
+    int excess; /* what taking it gains, less what has flowed out; a deficit is negative */
+    int height; /* no more than the arcs from it to a deficit */
+    bool is_taken;
 };
 
 struct st_min_cut {
     struct item *items;
     struct arc *arcs;
-    int *orphans;
-    int item_count, arc_count, orphan_count, arc_capacity;
-    int first_active, last_active, time;
+    int16_t **flows; /* the caller's, for each pair of arcs */
+    int item_count, arc_count;
+
+    int *queue; /* a ring of items */
+    int front, queued;
 };
 
-struct st_min_cut *st_min_cut_new(int items)
+struct st_min_cut *st_min_cut_new(int items, int pairs)
 {
     struct st_min_cut *cut = g_new(struct st_min_cut, 1);
 
-    *cut = (struct st_min_cut){ .items = g_new(struct item, items),
-                                .orphans = g_new(int, items),
-                                .item_count = items,
-                                .first_active = NONE };
-    for (int i = 0; i < items; i++)
-        cut->items[i] = (struct item){ .first = NONE, .parent = NONE, .next_active = NONE };
+    *cut = (struct st_min_cut){ g_new(struct item, items), g_new(struct arc, 2 * (size_t)pairs),
+                                g_new(int16_t *, pairs), .queue = g_new(int, items) };
     return cut;
 }
 
@@ -53,8 +47,17 @@ void st_min_cut_free(struct st_min_cut *cut)
 {
     g_free(cut->items);
     g_free(cut->arcs);
-    g_free(cut->orphans);
+    g_free(cut->flows);
+    g_free(cut->queue);
     g_free(cut);
+}
+
+void st_min_cut_begin(struct st_min_cut *cut, int items)
+{
+    cut->item_count = items;
+    cut->arc_count = 0;
+    for (int i = 0; i < items; i++)
+        cut->items[i] = (struct item){ .first = NONE };
 }
 
 void st_min_cut_add_unary(struct st_min_cut *cut, int item, int gain)
@@ -62,201 +65,129 @@ void st_min_cut_add_unary(struct st_min_cut *cut, int item, int gain)
     cut->items[item].excess += gain;
 }
 
-static void add_arc(struct st_min_cut *cut, int from, int to, int residual)
+static void add_arc(struct st_min_cut *cut, int from, int to, int cost, int flow)
 {
-    if (cut->arc_count == cut->arc_capacity) {
-        cut->arc_capacity = 2 * cut->arc_capacity + 64;
-        cut->arcs = g_renew(struct arc, cut->arcs, cut->arc_capacity);
-    }
-    cut->arcs[cut->arc_count] = (struct arc){ to, cut->items[from].first, residual };
+    cut->arcs[cut->arc_count] = (struct arc){ to, cut->items[from].first, cost - flow };
     cut->items[from].first = cut->arc_count++;
+    cut->items[from].excess -= flow;
 }
 
-void st_min_cut_add_pairwise(struct st_min_cut *cut, int a, int b, int cost)
+void st_min_cut_add_pairwise(struct st_min_cut *cut, int a, int b, int cost, int16_t *flow)
 {
-    add_arc(cut, a, b, cost);
-    add_arc(cut, b, a, cost);
+    const int start = CLAMP(*flow, -cost, cost);
+
+    cut->flows[cut->arc_count / 2] = flow;
+    add_arc(cut, a, b, cost, start);
+    add_arc(cut, b, a, cost, -start);
 }
 
-static void activate(struct st_min_cut *cut, int item)
+static void enqueue(struct st_min_cut *cut, int item)
 {
-    if (cut->items[item].next_active != NONE)
-        return;
-    if (cut->first_active == NONE)
-        cut->first_active = item;
-    else
-        cut->items[cut->last_active].next_active = item;
-    cut->items[item].next_active = cut->last_active = item;
+    const int place = cut->front + cut->queued++;
+
+    cut->queue[place < cut->item_count ? place : place - cut->item_count] = item;
 }
 
-static void pop_active(struct st_min_cut *cut)
+static struct item *dequeue(struct st_min_cut *cut)
 {
-    struct item *first = &cut->items[cut->first_active];
+    struct item *item = &cut->items[cut->queue[cut->front]];
 
-    cut->first_active = first->next_active == cut->first_active ? NONE : first->next_active;
-    first->next_active = NONE;
+    cut->front = cut->front + 1 < cut->item_count ? cut->front + 1 : 0;
+    cut->queued--;
+    return item;
 }
 
-/* Of an arc from a parent in @tree to its child, the direction in which the flow runs. */
-static int downstream(enum tree tree, int arc)
+/* Makes the heights exact, and queues the items whose excess can reach a deficit, highest first. */
+static void measure_heights(struct st_min_cut *cut)
 {
-    return tree == SOURCE ? arc : arc ^ 1;
+    int *reached = cut->queue, count = 0;
+
+    for (int i = 0; i < cut->item_count; i++) {
+        cut->items[i].height = cut->items[i].excess < 0 ? 0 : OUT_OF_REACH;
+        if (cut->items[i].excess < 0)
+            reached[count++] = i;
+    }
+    for (int i = 0; i < count; i++) {
+        const struct item *item = &cut->items[reached[i]];
+
+        for (int arc = item->first; arc != NONE; arc = cut->arcs[arc].next) {
+            struct item *from = &cut->items[cut->arcs[arc].head];
+
+            if (from->height == OUT_OF_REACH && cut->arcs[arc ^ 1].residual > 0) {
+                from->height = item->height + 1;
+                reached[count++] = cut->arcs[arc].head;
+            }
+        }
+    }
+    cut->front = cut->queued = 0;
+    for (int i = 0; i < count; i++)
+        if (cut->items[reached[i]].excess > 0)
+            reached[cut->queued++] = reached[i];
+    for (int i = 0, j = cut->queued - 1; i < j; i++, j--) {
+        const int lower = reached[i];
+
+        reached[i] = reached[j];
+        reached[j] = lower;
+    }
 }
 
-/* Returns an arc from the source's tree to the sink's, or NONE. */
-static int grow(struct st_min_cut *cut, int from)
+/* Pushes its excess downhill. If some is left, it rises until there is a way down, and returns
+ * true. */
+static bool discharge(struct st_min_cut *cut, struct item *item)
 {
-    const struct item *item = &cut->items[from];
+    int lowest = OUT_OF_REACH - 1;
 
     for (int arc = item->first; arc != NONE; arc = cut->arcs[arc].next) {
         struct item *next = &cut->items[cut->arcs[arc].head];
+        const int flow = MIN(item->excess, cut->arcs[arc].residual);
 
-        if (cut->arcs[downstream(item->tree, arc)].residual == 0 || next->tree == item->tree)
+        if (flow == 0)
             continue;
-        if (next->tree != FREE)
-            return downstream(item->tree, arc);
-        next->tree = item->tree;
-        next->parent = arc ^ 1;
-        next->depth = item->depth + 1;
-        next->time = item->time;
-        activate(cut, cut->arcs[arc].head);
-    }
-    return NONE;
-}
-
-static int bottleneck(const struct st_min_cut *cut, int from, int residual)
-{
-    const struct item *item = &cut->items[from];
-
-    for (; item->parent != TERMINAL; item = &cut->items[cut->arcs[item->parent].head])
-        residual = MIN(residual, cut->arcs[downstream(item->tree, item->parent ^ 1)].residual);
-    return MIN(residual, ABS(item->excess));
-}
-
-static void orphan(struct st_min_cut *cut, int item)
-{
-    cut->items[item].parent = NONE;
-    cut->orphans[cut->orphan_count++] = item;
-}
-
-/* Returns the residual capacity that is left. */
-static int push_along(struct st_min_cut *cut, int arc, int flow)
-{
-    cut->arcs[arc ^ 1].residual += flow;
-    return cut->arcs[arc].residual -= flow;
-}
-
-static void push_to_terminal(struct st_min_cut *cut, int at, int flow)
-{
-    const enum tree tree = cut->items[at].tree;
-
-    for (int up; (up = cut->items[at].parent) != TERMINAL; at = cut->arcs[up].head)
-        if (push_along(cut, downstream(tree, up ^ 1), flow) == 0)
-            orphan(cut, at);
-    cut->items[at].excess -= tree == SOURCE ? flow : -flow;
-    if (cut->items[at].excess == 0)
-        orphan(cut, at);
-}
-
-static void augment(struct st_min_cut *cut, int bridge)
-{
-    const int tail = cut->arcs[bridge ^ 1].head, head = cut->arcs[bridge].head;
-    const int flow = bottleneck(cut, head, bottleneck(cut, tail, cut->arcs[bridge].residual));
-
-    push_along(cut, bridge, flow);
-    push_to_terminal(cut, tail, flow);
-    push_to_terminal(cut, head, flow);
-    cut->time++;
-}
-
-/* INT_MAX if an orphan lies on the way. Depths that it finds are noted, to shorten later walks. */
-static int depth_of(struct st_min_cut *cut, int from)
-{
-    struct item *item = &cut->items[from];
-    int depth = 0;
-
-    for (; item->time != cut->time && item->parent >= 0; depth++)
-        item = &cut->items[cut->arcs[item->parent].head];
-    if (item->parent == NONE)
-        return INT_MAX;
-    depth += item->parent == TERMINAL ? 0 : item->depth;
-
-    int left = depth;
-    for (item = &cut->items[from]; item->time != cut->time && item->parent >= 0;
-         item = &cut->items[cut->arcs[item->parent].head]) {
-        item->time = cut->time;
-        item->depth = left--;
-    }
-    return depth;
-}
-
-static bool find_parent(struct st_min_cut *cut, struct item *item)
-{
-    int least = INT_MAX, best = NONE;
-
-    for (int arc = item->first; arc != NONE; arc = cut->arcs[arc].next) {
-        const int next = cut->arcs[arc].head;
-
-        if (cut->items[next].tree != item->tree ||
-            cut->arcs[downstream(item->tree, arc ^ 1)].residual == 0)
+        if (next->height >= item->height) {
+            lowest = MIN(lowest, next->height);
             continue;
-
-        const int depth = depth_of(cut, next);
-        if (depth < least) {
-            least = depth;
-            best = arc;
         }
+        cut->arcs[arc].residual -= flow;
+        cut->arcs[arc ^ 1].residual += flow;
+        if (next->excess <= 0 && next->excess + flow > 0)
+            enqueue(cut, cut->arcs[arc].head);
+        next->excess += flow;
+        if ((item->excess -= flow) == 0)
+            return false;
     }
-    if (best == NONE)
-        return false;
-    item->parent = best;
-    item->depth = least + 1;
-    item->time = cut->time;
+    item->height = lowest + 1;
+    if (item->height < OUT_OF_REACH)
+        enqueue(cut, (int)(item - cut->items));
     return true;
 }
 
-static void set_free(struct st_min_cut *cut, struct item *item)
+/* The queue is empty. */
+static void take_what_excess_reaches(struct st_min_cut *cut)
 {
-    for (int arc = item->first; arc != NONE; arc = cut->arcs[arc].next) {
-        const int next = cut->arcs[arc].head;
-
-        if (cut->items[next].tree != item->tree)
-            continue;
-        if (cut->arcs[downstream(item->tree, arc ^ 1)].residual > 0)
-            activate(cut, next);
-        if (cut->items[next].parent == (arc ^ 1))
-            orphan(cut, next);
-    }
-    item->tree = FREE;
+    for (int i = 0; i < cut->item_count; i++)
+        if ((cut->items[i].is_taken = cut->items[i].excess > 0))
+            enqueue(cut, i);
+    while (cut->queued > 0)
+        for (int arc = dequeue(cut)->first; arc != NONE; arc = cut->arcs[arc].next)
+            if (cut->arcs[arc].residual > 0 && !cut->items[cut->arcs[arc].head].is_taken) {
+                cut->items[cut->arcs[arc].head].is_taken = true;
+                enqueue(cut, cut->arcs[arc].head);
+            }
 }
 
 void st_min_cut_solve(struct st_min_cut *cut)
 {
-    for (int i = 0; i < cut->item_count; i++)
-        if (cut->items[i].excess != 0) {
-            cut->items[i].tree = cut->items[i].excess > 0 ? SOURCE : SINK;
-            cut->items[i].parent = TERMINAL;
-            activate(cut, i);
-        }
-
-    while (cut->first_active != NONE) {
-        const int from = cut->first_active;
-        const int bridge = cut->items[from].tree == FREE ? NONE : grow(cut, from);
-
-        if (bridge == NONE)
-            pop_active(cut);
-        else
-            augment(cut, bridge);
-        while (cut->orphan_count > 0) {
-            struct item *item = &cut->items[cut->orphans[--cut->orphan_count]];
-
-            if (!find_parent(cut, item))
-                set_free(cut, item);
-        }
-    }
+    /* Excess that is shut in would rise for ever, so the heights are measured now and then. */
+    for (measure_heights(cut); cut->queued > 0; measure_heights(cut))
+        for (int rises = 0; cut->queued > 0 && rises <= cut->item_count / ITEMS_A_RISE;)
+            rises += discharge(cut, dequeue(cut));
+    take_what_excess_reaches(cut);
+    for (int arc = 0; arc < cut->arc_count; arc += 2)
+        *cut->flows[arc / 2] =
+            (int16_t)((cut->arcs[arc + 1].residual - cut->arcs[arc].residual) / 2);
 }
 
 bool st_min_cut_takes(const struct st_min_cut *cut, int item)
 {
-    return cut->items[item].tree == SOURCE;
+    return cut->items[item].is_taken;
 }

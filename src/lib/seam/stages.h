@@ -172,10 +172,14 @@ struct st_labeling {
     int *items;         /* for each node, its number in the cut, or -1 */
     uint32_t *nodes, *component;
     uint8_t *marks;
+
+    struct st_min_cut *cut;
+    int16_t *flows[ST_MAX_CAMERAS]; /* along each link, in that camera's last cut */
 };
 
 /* It starts with the fixed seams. */
 void st_labeling_init(struct st_labeling *labeling, const struct st_seam_grid *grid);
+void st_labeling_clear(struct st_labeling *labeling);
 
 /* Moves seams off nodes that have high @costs. With @may_revert, those that have rested for a while
  * also go back towards their fixed places, where that costs next to nothing. Returns whether any
