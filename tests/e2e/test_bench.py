@@ -65,6 +65,26 @@ def test_the_work_off_the_frame_path_is_counted_only_where_there_is_some(config)
     assert full["table_bytes"] > plain["table_bytes"] and full["largest_difference"] == 0
 
 
+def test_it_leads_with_the_config_and_compares_that_with_plain_and_filtered(config):
+    def report(*options):
+        options = ["--json", "--brief", "--seconds=0.01", *options]
+        return json.loads(stitchctl("bench", config, *options).stdout)
+
+    plain = report("--alone")
+    assert not {"plain", "filtered", "fps"} & plain.keys()
+    assert plain["read_bytes"] == plain["touched_bytes"] and plain["working_bytes"] == 0
+
+    features = "match_exposure = true; antialias = true; match_parallax = true;"
+    config.write_text(config.read_text() + features)
+    full = report()
+    assert full["plain"]["moved_bytes"] == plain["moved_bytes"]
+    assert full["plain"]["adapt_ms"] == 0 < full["filtered"]["adapt_ms"]
+    assert plain["read_bytes"] < full["filtered"]["read_bytes"] < full["read_bytes"]
+    parts = ("read_bytes", "table_bytes", "working_bytes", "panorama_bytes")
+    assert full["moved_bytes"] == sum(full[part] for part in parts)
+    assert 0 < full["frame_least_ms"] <= full["frame_ms"] == full["host_ms"]
+
+
 @pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=slow)])
 def test_matching_parallax_is_timed_and_verified(planted, config, backend):
     cameras = (
@@ -86,6 +106,7 @@ def test_on_the_stand_in_gpu(planted, config, memory):
     text = run(planted, "bench", config, "--backend", "cuda", "--seconds", "0.01").stdout
 
     assert f"{memory} memory" in text and "back to back" in text
+    assert text.index("as configured") < text.index("\nplain") < text.index("\nfiltered")
     assert ("MB up" in text) == (memory == "device")
 
 

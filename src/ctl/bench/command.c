@@ -13,7 +13,7 @@
 static char *backend, *input, *output;
 static int threads = INT_MIN;
 static double seconds = 1;
-static gboolean as_json;
+static gboolean as_json, is_alone, is_brief;
 
 static const GOptionEntry options[] = {
     ST_OPTION(STRING, "backend", &backend, "auto, cuda or cpu, in place of the config's", "B"),
@@ -23,13 +23,16 @@ static const GOptionEntry options[] = {
     ST_OPTION(STRING, "output", &output, "The panorama's format: uyvy (the default), nv12 or i420",
               "F"),
     ST_OPTION(DOUBLE, "seconds", &seconds, "About how long to spend on each figure (1)", "S"),
+    ST_FLAG("alone", &is_alone, "Do not compare with the plain and the filtered stitch"),
+    ST_FLAG("brief", &is_brief, "Measure only what a frame costs"),
     ST_FLAG("json", &as_json, "Print JSON"),
     { NULL },
 };
 
 static const char summary[] =
-    "Times the stitch of a rig on frames of noise, and checks the panoramas against the\n"
-    "reference. It opens no camera and no stream.";
+    "Times the stitch of a rig on moving pictures: as configured, plain, and filtered (with\n"
+    "antialias and match_exposure). Checks the panoramas against the reference. It opens no\n"
+    "camera and no stream.";
 
 static bool read_format(const char *name, bool is_output, enum st_format *format, GError **error)
 {
@@ -56,79 +59,140 @@ static char *name_machine(void)
     return g_strdup(uname(&system) == 0 ? system.machine : "unknown");
 }
 
+static const char *const setting_names[ST_SETTINGS] = { "as configured", "plain", "filtered" };
+
+static json_t *cost_json(const struct st_frame_cost *cost)
+{
+    return json_pack("{sf sf sf sf sI sI sI sI}", "frame_ms", cost->ms, "frame_least_ms",
+                     cost->least_ms, "host_ms", cost->host_ms, "adapt_ms", cost->adapt_ms,
+                     "moved_bytes", (json_int_t)cost->moved_bytes, "read_bytes",
+                     (json_int_t)cost->bytes.read, "table_bytes", (json_int_t)cost->bytes.tables,
+                     "working_bytes", (json_int_t)cost->bytes.working);
+}
+
 static void print_json(const struct st_bench *bench, const struct st_device_info *info,
                        const char *machine)
 {
     const struct st_size size = st_panorama_size(&bench->config->rig.panorama);
+    const struct st_frame_cost *own = &bench->costs[ST_AS_CONFIGURED];
     const struct {
         const char *name;
         json_t *value;
+        bool is_of_full_run;
     } figures[] = {
-        { "stitch_ms", json_real(bench->stitch.median_ms) },
-        { "stitch_least_ms", json_real(bench->stitch.min_ms) },
-        { "stitch_p99_ms", json_real(bench->stitch.p99_ms) },
-        { "sustained_ms", json_real(bench->sustained_ms) },
-        { "host_to_host_ms", json_real(bench->host_to_host.median_ms) },
-        { "host_to_host_p99_ms", json_real(bench->host_to_host.p99_ms) },
-        { "fps", json_real(bench->fps) },
-        { "adapt_ms", json_real(bench->adapt_ms) },
+        { "stitch_ms", json_real(bench->stitch.median_ms), true },
+        { "stitch_least_ms", json_real(bench->stitch.min_ms), true },
+        { "stitch_p99_ms", json_real(bench->stitch.p99_ms), true },
+        { "sustained_ms", json_real(bench->sustained_ms), true },
+        { "host_to_host_ms", json_real(bench->host_to_host.median_ms), true },
+        { "host_to_host_p99_ms", json_real(bench->host_to_host.p99_ms), true },
+        { "fps", json_real(bench->fps), true },
         { "floor_ms", json_real(bench->floor_ms) },
         { "copy_bytes_per_s", json_real(bench->copy_rate) },
-        { "plan_ms", json_real(bench->plan_ms) },
-        { "layer_ms", json_real(bench->layer_ms) },
+        { "plan_ms", json_real(bench->plan_ms), true },
+        { "layer_ms", json_real(bench->layer_ms), true },
         { "width", json_integer(size.width) },
         { "height", json_integer(size.height) },
         { "cameras", json_integer(bench->config->rig.camera_count) },
         { "cores", json_integer(g_get_num_processors()) },
-        { "samples", json_integer(bench->samples) },
+        { "samples", json_integer(bench->samples), true },
         { "sets", json_integer(bench->sets) },
         { "largest_difference", json_integer(bench->difference) },
-        { "frame_bytes", json_integer(bench->bytes.frames) },
-        { "touched_bytes", json_integer(bench->bytes.touched) },
-        { "footprint_bytes", json_integer(bench->bytes.uploaded) },
-        { "table_bytes", json_integer(bench->bytes.tables) },
-        { "panorama_bytes", json_integer(bench->bytes.panorama) },
-        { "plan_bytes", json_integer(bench->bytes.plan) },
+        { "frame_bytes", json_integer(bench->frame_bytes) },
+        { "touched_bytes", json_integer(own->bytes.touched) },
+        { "footprint_bytes", json_integer(own->bytes.uploaded) },
+        { "panorama_bytes", json_integer(bench->panorama_bytes) },
+        { "plan_bytes", json_integer(bench->plan_bytes), true },
     };
+    g_autoptr(json_t) cost = cost_json(own);
     g_autoptr(json_t) report =
         json_pack("{ss ss so so ss ss}", "backend", info->backend, "memory", info->memory, "device",
                   st_json_text(info->device), "machine", st_json_text(machine), "input",
                   st_format_name(bench->input), "output", st_format_name(bench->output));
 
+    json_object_update(report, cost);
     for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
-        json_object_set_new(report, figures[i].name, figures[i].value);
+        if (bench->is_brief && figures[i].is_of_full_run)
+            json_decref(figures[i].value);
+        else
+            json_object_set_new(report, figures[i].name, figures[i].value);
+    for (int i = ST_PLAIN; i < bench->settings; i++)
+        json_object_set_new(report, setting_names[i], cost_json(&bench->costs[i]));
     json_dumpf(report, stdout, JSON_INDENT(2) | JSON_PRESERVE_ORDER | JSON_REAL_PRECISION(6));
     putchar('\n');
+}
+
+static void print_features(const struct st_config *config)
+{
+    const struct st_rig *rig = &config->rig;
+
+    printf("Configured    %s%s%s%s%s\n",
+           rig->blend == ST_BLEND_MULTIBAND ? "multiband"
+           : rig->blend == ST_BLEND_CUT     ? "cut"
+                                            : "feather",
+           rig->dynamic_seams ? ", dynamic seams" : "", rig->antialias ? ", antialias" : "",
+           config->context.exposure.enabled ? ", match_exposure" : "",
+           rig->match_parallax ? ", match_parallax" : "");
+}
+
+static void print_costs(const struct st_bench *bench, bool is_on_gpu)
+{
+    const struct st_frame_cost *own = &bench->costs[ST_AS_CONFIGURED];
+    const double fps = st_rate_hertz(bench->config->fps);
+
+    printf("Frame         %.4g ms of %s, analysis included\n", own->ms,
+           is_on_gpu ? "the GPU's time in all kernels" : "CPU time in all threads");
+    printf("Host          %.1f%% of a core at %.4g fps%s\n", own->host_ms * fps / 10, fps,
+           is_on_gpu ? ", to launch, wait and analyse" : "");
+    if (bench->settings == 1)
+        return;
+    printf("\n%-14s%12s%12s%12s\n", "", "ms a frame", "over plain", "MB moved");
+    for (int i = 0; i < bench->settings; i++)
+        printf("%-14s%12.4g%12.2f%12.1f\n", setting_names[i], bench->costs[i].ms,
+               bench->costs[i].ms / bench->costs[ST_PLAIN].ms,
+               (double)bench->costs[i].moved_bytes / MB);
+    putchar('\n');
+}
+
+static void print_frame_path(const struct st_bench *bench, bool is_on_gpu)
+{
+    printf("Stitch        %.4g ms; 99th percentile %.4g ms, of %d", bench->stitch.median_ms,
+           bench->stitch.p99_ms, bench->samples);
+    if (is_on_gpu)
+        printf("; %.4g ms back to back", bench->sustained_ms);
+    printf("\nHost to host  %.4g ms; 99th percentile %.4g ms\n", bench->host_to_host.median_ms,
+           bench->host_to_host.p99_ms);
+    printf("Frame rate    %.1f a second\n", bench->fps);
+    printf("Plan          %.0f ms, of which %.0f ms for the blend map; %.1f MB\n", bench->plan_ms,
+           bench->layer_ms, (double)bench->plan_bytes / MB);
 }
 
 static void print_text(const struct st_bench *bench, const struct st_device_info *info,
                        const char *machine)
 {
     const struct st_size size = st_panorama_size(&bench->config->rig.panorama);
+    const struct st_frame_cost *own = &bench->costs[ST_AS_CONFIGURED];
 
     printf("Rig           %d x %s into %dx%d %s\n", bench->config->rig.camera_count,
            st_format_name(bench->input), size.width, size.height, st_format_name(bench->output));
+    print_features(bench->config);
     printf("Hardware      %s (%s, %s memory) on %s\n", info->backend, info->device, info->memory,
            machine);
-    printf("Stitch        %.4g ms; 99th percentile %.4g ms, of %d", bench->stitch.median_ms,
-           bench->stitch.p99_ms, bench->samples);
-    if (info->architecture)
-        printf("; %.4g ms back to back", bench->sustained_ms);
-    printf("\nHost to host  %.4g ms; 99th percentile %.4g ms\n", bench->host_to_host.median_ms,
-           bench->host_to_host.p99_ms);
-    printf("Frame rate    %.1f a second\n", bench->fps);
-    if (bench->adapt_ms > 0)
-        printf("Adapting      %.4g ms a frame, off the frame path\n", bench->adapt_ms);
-    printf("Bytes         %.1f MB read of %.1f MB of frames, %.2f MB of tables, %.1f MB written\n",
-           (double)bench->bytes.touched / MB, (double)bench->bytes.frames / MB,
-           (double)bench->bytes.tables / MB, (double)bench->bytes.panorama / MB);
+    print_costs(bench, info->architecture);
+    if (!bench->is_brief)
+        print_frame_path(bench, info->architecture);
+    if (own->adapt_ms > 0)
+        printf("Adapting      %.4g ms a frame, off the frame path\n", own->adapt_ms);
+    printf("Bytes         %.1f MB read from %.1f MB of frames, %.2f MB of tables, %.1f MB between "
+           "passes, %.1f MB written\n",
+           (double)own->bytes.read / MB, (double)bench->frame_bytes / MB,
+           (double)own->bytes.tables / MB, (double)own->bytes.working / MB,
+           (double)bench->panorama_bytes / MB);
     if (strcmp(info->memory, "device") == 0)
-        printf("Bus           %.1f MB up, %.1f MB down\n", (double)bench->bytes.uploaded / MB,
-               (double)bench->bytes.panorama / MB);
-    printf("Memory floor  %.4g ms at %.1f GB/s; the stitch takes %.1f times that\n",
-           bench->floor_ms, bench->copy_rate / 1e9, bench->sustained_ms / bench->floor_ms);
-    printf("Plan          %.0f ms, of which %.0f ms for the blend map; %.1f MB\n", bench->plan_ms,
-           bench->layer_ms, (double)bench->bytes.plan / MB);
+        printf("Bus           %.1f MB up, %.1f MB down\n", (double)own->bytes.uploaded / MB,
+               (double)bench->panorama_bytes / MB);
+    printf("Memory floor  %.4g ms at %.1f GB/s; a frame takes %.1f times that\n", bench->floor_ms,
+           bench->copy_rate / 1e9, own->ms / bench->floor_ms);
     printf("Checked       at most %d from the reference, in levels; %d sets of frames in turn\n",
            bench->difference, bench->sets);
 }
@@ -153,6 +217,8 @@ bool st_command_bench(int argc, char **argv, GError **error)
     if (threads != INT_MIN)
         config->device.threads = threads;
     bench.seconds = seconds;
+    bench.settings = is_alone ? 1 : ST_SETTINGS;
+    bench.is_brief = is_brief;
 
     g_autoptr(StDevice) device = bench.device = st_device_open(&config->device, error);
     if (!device || !st_bench_measure(&bench, error))

@@ -1,10 +1,26 @@
 /* Times the stitch of a rig, and checks what was timed against the reference. One thread. */
 #pragma once
 
-#include "config/config.h"
+#include "ctl/bench/traffic.h"
 
-enum {
-    ST_MAX_SETS = 64
+/* The same cameras and panorama, stitched in different ways. */
+enum st_setting {
+    ST_AS_CONFIGURED,
+    ST_PLAIN,    /* a feather, and nothing else */
+    ST_FILTERED, /* that, with antialias and match_exposure */
+    ST_SETTINGS,
+};
+
+/* What a frame costs with one setting. Analysis is spread over the frames between its passes. */
+struct st_frame_cost {
+    /* The median and the least of several rounds. On a GPU it is the device's time for all the
+     * kernels, and otherwise the same as @host_ms. */
+    double ms, least_ms;
+    double
+        host_ms; /* CPU time of all threads, given frames that are where the backend reads them */
+    double adapt_ms; /* by the clock, to match exposure and seek seams */
+    struct st_traffic bytes;
+    int64_t moved_bytes;
 };
 
 struct st_bench_times {
@@ -17,29 +33,24 @@ struct st_bench {
     struct st_device *device;
     enum st_format input, output;
     double seconds; /* roughly, of each series of timings */
+    int settings;   /* to measure, from the first */
+    bool is_brief;  /* stop after the costs and the floor */
 
-    int sets, samples; /* of frames, taken in turn; and of each series */
-    int difference;    /* levels between the reference and what was timed, at most */
+    int sets;       /* of frames, taken in turn */
+    int difference; /* levels between the reference and what was timed, at most */
+    int64_t frame_bytes, panorama_bytes;
+    struct st_frame_cost costs[ST_SETTINGS];
+    double copy_rate; /* bytes read plus written a second */
+    double floor_ms;  /* the bytes touched and the panorama's, at that rate */
 
-    struct st_bench_times stitch; /* the kernel alone, each launch timed by itself */
+    /* As configured, and without analysis. */
+    int samples;                  /* of each series */
+    struct st_bench_times stitch; /* its kernels alone, each frame timed by itself */
     double sustained_ms; /* the same in bursts, so without the timer's own cost: a median */
     struct st_bench_times host_to_host; /* from filled frames to a panorama that the CPU may read */
     double fps;               /* host to host, with the next set arriving during each stitch */
-    double adapt_ms;          /* a frame, on average, to match exposure and seek seams */
     double plan_ms, layer_ms; /* the whole plan, and of that the blend map, on every core */
-    double copy_rate;         /* bytes read plus written a second */
-    double floor_ms;          /* the bytes touched and the panorama's, at that rate */
-
-    struct {
-        int64_t frames;   /* of the sources, whole */
-        int64_t touched;  /* of those, in the runs of 32 that hold a pixel's one bilinear tap */
-        int64_t uploaded; /* of those, in the blend map's footprints */
-        int64_t tables, panorama;
-        int64_t plan; /* of host memory */
-    } bytes;
+    int64_t plan_bytes;       /* of host memory */
 };
 
 bool st_bench_measure(struct st_bench *bench, GError **error);
-
-/* How many sets to take in turn, given the bytes of one. */
-int st_bench_count_sets(int64_t input_bytes, int64_t panorama_bytes);

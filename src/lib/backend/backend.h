@@ -37,6 +37,8 @@ struct st_device {
     GError *failure; /* atomic; the first, from which there is no recovering */
     bool is_hung;    /* atomic; nothing may then call CUDA, even to free */
 
+    GArray *recorded_passes; /* NULL but in a benchmark; see timing.h */
+
     pthread_mutex_t submit_lock; /* held while a stitch is queued */
     struct st_log_limit refusal_limits[ST_MAX_CAMERAS];
     struct st_local_store local;

@@ -397,6 +397,9 @@ bool st_sampler_run(struct st_sampler *sampler, const struct st_camera_table *ta
     }
     if (!st_demand_footprints(&job, &failure) || !device->ops->sample(&job, samples, &failure))
         st_device_fail(device, failure);
+    if (device->recorded_passes)
+        g_array_append_vals(device->recorded_passes,
+                            &(struct st_recorded_pass){ device->frame_number, job.launch }, 1);
     drop_inputs(&job);
 
     g_autofree char *fault = describe_fault(&job, "sample_points");

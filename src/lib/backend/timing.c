@@ -14,6 +14,16 @@ enum {
     COPY_TRIES = 5,
 };
 
+GArray *st_device_record_passes(struct st_device *device)
+{
+    return device->recorded_passes = g_array_new(FALSE, FALSE, sizeof(struct st_recorded_pass));
+}
+
+void st_device_stop_recording(struct st_device *device)
+{
+    device->recorded_passes = NULL;
+}
+
 static bool time_on_host(struct st_device *device, const struct st_stitch stitches[],
                          const struct st_timing *timing, GError **error)
 {
@@ -22,7 +32,9 @@ static bool time_on_host(struct st_device *device, const struct st_stitch stitch
 
         memset(panorama->planes[0], 0, st_layout_bytes(&panorama->layout));
     }
-    for (int sample = 0, turn = 0; sample < timing->samples; sample++) {
+
+    int turn = st_timing_first_set(timing, timing->samples * timing->burst);
+    for (int sample = 0; sample < timing->samples; sample++) {
         int64_t start_ns = st_now_ns();
 
         for (int i = 0; i < timing->burst; i++)

@@ -194,6 +194,20 @@ static bool queue_step(struct st_cuda *cuda, const struct timed_work *work, int 
                    cudaMemcpyDeviceToDevice, cuda->kernels);
 }
 
+static bool queue_passes(struct st_cuda *cuda, const struct st_timing *timing, int step,
+                         GError **error)
+{
+    for (guint i = 0; timing->passes && i < timing->passes->len; i++) {
+        const struct st_recorded_pass *pass =
+            &g_array_index(timing->passes, struct st_recorded_pass, i);
+
+        if ((int)(pass->frame_number % timing->round) == step % timing->round &&
+            !ST_CUDA(error, st_cuda_stitch, &pass->launch, cuda->kernels))
+            return false;
+    }
+    return true;
+}
+
 /* The queue stays far ahead of the GPU, and starts with a burst that is not timed, so that no
  * sample includes the GPU's waiting for the CPU. Each wait is for one sample, however long all
  * take. */
@@ -202,15 +216,17 @@ static bool time_steps(struct st_cuda *cuda, const struct timed_work *work,
 {
     const int lead = MAX(MAX_TIMED_BACKLOG / timing->burst, 2);
     g_autofree cudaEvent_t *marks = g_new0(cudaEvent_t, timing->samples + 1);
+    int step = st_timing_first_set(timing, (timing->samples + 1) * timing->burst);
     bool is_ok = true;
 
-    for (int sample = 0, step = 0; sample <= timing->samples + lead && is_ok; sample++) {
+    for (int sample = 0; sample <= timing->samples + lead && is_ok; sample++) {
         if (sample >= lead)
             is_ok = st_cuda_await_event(cuda, marks[sample - lead], true, error);
         if (sample > timing->samples)
             continue;
-        for (int i = 0; i < timing->burst && is_ok; i++)
-            is_ok = queue_step(cuda, work, step++ % timing->sets, error);
+        for (int i = 0; i < timing->burst && is_ok; i++, step++)
+            is_ok = queue_passes(cuda, timing, step, error) &&
+                    queue_step(cuda, work, step % timing->sets, error);
         is_ok = is_ok &&
                 ST_CUDA(error, cudaEventCreateWithFlags, &marks[sample], cudaEventDefault) &&
                 ST_CUDA(error, cudaEventRecord, marks[sample], cuda->kernels);
