@@ -69,25 +69,34 @@ struct difference {
     double weight, unclipped;
 };
 
-/* @halves are the square roots of the ratio. What would clip in the brighter camera is left out of
+/* The square roots of the ratio, and their reciprocals. */
+struct halves {
+    double up[3], down[3];
+};
+
+/* What would clip in the brighter camera is left out of
  * the darker too: otherwise parallax would leave just those places at which the brighter happens to
  * see something darker. */
-static struct difference difference_at(const struct st_place *place, const double halves[3])
+static struct difference difference_at(const struct st_place *place, const struct halves *halves)
 {
     struct difference difference = { place, .unclipped = 1 };
+    const double unshaded[2] = { 1.0 / place->shading[0], 1.0 / place->shading[1] };
     double peak = 0;
 
     for (int c = 0; c < 3; c++) {
-        const double a = place->rgb[0][c], b = place->rgb[1][c], ratio = halves[c] * halves[c];
+        const double up = halves->up[c], down = halves->down[c];
+        const double a = place->rgb[0][c] * down, b = place->rgb[1][c] * up;
+        const double brighter = up > 1 ? b * up * unshaded[0] : a * down * unshaded[1];
 
-        difference.rgb[c] = a / halves[c] - b * halves[c];
-        difference.luma += difference.rgb[c] / 3;
-        difference.unclipped = fmin(difference.unclipped, place->unclipped[c]);
-        peak =
-            fmax(peak, ratio > 1 ? b * ratio / place->shading[0] : a / ratio / place->shading[1]);
+        difference.rgb[c] = a - b;
+        difference.luma += (a - b) * (1.0 / 3);
+        difference.unclipped = MIN(difference.unclipped, place->unclipped[c]);
+        peak = MAX(peak, brighter);
     }
-    difference.weight = place->below_white * fmax(difference.unclipped, CLIPPED_WEIGHT) *
-                        fmax(st_ramp(peak, 255, BRIGHT), CLIPPED_WEIGHT);
+
+    const double room = st_ramp(peak, 255, BRIGHT);
+    difference.weight =
+        place->below_white * MAX(difference.unclipped, CLIPPED_WEIGHT) * MAX(room, CLIPPED_WEIGHT);
     return difference;
 }
 
@@ -117,9 +126,9 @@ static void discount_outliers(struct difference differences[], int count)
 
     const double scale = 3 * st_sorted_median(values, count) + 2;
     for (int i = 0; i < count; i++) {
-        const double residual = (differences[i].luma - median) / scale;
+        const double residual = differences[i].luma - median;
 
-        differences[i].weight *= st_geman_mcclure(residual * residual);
+        differences[i].weight *= st_geman_mcclure_of(residual * residual, scale * scale);
     }
 }
 
@@ -147,7 +156,7 @@ static struct st_stretch_mean mean_of(const struct difference differences[], int
         for (int c = 0; c < 3; c++) {
             const double chroma = differences[i].rgb[c] - middle[c] - luma;
 
-            mean.chroma_variance += differences[i].weight * chroma * chroma / 3;
+            mean.chroma_variance += differences[i].weight * chroma * chroma * (1.0 / 3);
         }
     }
     mean.luma_variance /= total * total;
@@ -159,16 +168,19 @@ static struct st_stretch_mean mean_of(const struct difference differences[], int
 void st_stretch_means(const struct st_places *places, const struct st_overlap *overlap,
                       const double log_ratio[3], struct st_stretch_mean means[])
 {
-    const double halves[3] = { exp(log_ratio[0] / 2), exp(log_ratio[1] / 2),
-                               exp(log_ratio[2] / 2) };
     struct difference differences[ST_MAX_OVERLAP_PLACES];
+    struct halves halves;
 
+    for (int c = 0; c < 3; c++) {
+        halves.up[c] = exp(log_ratio[c] / 2);
+        halves.down[c] = 1 / halves.up[c];
+    }
     for (int k = 0; k < overlap->stretch_count; k++) {
         const struct st_stretch *stretch = &overlap->stretches[k];
         int count = 0;
 
         for (uint32_t i = stretch->first; i < stretch->first + stretch->count; i++) {
-            differences[count] = difference_at(&places->list[i], halves);
+            differences[count] = difference_at(&places->list[i], &halves);
             count += differences[count].weight > CLIPPED_WEIGHT;
         }
         means[k] = (struct st_stretch_mean){ .weight = 0 };

@@ -236,29 +236,39 @@ void st_compensator_configure(struct st_compensator *compensator,
     memcpy(compensator->goals, goals, sizeof(goals));
 }
 
-/* @share is in 256ths. Steps are rounded away from zero, so that it arrives. */
-static int16_t glide(int16_t value, int16_t goal, int share)
-{
-    const int way = goal - value;
+/* The gains and offsets of two nodes. The solver keeps them within 2^13 of zero. */
+typedef int16_t node_pair __attribute__((vector_size(2 * sizeof(struct st_local_node))));
+typedef uint16_t node_pair_sizes __attribute__((vector_size(sizeof(node_pair))));
 
-    return (int16_t)(value + ((way * share + (way > 0 ? 255 : 0)) >> 8));
+/* Moves the @count nodes, which are one or two, by @share 256ths of their way. Steps are rounded
+ * away from zero, so that they arrive. The way's bytes are scaled apart, to stay within 16 bits. */
+static inline void glide(struct st_local_node nodes[], const struct st_local_node goals[],
+                         size_t count, uint16_t share)
+{
+    node_pair values = { 0 }, way = { 0 };
+
+    memcpy(&values, nodes, count * sizeof(*nodes));
+    memcpy(&way, goals, count * sizeof(*nodes));
+    way -= values;
+
+    const node_pair sign = way >> 15;
+    const node_pair_sizes size = (node_pair_sizes)((way ^ sign) - sign);
+    const node_pair_sizes step = (size >> 8) * share + (((size & 255) * share + 255) >> 8);
+    values += ((node_pair)step ^ sign) - sign;
+    memcpy(nodes, &values, count * sizeof(*nodes));
 }
 
-static void glide_grid(struct st_local_grid *grid, const struct st_local_grid *goal, int share)
+static void glide_grid(struct st_local_grid *grid, const struct st_local_grid *goal, uint16_t share)
 {
     grid->left = goal->left;
     grid->top = goal->top;
     grid->width = goal->width;
     grid->height = goal->height;
-    for (int row = 0; row < ST_LOCAL_NODES; row++)
-        for (int column = 0; column < ST_LOCAL_NODES; column++) {
-            struct st_local_node *node = &grid->nodes[row][column];
-            const struct st_local_node *end = &goal->nodes[row][column];
-
-            node->gain = glide(node->gain, end->gain, share);
-            for (int c = 0; c < 3; c++)
-                node->offset[c] = glide(node->offset[c], end->offset[c], share);
-        }
+    for (int row = 0; row < ST_LOCAL_NODES; row++) {
+        for (int column = 0; column < ST_LOCAL_CELLS; column += 2)
+            glide(&grid->nodes[row][column], &goal->nodes[row][column], 2, share);
+        glide(&grid->nodes[row][ST_LOCAL_CELLS], &goal->nodes[row][ST_LOCAL_CELLS], 1, share);
+    }
 }
 
 bool st_compensator_update(struct st_compensator *compensator,
@@ -276,7 +286,7 @@ bool st_compensator_update(struct st_compensator *compensator,
     const double share = compensator->has_begun ? st_share_after(seconds, SMOOTHING_SECONDS) : 1;
     for (int i = 0; i < input->params.rig->camera_count; i++) {
         glide_grid(&compensator->local.cameras[i], &compensator->local_goal.cameras[i],
-                   (int)ceil(256 * share));
+                   (uint16_t)ceil(256 * share));
         for (int c = 0; c < 3; c++) {
             double *gain = &compensator->gains[i][c];
 

@@ -8,15 +8,20 @@
 /* 0 at @from and 1 at @to, which may be the smaller. */
 static inline float st_ramp(double value, double from, double to)
 {
-    const double share = (value - from) / (to - from);
+    const double share = (value - from) * (1 / (to - from)); /* mostly a constant */
 
     return (float)CLAMP(share, 0, 1);
+}
+
+static inline double st_rgb_dot(const double a[3], const double b[3])
+{
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 }
 
 /* Tukey's biweight: from 1 for no @residual, to 0 at the @cutoff. */
 static inline float st_biweight(float residual, float cutoff)
 {
-    const float room = MAX(1 - (residual * residual) / (cutoff * cutoff), 0);
+    const float room = MAX(1 - (residual * residual) * (1 / (cutoff * cutoff)), 0);
 
     return room * room;
 }
@@ -26,6 +31,14 @@ static inline float st_biweight(float residual, float cutoff)
 static inline double st_geman_mcclure(double square)
 {
     return 1 / ((1 + square) * (1 + square));
+}
+
+/* The same with one division, given the two squares. */
+static inline double st_geman_mcclure_of(double square, double scale_square)
+{
+    const double root = scale_square / (scale_square + square);
+
+    return root * root;
 }
 
 /* How much of the way a first-order filter goes in so many @seconds. */
@@ -53,14 +66,17 @@ static inline void st_eliminate(int size, int width, void *matrix)
     }
 }
 
-static inline int st_compare_doubles_ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
+/* By insertion, since the lists are of a few values. */
 static inline void st_sort(double values[], int count)
 {
-    qsort(values, count, sizeof(*values), st_compare_doubles_ascending);
+    for (int i = 1; i < count; i++) {
+        const double value = values[i];
+        int place = i;
+
+        for (; place > 0 && values[place - 1] > value; place--)
+            values[place] = values[place - 1];
+        values[place] = value;
+    }
 }
 
 /* Sorts the @count @values, of which there is at least one. */

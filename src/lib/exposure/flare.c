@@ -43,7 +43,7 @@ static double square(double value)
 /* How much a little light raises @level, by the slope of the sRGB curve; 1 at FLARE_LEVEL. */
 static double flare_response(double level)
 {
-    return pow((FLARE_LEVEL + 14) / (level + 14), 1.2);
+    return powf((FLARE_LEVEL + 14) / (float)(level + 14), 1.2f);
 }
 
 struct fit {
@@ -51,55 +51,82 @@ struct fit {
     double weight, misfit; /* sums over the stretches */
 };
 
-/* Adds @mean to the equations for a step from @unknowns. */
+/* Of a symmetric matrix, given its upper triangle: by cofactors. */
+static void invert(double m[3][3], double inverse[3][3])
+{
+    const double first[3] = { m[1][1] * m[2][2] - m[1][2] * m[1][2],
+                              m[0][2] * m[1][2] - m[0][1] * m[2][2],
+                              m[0][1] * m[1][2] - m[0][2] * m[1][1] };
+    const double scale = 1 / st_rgb_dot(m[0], first);
+
+    inverse[0][0] = scale * first[0];
+    inverse[0][1] = inverse[1][0] = scale * first[1];
+    inverse[0][2] = inverse[2][0] = scale * first[2];
+    inverse[1][1] = scale * (m[0][0] * m[2][2] - m[0][2] * m[0][2]);
+    inverse[1][2] = inverse[2][1] = scale * (m[0][1] * m[0][2] - m[0][0] * m[1][2]);
+    inverse[2][2] = scale * (m[0][0] * m[1][1] - m[0][1] * m[0][1]);
+}
+
+/* What the unknowns have come to. */
+struct guess {
+    double up[3], down[3]; /* the square roots of the ratios, and their reciprocals */
+    double veil;
+};
+
+/* Adds @mean to the upper triangle of the equations for a step from @guess. */
 static void add_stretch(struct fit *fit, const struct st_stretch_mean *mean,
-                        const double unknowns[UNKNOWNS])
+                        const struct guess *guess)
 {
     double levels[3], response[3], differences[3];
-    double level = 0, difference = 0, flare = 0, responses = 0;
 
     for (int c = 0; c < 3; c++) {
-        const double half = exp(unknowns[c] / 2);
-        const double a = mean->rgb[0][c] / half, b = mean->rgb[1][c] * half;
+        const double a = mean->rgb[0][c] * guess->down[c], b = mean->rgb[1][c] * guess->up[c];
 
         levels[c] = (a + b) / 2;
         differences[c] = a - b;
         response[c] = flare_response(levels[c]);
-        level += levels[c] / 3;
-        difference += differences[c] / 3;
-        flare += differences[c] * response[c];
-        responses += square(response[c]);
     }
+
+    const double level = (levels[0] + levels[1] + levels[2]) / 3;
     if (level < 1)
         return;
-    flare /= responses;
 
-    /* Each row of the terms has the derivatives by the unknowns, and then the residual. */
-    double terms[3][UNKNOWNS + 1] = { { 0 } }, solved[3][3 + UNKNOWNS + 1], misfit = 0;
+    const double difference = (differences[0] + differences[1] + differences[2]) / 3;
+    const double flare = st_rgb_dot(differences, response) / st_rgb_dot(response, response);
+    const double of_flare = square(LOCAL_FLARE_LEVELS) + square(flare - guess->veil);
+    const double of_level = square(VIGNETTING) + mean->luma_variance / square(level);
+    double covariance[3][3], precision[3][3], residuals[3];
     for (int c = 0; c < 3; c++) {
-        terms[c][c] = levels[c];
-        terms[c][VEIL] = response[c];
-        terms[c][UNKNOWNS] = differences[c] - unknowns[VEIL] * response[c];
-        for (int other = 0; other < 3; other++)
-            solved[c][other] = (square(LOCAL_FLARE_LEVELS) + square(flare - unknowns[VEIL])) *
-                                   response[c] * response[other] +
-                               (square(VIGNETTING) + mean->luma_variance / square(level)) *
-                                   levels[c] * levels[other];
-        solved[c][c] += square(ROUNDING_LEVELS) + square(COLOUR_SHADING * levels[c]) +
-                        square(FLARE_TINT * flare * response[c]) + mean->chroma_variance;
-        memcpy(&solved[c][3], terms[c], sizeof(terms[c]));
+        residuals[c] = differences[c] - guess->veil * response[c];
+        for (int other = c; other < 3; other++)
+            covariance[c][other] =
+                of_flare * response[c] * response[other] + of_level * levels[c] * levels[other];
+        covariance[c][c] += square(ROUNDING_LEVELS) + square(COLOUR_SHADING * levels[c]) +
+                            square(FLARE_TINT * flare * response[c]) + mean->chroma_variance;
     }
-    st_eliminate(3, 3 + UNKNOWNS + 1, solved);
-    for (int c = 0; c < 3; c++)
-        misfit += terms[c][UNKNOWNS] * solved[c][3 + UNKNOWNS];
+    invert(covariance, precision);
+
+    /* A colour's derivative by its logarithm is its level, and by the veil its response. */
+    double by_veil[3], by_residual[3];
+    for (int c = 0; c < 3; c++) {
+        by_veil[c] = st_rgb_dot(precision[c], response);
+        by_residual[c] = st_rgb_dot(precision[c], residuals);
+    }
 
     /* Where one camera shows three times as much as the other, they show different things. */
+    const double misfit = st_rgb_dot(residuals, by_residual);
     const double weight = mean->weight * st_ramp(fabs(difference) / level, 1, 0.5) *
-                          st_geman_mcclure(misfit / square(OUTLIER_DEVIATIONS));
-    for (int row = 0; row < UNKNOWNS; row++)
-        for (int column = 0; column <= UNKNOWNS; column++)
-            for (int c = 0; c < 3; c++)
-                fit->normal[row][column] += weight * terms[c][row] * solved[c][3 + column];
+                          st_geman_mcclure_of(misfit, square(OUTLIER_DEVIATIONS));
+    for (int c = 0; c < 3; c++) {
+        const double scale = weight * levels[c];
+
+        for (int other = c; other < 3; other++)
+            fit->normal[c][other] += scale * precision[c][other] * levels[other];
+        fit->normal[c][VEIL] += scale * by_veil[c];
+        fit->normal[c][STEP] += scale * by_residual[c];
+    }
+    fit->normal[VEIL][VEIL] += weight * st_rgb_dot(response, by_veil);
+    fit->normal[VEIL][STEP] += weight * st_rgb_dot(response, by_residual);
     fit->weight += weight;
     fit->misfit += weight * misfit;
 }
@@ -107,11 +134,19 @@ static void add_stretch(struct fit *fit, const struct st_stretch_mean *mean,
 static struct fit solve_step(const struct st_stretch_mean means[], int count,
                              const double unknowns[UNKNOWNS])
 {
+    struct guess guess = { .veil = unknowns[VEIL] };
     struct fit fit = { .weight = 0 };
 
+    for (int c = 0; c < 3; c++) {
+        guess.up[c] = exp(unknowns[c] / 2);
+        guess.down[c] = 1 / guess.up[c];
+    }
     for (int k = 0; k < count; k++)
         if (means[k].weight > 0)
-            add_stretch(&fit, &means[k], unknowns);
+            add_stretch(&fit, &means[k], &guess);
+    for (int row = 1; row < UNKNOWNS; row++)
+        for (int column = 0; column < row; column++)
+            fit.normal[row][column] = fit.normal[column][row];
 
     const double surplus = fmax(fit.weight / CORRELATED_STRETCHES, 1);
     const double prior = surplus / (square(VEIL_LEVELS) + square(2 * unknowns[VEIL]));

@@ -40,9 +40,17 @@
 
 struct observation {
     double level[3], difference[3];
+    double squares, products; /* the sums of level times level, and of level times difference */
     double variance, scatter, weight;
     double seen; /* its weight, were it ever so unlikely or unsure */
 };
+
+static void add_scaled(double sums[3], const double values[3], double scale)
+{
+    sums[0] += scale * values[0];
+    sums[1] += scale * values[1];
+    sums[2] += scale * values[2];
+}
 
 static struct observation observe(const struct st_stretch_mean *mean, const double gains[2][3])
 {
@@ -60,23 +68,25 @@ static struct observation observe(const struct st_stretch_mean *mean, const doub
     }
     for (int c = 0; c < 3; c++)
         chroma = fmax(chroma, fabs(seen.difference[c] - luma));
+    seen.squares = st_rgb_dot(seen.level, seen.level);
+    seen.products = st_rgb_dot(seen.level, seen.difference);
     seen.weight = mean->weight * st_ramp(fabs(luma), UNLIKELY_LUMA, LIKELY_LUMA) *
                   st_ramp(chroma, UNLIKELY_CHROMA, LIKELY_CHROMA) / seen.variance;
     return seen;
 }
 
+static double miss_of(const struct st_residual *residual, const struct observation *seen, int c)
+{
+    return seen->difference[c] - residual->gain * seen->level[c] - residual->offset[c];
+}
+
 /* The mean square of what @residual leaves of an observation. */
 static double misfit_of(const struct st_residual *residual, const struct observation *seen)
 {
-    double squares = 0;
+    const double red = miss_of(residual, seen, 0), green = miss_of(residual, seen, 1),
+                 blue = miss_of(residual, seen, 2);
 
-    for (int c = 0; c < 3; c++) {
-        const double miss =
-            seen->difference[c] - residual->gain * seen->level[c] - residual->offset[c];
-
-        squares += miss * miss / 3;
-    }
-    return squares;
+    return (red * red + green * green + blue * blue) * (1.0 / 3);
 }
 
 /* Ridge regression on the @count observations that are @near, weighted by the @window. Those that
@@ -84,26 +94,27 @@ static double misfit_of(const struct st_residual *residual, const struct observa
 static void refit(struct st_residual *residual, const struct observation *const near[],
                   const double window[], int count, double scale)
 {
-    double normal[4][5] = { [3][3] = 3 / (USUAL_GAIN * USUAL_GAIN) };
+    double total = 1 / (USUAL_OFFSET * USUAL_OFFSET), levels[3] = { 0 }, differences[3] = { 0 };
+    double squares = 3 / (USUAL_GAIN * USUAL_GAIN), products = 0;
 
-    for (int c = 0; c < 3; c++)
-        normal[c][c] = 1 / (USUAL_OFFSET * USUAL_OFFSET);
     for (int i = 0; i < count; i++) {
-        const double *level = near[i]->level, *difference = near[i]->difference;
-        const double weight = window[i] * near[i]->weight *
-                              st_geman_mcclure(misfit_of(residual, near[i]) /
-                                               (scale * scale + 4 * near[i]->variance));
+        const struct observation *seen = near[i];
+        const double weight =
+            window[i] * seen->weight *
+            st_geman_mcclure_of(misfit_of(residual, seen), scale * scale + 4 * seen->variance);
 
-        for (int c = 0; c < 3; c++) {
-            normal[c][c] += weight;
-            normal[c][3] = normal[3][c] += weight * level[c];
-            normal[c][4] += weight * difference[c];
-            normal[3][3] += weight * level[c] * level[c];
-            normal[3][4] += weight * level[c] * difference[c];
-        }
+        total += weight;
+        squares += weight * seen->squares;
+        products += weight * seen->products;
+        add_scaled(levels, seen->level, weight);
+        add_scaled(differences, seen->difference, weight);
     }
-    st_eliminate(4, 5, normal);
-    *residual = (struct st_residual){ normal[3][4], { normal[0][4], normal[1][4], normal[2][4] } };
+
+    /* Each offset depends only on the gain, so they are eliminated first. */
+    residual->gain = (products * total - st_rgb_dot(levels, differences)) /
+                     (squares * total - st_rgb_dot(levels, levels));
+    for (int c = 0; c < 3; c++)
+        residual->offset[c] = (differences[c] - residual->gain * levels[c]) * (1 / total);
 }
 
 /* About how many levels two residuals lie apart. */
@@ -129,8 +140,8 @@ static double credibility(const struct st_residual *residual,
 
         total += weight;
         precision += weight / (near[i]->scatter + MISFIT_LEVELS * MISFIT_LEVELS);
-        support += weight * st_geman_mcclure(misfit_of(residual, near[i]) /
-                                             (SUPPORT_LEVELS * SUPPORT_LEVELS));
+        support += weight * st_geman_mcclure_of(misfit_of(residual, near[i]),
+                                                SUPPORT_LEVELS * SUPPORT_LEVELS);
     }
     if (total <= 0)
         return 0;
@@ -149,17 +160,18 @@ static struct st_residual fit_round(const struct st_overlap *overlap,
     static const double scales[] = { 24, 16, 10, 10 };
     const struct observation *near[ST_MAX_OVERLAP_STRETCHES];
     double window[ST_MAX_OVERLAP_STRETCHES];
+    const double scale = 1 / (WINDOW * WINDOW * overlap->span * overlap->span);
     struct st_residual residual = { 0 };
     int count = 0;
 
     for (int k = 0; k < overlap->stretch_count; k++) {
         const struct st_point at = overlap->stretches[k].at[0];
         const double dx = at.x - middle.x, dy = at.y - middle.y;
+        const double room = 1 - (dx * dx + dy * dy) * scale;
 
         near[count] = &seen[k];
-        window[count] =
-            st_biweight((float)sqrt(dx * dx + dy * dy), (float)(WINDOW * overlap->span));
-        count += window[count] > 0;
+        window[count] = room * room; /* Tukey's biweight */
+        count += room > 0;
     }
     for (size_t round = 0; round < G_N_ELEMENTS(scales); round++)
         refit(&residual, near, window, count, scales[round]);
@@ -187,6 +199,7 @@ void st_residuals_follow(struct st_residuals *residuals, const struct st_overlap
                          const struct st_stretch_mean means[], const double gains[2][3],
                          double seconds)
 {
+    const double share = st_share_after(seconds, FOLLOW_SECONDS);
     struct observation seen[ST_MAX_OVERLAP_STRETCHES];
 
     for (int k = 0; k < overlap->stretch_count && means; k++)
@@ -197,8 +210,7 @@ void st_residuals_follow(struct st_residuals *residuals, const struct st_overlap
                                             : (struct st_residual){ 0 };
 
         if (residuals->known)
-            approach(&residuals->stretches[k], &goal, st_share_after(seconds, FOLLOW_SECONDS),
-                     LEVELS_A_SECOND * seconds);
+            approach(&residuals->stretches[k], &goal, share, LEVELS_A_SECOND * seconds);
         else
             residuals->stretches[k] = goal;
     }
@@ -208,58 +220,98 @@ void st_residuals_follow(struct st_residuals *residuals, const struct st_overlap
 /* Spreading: Shepard's interpolation, which follows each stretch near the seam and smooths ever
  * more with distance. */
 
-struct node_sums {
-    float gain, offset[3], weight;
-    float nearness; /* to the nearest stretch: 1 less the square of the distance over LUMA_REACH */
+typedef float floats __attribute__((vector_size(16)));
+typedef int32_t masks __attribute__((vector_size(16)));
+
+enum {
+    LANES = sizeof(floats) / sizeof(float),
+    GROUPS = (ST_LOCAL_NODES + LANES - 1) / LANES,
 };
 
-static void spread_stretch(struct node_sums sums[][ST_LOCAL_NODES],
-                           const struct st_local_grid *grid, struct st_point at, double span,
-                           const struct st_residual *residual, float share)
+/* Of a group of nodes side by side. */
+struct node_sums {
+    floats gain, offset[3], weight;
+    floats nearness; /* to the nearest stretch: 1 less the square of the distance over LUMA_REACH */
+};
+
+static floats larger(floats a, floats b)
 {
-    const float reach = (float)(LUMA_REACH * span), blur = BLUR * BLUR / (LUMA_REACH * LUMA_REACH);
+    return (floats)(((a > b) & (masks)a) | (~(a > b) & (masks)b));
+}
 
-    for (int row = 0; row < ST_LOCAL_NODES; row++) {
-        const float dy =
-            (float)(grid->top + (double)row * grid->height / ST_LOCAL_CELLS - at.y) / reach;
+/* The nodes along one axis, as a stretch at @place sees them: node i lies start + i * step reaches
+ * away, and those from first to last lie within one. */
+struct axis {
+    float start, step;
+    int first, last;
+};
 
-        for (int column = 0; column < ST_LOCAL_NODES && dy * dy < 1; column++) {
-            const float dx =
-                (float)(grid->left + (double)column * grid->width / ST_LOCAL_CELLS - at.x) / reach;
-            const float nearness = 1 - dx * dx - dy * dy;
-            struct node_sums *node = &sums[row][column];
+static struct axis axis_from(double place, double reach, int32_t origin, int32_t length)
+{
+    const double start = (origin - place) / reach, step = length / (ST_LOCAL_CELLS * reach);
+    const double first = (-1 - start) / step + 1, last = (1 - start) / step;
 
-            if (nearness <= 0)
-                continue;
+    return (struct axis){ (float)start, (float)step, (int)CLAMP(first, 0, ST_LOCAL_CELLS),
+                          (int)CLAMP(last, 0, ST_LOCAL_CELLS) };
+}
 
-            const float root = nearness / (1 - nearness + blur), weight = root * root;
-            node->gain += weight * share * (float)residual->gain;
-            for (int c = 0; c < 3; c++)
-                node->offset[c] += weight * share * (float)residual->offset[c];
-            node->weight += weight;
-            node->nearness = MAX(node->nearness, nearness);
+static void spread_stretch(struct node_sums sums[][GROUPS], const struct st_local_grid *grid,
+                           struct st_point at, double span, const struct st_residual *residual,
+                           float share)
+{
+    const struct axis x = axis_from(at.x, LUMA_REACH * span, grid->left, grid->width);
+    const struct axis y = axis_from(at.y, LUMA_REACH * span, grid->top, grid->height);
+    const float blur = BLUR * BLUR / (LUMA_REACH * LUMA_REACH),
+                gain = share * (float)residual->gain;
+    const float red = share * (float)residual->offset[0],
+                green = share * (float)residual->offset[1],
+                blue = share * (float)residual->offset[2];
+
+    for (int group = x.first / LANES; group <= x.last / LANES; group++) {
+        const floats dx = x.start + x.step * ((floats){ 0, 1, 2, 3 } + (float)(group * LANES));
+        const floats room = 1 - dx * dx;
+
+        for (int row = y.first; row <= y.last; row++) {
+            const float dy = y.start + y.step * (float)row;
+            const floats nearness = larger(room - dy * dy, (floats){ 0 });
+            const floats root = nearness / (1 + blur - nearness), weight = root * root;
+            struct node_sums *nodes = &sums[row][group];
+
+            nodes->gain += weight * gain;
+            nodes->offset[0] += weight * red;
+            nodes->offset[1] += weight * green;
+            nodes->offset[2] += weight * blue;
+            nodes->weight += weight;
+            nodes->nearness = larger(nodes->nearness, nearness);
         }
     }
 }
 
-static struct st_local_node node_of(const struct node_sums *sums)
+/* Limits @value to @limit either way, and rounds it. */
+static int16_t fixed(float value, float limit, int bits)
 {
-    if (sums->weight <= 0)
+    const float scaled = CLAMP(value, -limit, limit) * (float)(1 << bits);
+
+    return (int16_t)(scaled + copysignf(0.5f, scaled));
+}
+
+static struct st_local_node node_of(const struct node_sums *sums, int lane)
+{
+    if (sums->weight[lane] <= 0)
         return (struct st_local_node){ 0 };
 
-    const float distance = sqrtf(1 - sums->nearness) * (float)LUMA_REACH;
-    const float fade = st_biweight(distance, LUMA_REACH) / sums->weight;
-    const float chroma_fade = st_biweight(distance, CHROMA_REACH) / sums->weight;
-    const float luma = (sums->offset[0] + sums->offset[1] + sums->offset[2]) / 3;
-    const float gain = fade * sums->gain;
-    struct st_local_node node = { (int16_t)lrintf(CLAMP(gain, -0.5f, 0.5f) *
-                                                  (1 << ST_LOCAL_GAIN_BITS)) };
+    /* Tukey's biweights of the distance. */
+    const float nearness = sums->nearness[lane], share = 1 / sums->weight[lane];
+    const float chroma_nearness =
+        1 - (1 - nearness) * (float)(LUMA_REACH * LUMA_REACH / (CHROMA_REACH * CHROMA_REACH));
+    const float fade = nearness * nearness * share;
+    const float chroma_fade = chroma_nearness > 0 ? chroma_nearness * chroma_nearness * share : 0;
+    const float luma = (sums->offset[0][lane] + sums->offset[1][lane] + sums->offset[2][lane]) / 3;
+    struct st_local_node node = { fixed(fade * sums->gain[lane], 0.5f, ST_LOCAL_GAIN_BITS) };
 
-    for (int c = 0; c < 3; c++) {
-        const float offset = fade * luma + chroma_fade * (sums->offset[c] - luma);
-
-        node.offset[c] = (int16_t)lrintf(CLAMP(offset, -128, 128) * (1 << ST_LOCAL_OFFSET_BITS));
-    }
+    for (int c = 0; c < 3; c++)
+        node.offset[c] = fixed(fade * luma + chroma_fade * (sums->offset[c][lane] - luma), 128,
+                               ST_LOCAL_OFFSET_BITS);
     return node;
 }
 
@@ -269,7 +321,7 @@ void st_residuals_spread(const struct st_residuals residuals[], const struct st_
 {
     const struct st_box *bounds = &model->bounds;
     const double span = st_picture_span(model);
-    struct node_sums sums[ST_LOCAL_NODES][ST_LOCAL_NODES];
+    struct node_sums sums[ST_LOCAL_NODES][GROUPS];
 
     grid->left = (int32_t)floor(bounds->left * model->scale.x);
     grid->top = (int32_t)floor(bounds->top * model->scale.y);
@@ -287,5 +339,5 @@ void st_residuals_spread(const struct st_residuals residuals[], const struct st_
     }
     for (int row = 0; row < ST_LOCAL_NODES; row++)
         for (int column = 0; column < ST_LOCAL_NODES; column++)
-            grid->nodes[row][column] = node_of(&sums[row][column]);
+            grid->nodes[row][column] = node_of(&sums[row][column / LANES], column % LANES);
 }
