@@ -51,7 +51,8 @@ libstitchd_la_SOURCES += src/media/sink/rtsp_absent.c
 endif
 
 # Each instruction set is a library of its own, so that its flags reach no other code.
-vector_sources = kernels/cpu/flow_vector.c kernels/cpu/strips_vector.c kernels/cpu/warp_vector.c
+vector_sources = kernels/cpu/points_vector.c \
+	kernels/cpu/flow_vector.c kernels/cpu/strips_vector.c kernels/cpu/warp_vector.c
 if HAVE_AVX2
 noinst_LTLIBRARIES += libavx2.la
 libcore_la_LIBADD += libavx2.la

@@ -257,17 +257,11 @@ static inline struct st_sample average_taps(const struct st_source *source,
                                mean(sum_v, ST_SAMPLE_CHROMA_TAPS), peak };
 }
 
-static inline struct st_sample read_point(struct st_checker *checker,
-                                          const struct st_launch *launch,
-                                          const struct st_sample_point *point)
+struct st_sample st_reference_correct_point(const struct st_launch *launch,
+                                            const struct st_sample_point *point,
+                                            struct st_sample own)
 {
-    if (!st_check_sample_point(checker, point) || !st_patch_has_picture(launch, point->source))
-        return (struct st_sample){ 0 };
-
     const struct st_source *source = &launch->sources[point->source];
-    const struct st_sample own = needs_clamping(point, &source->image.layout)
-                                     ? average_taps(source, point, true)
-                                     : average_taps(source, point, false);
     struct pair pair = { own.y, own.y, own.u, own.v };
 
     if (st_point_is_toned(launch, point) && !launch->clips) {
@@ -280,6 +274,20 @@ static inline struct st_sample read_point(struct st_checker *checker,
         pair = convert_pair(source, pair, clipping_gain(source, point->shading), launch->black);
     }
     return (struct st_sample){ pair.left, pair.u, pair.v, own.peak };
+}
+
+static inline struct st_sample read_point(struct st_checker *checker,
+                                          const struct st_launch *launch,
+                                          const struct st_sample_point *point)
+{
+    if (!st_check_sample_point(checker, point) || !st_patch_has_picture(launch, point->source))
+        return (struct st_sample){ 0 };
+
+    const struct st_source *source = &launch->sources[point->source];
+    const struct st_sample own = needs_clamping(point, &source->image.layout)
+                                     ? average_taps(source, point, true)
+                                     : average_taps(source, point, false);
+    return st_reference_correct_point(launch, point, own);
 }
 
 /* Sample points lie far apart, so each would wait for memory. */

@@ -15,7 +15,13 @@ struct st_violation st_reference_check_row(const struct st_launch *launch, int r
  * in at the same time, once the earlier passes are complete; and all must be, before any tile. */
 void st_reference_fill_values(const struct st_launch *launch, uint32_t first, uint32_t end);
 
-/* The same, checked, within the sample points or the pass that starts at value @ready. */
+/* A point's value, given the mean of its taps. Its camera has a picture. */
+struct st_sample st_reference_correct_point(const struct st_launch *launch,
+                                            const struct st_sample_point *point,
+                                            struct st_sample own);
+
+/* As st_reference_fill_values(), checked, within the sample points or the pass that starts at value
+ * @ready. */
 struct st_violation st_reference_check_values(const struct st_launch *launch, uint32_t ready,
                                               uint32_t first, uint32_t end);
 

@@ -1,6 +1,8 @@
 /* Sampling passes, on every backend. Built twice, like test_backends.c. */
 #include "kernels/channel.h"
+#include "kernels/cpu/points.h"
 #include "lib/backend/sampler.h"
+#include "lib/util/image.h"
 #include "lib/util/thread.h"
 #include "tests/support/ring.h"
 #include "tests/support/test.h"
@@ -120,6 +122,58 @@ static void sample_points_read_the_cameras_own_levels_while_stitching_goes_on(vo
     ring_clear(&ring);
 }
 
+/* The picture ends with its allocation, so that a sanitizer sees any read beyond it. */
+static struct st_source noisy_source(enum st_format format, enum st_siting siting, GRand *random)
+{
+    const struct st_layout layout = st_layout_aligned(format, 70, 46, 1);
+    const struct st_camera_entry entry = { .colour.siting = siting,
+                                           .gain = { 1, format % 2 ? 1.3 : 1, 1 } };
+    struct st_source source = { st_image_in_block(g_malloc(st_layout_bytes(&layout)), layout) };
+
+    for (size_t i = 0; i < st_layout_bytes(&layout); i++)
+        source.image.planes[0][i] = (uint8_t)g_rand_int(random);
+    st_source_set_colour(&source, &entry, entry.colour);
+    return source;
+}
+
+TEST(the_vectors_sample_as_the_reference_does)
+{
+    enum {
+        MANY = 4000,
+        CAMERAS = 2 * ST_FORMAT_COUNT,
+    };
+    g_autoptr(GRand) random = g_rand_new_with_seed(2);
+    g_autofree struct st_sample_point *points = g_new(struct st_sample_point, MANY);
+    g_autofree struct st_sample *values = g_new(struct st_sample, 2 * (size_t)MANY);
+    struct st_launch launch = { .tiles.pyramid = { points, .values = values,
+                                                   .point_count = MANY } };
+
+    if (st_isa_best() == ST_ISA_C)
+        skip_because("this processor has no vectors");
+    st_launch_set_colour(&launch, (struct st_colour){ 0 });
+    for (int i = 0; i < CAMERAS; i++)
+        launch.sources[i] = noisy_source(i % ST_FORMAT_COUNT, i % ST_SITING_COUNT, random);
+    for (int i = 0; i < MANY; i++) {
+        int16_t steps[4];
+
+        for (int k = 0; k < 4; k++)
+            steps[k] = (int16_t)g_rand_int_range(random, -200, 200);
+        points[i] = (struct st_sample_point){
+            { g_rand_int_range(random, 0, 72 * ST_POSITION_ONE),
+              g_rand_int_range(random, 0, 48 * ST_POSITION_ONE) },
+            { steps[0], steps[1], steps[2], steps[3] },
+            .shading = ST_SHADING_ONE + i % 2 * 900,
+            .source = i % (CAMERAS + 1), /* the last is absent */
+        };
+    }
+    st_points_sample(ST_ISA_C, &launch, 0, MANY);
+    launch.tiles.pyramid.values += MANY;
+    st_points_sample(st_isa_best(), &launch, 0, MANY);
+    assert_memory_equal(values, values + MANY, MANY * sizeof(*values));
+    for (int i = 0; i < CAMERAS; i++)
+        g_free(launch.sources[i].image.planes[0]);
+}
+
 TEST(a_violation_in_a_sampler_is_named_and_counted)
 {
     need_backend(&checked);
@@ -172,6 +226,7 @@ int main(void)
         ON(discrete, sample_points_read_the_cameras_own_levels_while_stitching_goes_on),
         ON(managed, sample_points_read_the_cameras_own_levels_while_stitching_goes_on),
         ON(checked, sample_points_read_the_cameras_own_levels_while_stitching_goes_on),
+        cmocka_unit_test(the_vectors_sample_as_the_reference_does),
         cmocka_unit_test(a_violation_in_a_sampler_is_named_and_counted),
         cmocka_unit_test(sample_points_that_fail_the_proof_are_refused),
     };

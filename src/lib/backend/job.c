@@ -309,7 +309,8 @@ void st_device_set_frame_number(struct st_device *device, uint64_t number)
 
 struct st_sampler {
     struct st_sample_point *points;
-    struct st_loaded_map *map; /* of no more than those */
+    struct st_sample_point *moved; /* room for as many, to prove before the backend gets them */
+    struct st_loaded_map *map;     /* of no more than those */
     uint64_t passes;
 };
 
@@ -320,6 +321,7 @@ struct st_sampler *st_sampler_new(struct st_device *device, const struct st_samp
     g_autoptr(StSampler) sampler = g_new0(struct st_sampler, 1);
 
     sampler->points = g_new(struct st_sample_point, count);
+    sampler->moved = g_new(struct st_sample_point, count);
     for (uint32_t i = 0; i < count; i++) {
         sampler->points[i] = points[i];
         sampler->points[i].shading = ST_SHADING_ONE;
@@ -348,6 +350,7 @@ void st_sampler_free(struct st_sampler *sampler)
     }
     st_loaded_map_unref(sampler->map);
     g_free(sampler->points);
+    g_free(sampler->moved);
     g_free(sampler);
 }
 
@@ -356,7 +359,7 @@ bool st_sampler_move(struct st_sampler *sampler, const struct st_sample_point po
 {
     struct st_loaded_map *map = sampler->map;
     const uint32_t count = map->source.pyramid.point_count;
-    g_autofree struct st_sample_point *moved = g_new(struct st_sample_point, count);
+    struct st_sample_point *moved = sampler->moved;
     const struct st_tiles tiles = { .pyramid = { moved, .point_count = count } };
 
     for (uint32_t i = 0; i < count; i++) {

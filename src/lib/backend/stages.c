@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/cpu/flow.h"
+#include "kernels/cpu/points.h"
 #include "kernels/cpu/strips.h"
 #include "kernels/cpu/warp.h"
 #include "kernels/reference.h"
@@ -84,8 +85,8 @@ static uint32_t first_value(const struct st_pyramid *pyramid, int stage)
     return stage ? pyramid->point_count + st_pass_start(&pyramid->passes, stage - 1) : 0;
 }
 
-static struct st_violation run_pyramid_item(const struct st_launch *launch, bool is_checked,
-                                            int stage, int item)
+static struct st_violation run_pyramid_item(const struct st_launch *launch, enum st_isa isa,
+                                            bool is_checked, int stage, int item)
 {
     const struct st_pyramid *pyramid = &launch->tiles.pyramid;
     const uint32_t known = first_value(pyramid, stage), first = known + item * VALUE_BATCH;
@@ -93,7 +94,10 @@ static struct st_violation run_pyramid_item(const struct st_launch *launch, bool
 
     if (is_checked)
         return st_reference_check_values(launch, known, first, end);
-    st_reference_fill_values(launch, first, end);
+    if (stage == 0)
+        st_points_sample(isa, launch, first, end);
+    else
+        st_reference_fill_values(launch, first, end);
     return (struct st_violation){ 0 };
 }
 
@@ -125,7 +129,7 @@ struct st_violation st_run_item(const struct st_launch *launch, enum st_isa isa,
     if (later < 0)
         return run_parallax_item(launch, isa, is_checked, stage, item);
     if (later < pyramid_stages(&launch->tiles.pyramid))
-        return run_pyramid_item(launch, is_checked, later, item);
+        return run_pyramid_item(launch, isa, is_checked, later, item);
     if (is_checked)
         return st_reference_check_row(launch, item);
     st_cpu_stitch_strip(isa, launch, item);

@@ -20,8 +20,8 @@
 
 /* Writes what the camera on one @side shows, and lowers the place's weights by how unusable that
  * is. */
-static void decode(const struct st_affine *to_rgb, const struct st_sample_point *point,
-                   const struct st_sample *sample, struct st_place *place, int side)
+static inline void decode(const struct st_affine *to_rgb, const struct st_sample_point *point,
+                          const struct st_sample *sample, struct st_place *place, int side)
 {
     const double unit = 1.0 / (1 << ST_SAMPLE_BITS);
     const float shading = (float)point->shading / ST_SHADING_ONE;

@@ -81,7 +81,7 @@ static double miss_of(const struct st_residual *residual, const struct observati
 }
 
 /* The mean square of what @residual leaves of an observation. */
-static double misfit_of(const struct st_residual *residual, const struct observation *seen)
+static inline double misfit_of(const struct st_residual *residual, const struct observation *seen)
 {
     const double red = miss_of(residual, seen, 0), green = miss_of(residual, seen, 1),
                  blue = miss_of(residual, seen, 2);
