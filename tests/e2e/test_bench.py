@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 
 import pytest
@@ -31,7 +32,9 @@ def test_a_wrong_panorama_gives_no_figures(planted, config):
 def test_uploading_too_little_gives_no_figures(planted, config):
     config.write_text(config.read_text() + 'memory = "device";')
     env = os.environ | {"PLANTED": "empty footprint"}
-    result = run(planted, "bench", config, "--backend=cuda", "--seconds=0.01", env=env, status=1)
+    result = run(
+        planted, "bench", config, "--backend=cuda", "--seconds=0.01", "--alone", env=env, status=1
+    )
     assert "the panorama is wrong" in result.stderr
     assert not result.stdout
 
@@ -54,7 +57,9 @@ def test_the_figures_agree_with_the_rig_and_with_each_other(config):
 
 def test_the_work_off_the_frame_path_is_counted_only_where_there_is_some(config):
     def report():
-        return json.loads(stitchctl("bench", config, "--json", "--seconds", "0.01").stdout)
+        return json.loads(
+            stitchctl("bench", config, "--json", "--seconds=0.01", "--brief", "--alone").stdout
+        )
 
     plain = report()
     config.write_text(
@@ -103,10 +108,12 @@ def test_matching_parallax_is_timed_and_verified(planted, config, backend):
 @pytest.mark.parametrize("memory", ["managed", "device"])
 def test_on_the_stand_in_gpu(planted, config, memory):
     config.write_text(config.read_text() + f'memory = "{memory}";')
-    text = run(planted, "bench", config, "--backend", "cuda", "--seconds", "0.01").stdout
+    options = ["--backend=cuda", "--seconds=0.01", *["--alone"] * (memory == "managed")]
+    text = run(planted, "bench", config, *options).stdout
 
     assert f"{memory} memory" in text and "back to back" in text
-    assert text.index("as configured") < text.index("\nplain") < text.index("\nfiltered")
+    settings = re.findall(r"(?m)^(as configured|plain|filtered) ", text)
+    assert settings == ([] if "--alone" in options else ["as configured", "plain", "filtered"])
     assert ("MB up" in text) == (memory == "device")
 
 

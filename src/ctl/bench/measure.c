@@ -215,7 +215,7 @@ static int samples_within(const struct run *run, double sample_ms)
 {
     const double samples = run->bench->seconds * 1000 / sample_ms;
 
-    return (int)CLAMP(samples, MIN_SAMPLES, MAX_SAMPLES);
+    return (int)CLAMP(samples, MIN_ROUNDS, MAX_SAMPLES);
 }
 
 /* The cost of a frame */
@@ -360,7 +360,7 @@ static bool sample_every_set(struct run *run, struct player *player, GError **er
         return false;
 
     const int samples = samples_within(run, ms_since(start_ns) / sets);
-    run->bench->samples = MAX(samples, sets);
+    run->bench->samples = MAX(samples, MAX(sets, MIN_SAMPLES));
     return true;
 }
 
@@ -369,7 +369,7 @@ static bool time_stitch(struct run *run, const struct player *player, GError **e
     struct st_bench *bench = run->bench;
     const struct st_timing singly = { .burst = 1, .samples = bench->samples };
     const struct st_timing in_bursts = { .burst = BURST,
-                                         .samples = MAX(bench->samples / BURST, MIN_SAMPLES) };
+                                         .samples = MAX(bench->samples / BURST, MIN_ROUNDS) };
 
     if (!time_kernels(run, player, singly, &bench->stitch, error))
         return false;
