@@ -9,6 +9,8 @@
  * That equals blending the cameras' own pyramids, but it needs only their differences, which are
  * known in the overlaps and are smooth enough to carry on beyond them. So no black border or mask
  * enters a band, and where one camera has all the weight there is nothing to compute. */
+#include <string.h>
+
 #include "lib/plan/remap.h"
 #include "lib/plan/warp_tables.h"
 #include "lib/util/thread.h"
@@ -340,22 +342,24 @@ static void keep_sum(struct matrix_builder *builder, int pass)
     g_array_append_val(page->sums, sum);
 }
 
-/* The first of the last @count sums. Returns zero, and drops them, if none has any terms. */
-static value_id end_run(struct matrix_builder *builder, int pass, int count)
+/* The first of the last @count sums. Returns zero if none has any terms, and drops all but the
+ * first
+ * @shared, which are another run's too. */
+static value_id end_run(struct matrix_builder *builder, int pass, int count, int shared)
 {
     struct page *page = &builder->pages[pass];
     const guint first = page->sums->len - count;
 
     if (g_array_index(page->sums, struct st_sum, first).first < page->terms->len)
         return make_id(FIRST_PASS_PAGE + pass, first);
-    g_array_set_size(page->sums, first);
+    g_array_set_size(page->sums, first + shared);
     return 0;
 }
 
 static value_id end_sum(struct matrix_builder *builder, int pass)
 {
     keep_sum(builder, pass);
-    return end_run(builder, pass, 1);
+    return end_run(builder, pass, 1, 0);
 }
 
 /* @firsts has the value of each page's first item. */
@@ -413,6 +417,13 @@ static struct st_pyramid finish_matrix(struct matrix_builder *builder,
  * listed. */
 
 #define MIN_WEIGHT (1.0f / 256) /* of a camera in a band; less changes no level */
+
+enum {
+    /* A mesh of offsets may be interpolated straight from this level. From a coarser one, it would
+     * differ visibly from a neighbour that is not. */
+    COARSEST_MESH_LEVEL = 2,
+    MESH_COLUMNS = (ST_TILE_WIDTH >> ST_OFFSET_SHIFT) + 1,
+};
 
 /* What is known of one camera, or one pair of them, at one node. */
 struct entry {
@@ -524,6 +535,33 @@ static void blur_weights(struct blend *blend, const struct st_blend_map *map)
         }
 }
 
+static float total_weight(const struct blend *blend, uint32_t node)
+{
+    const struct node_table table = blend->weights;
+    float total = 0;
+
+    for (struct entry *entry = entry_at(table, table.first[node]); entry;
+         entry = entry_at(table, entry->next))
+        total += entry->amount;
+    return total;
+}
+
+/* Those with a weight that counts at any of @corners, as bits. */
+static uint32_t cameras_at(const struct blend *blend, const struct st_corners *corners)
+{
+    const struct node_table table = blend->weights;
+    uint32_t cameras = 0;
+
+    for (int i = 0; i < 4; i++) {
+        const float least = MIN_WEIGHT * total_weight(blend, corners->nodes[i]);
+
+        for (struct entry *entry = entry_at(table, table.first[corners->nodes[i]]); entry;
+             entry = entry_at(table, entry->next))
+            cameras |= (uint32_t)(corners->weights[i] > 0 && entry->amount > least) << entry->key;
+    }
+    return cameras;
+}
+
 /* Passes: the differences from fine to coarse, the offsets back again, and then the tiles' meshes.
  * The finest differences and the coarsest offsets are written into the sums that use them. */
 
@@ -595,7 +633,54 @@ static float confidence_in(struct blend *blend, struct pair pair, int level, uin
 static void add_difference(struct blend *blend, int pass, struct pair pair, int level,
                            uint32_t node, float weight);
 
-/* The mean of its children, as far as they are known. */
+/* Whether only bands two levels up or more depend on @node, each of whose nodes averages about
+ * fifty of its level. A seam that moves could come anywhere. */
+static bool is_far_from_seam(const struct blend *blend, struct pair pair, int level, uint32_t node)
+{
+    const struct st_pyramid_levels *levels = blend->levels;
+
+    if (level + 2 >= levels->count || levels->remap->rig.dynamic_seams)
+        return false;
+
+    struct st_corners corners =
+        st_grid_corners(&levels->grids[level + 2],
+                        st_grid_node_position(&levels->grids[level], node - levels->first[level]));
+    for (int i = 0; i < 4; i++)
+        corners.nodes[i] += levels->first[level + 2];
+
+    const uint32_t cameras = cameras_at(blend, &corners);
+    return !(cameras >> pair.from & cameras >> pair.to & 1);
+}
+
+/* From 0 to 1, in no order. */
+static float hash_fraction(uint32_t number)
+{
+    number *= 0x9e3779b1u;
+    number = (number ^ number >> 15) * 0x85ebca6bu;
+    return (float)((number ^ number >> 13) & 0xffff) / 0x10000;
+}
+
+/* Each is as likely as its part of the @total confidence. A regular choice would alias a fence. */
+static uint32_t draw_child(struct blend *blend, struct pair pair, int level, uint32_t node,
+                           float total)
+{
+    const struct st_pyramid_levels *levels = blend->levels;
+    float left = hash_fraction(node) * total;
+    uint32_t drawn = 0;
+
+    for (uint32_t i = levels->first_child[node]; i < levels->first_child[node + 1] && left >= 0;
+         i++) {
+        const struct child child = levels->children[i];
+        const float part = child.weight * confidence_in(blend, pair, level - 1, child.node);
+
+        drawn = part > 0 ? child.node : drawn;
+        left -= part;
+    }
+    return drawn;
+}
+
+/* The mean of its children, as far as they are known. Far from the seam one stands for them all
+ * (stratified sampling), so that a wide overlap takes few sample points. */
 static value_id difference_at(struct blend *blend, struct pair pair, int level, uint32_t node)
 {
     const struct st_pyramid_levels *levels = blend->levels;
@@ -604,11 +689,17 @@ static value_id difference_at(struct blend *blend, struct pair pair, int level, 
 
     if (known || total == 0)
         return known;
-    for (uint32_t i = levels->first_child[node]; i < levels->first_child[node + 1]; i++) {
-        const struct child child = levels->children[i];
+    if (is_far_from_seam(blend, pair, level, node)) {
+        add_difference(blend, difference_pass(level), pair, level - 1,
+                       draw_child(blend, pair, level, node, total), 1);
+    } else {
+        for (uint32_t i = levels->first_child[node]; i < levels->first_child[node + 1]; i++) {
+            const struct child child = levels->children[i];
+            const float part = child.weight * confidence_in(blend, pair, level - 1, child.node);
 
-        add_difference(blend, difference_pass(level), pair, level - 1, child.node,
-                       child.weight * confidence_in(blend, pair, level - 1, child.node) / total);
+            add_difference(blend, difference_pass(level), pair, level - 1, child.node,
+                           part / total);
+        }
     }
     return find_entry(blend->differences, node, key_of(pair))->value =
                end_sum(&blend->builder, difference_pass(level));
@@ -651,11 +742,8 @@ static void add_weighted_bands(struct blend *blend, int pass, int camera, int le
                                uint32_t weight_node, float weight)
 {
     const struct node_table table = blend->weights;
-    float total = 0;
+    const float total = total_weight(blend, weight_node);
 
-    for (struct entry *entry = entry_at(table, table.first[weight_node]); entry;
-         entry = entry_at(table, entry->next))
-        total += entry->amount;
     for (struct entry *entry = entry_at(table, table.first[weight_node]); entry;
          entry = entry_at(table, entry->next)) {
         const struct pair pair = { camera, (int)entry->key };
@@ -714,19 +802,79 @@ static void add_offsets(struct blend *blend, int pass, int camera, int level,
     }
 }
 
-/* Zero if the camera's picture needs no offsets in that tile. */
-static value_id mesh_of(struct blend *blend, uint32_t tile, int camera)
+/* Whether their level's band may add to @camera's offsets at any of @corners. */
+static bool has_band(const struct blend *blend, int camera, const struct st_corners *corners)
 {
+    uint32_t cameras = 0;
+
+    for (int i = 0; i < 4; i++)
+        cameras |= cameras_at(blend, &blend->levels->parents[corners->nodes[i]]);
+    return (cameras & ~(UINT32_C(1) << camera)) != 0;
+}
+
+/* Most lie far from a seam, where the finest levels would only interpolate the next. */
+static void add_mesh_node(struct blend *blend, int camera, struct st_grid_position position)
+{
+    const struct st_pyramid_levels *levels = blend->levels;
     const int pass = offset_pass(blend, -1);
+    const int coarsest =
+        levels->remap->rig.dynamic_seams ? 0 : MIN(COARSEST_MESH_LEVEL, levels->count - 2);
 
-    for (int i = 0; i < ST_OFFSET_NODES; i++) {
-        const struct st_corners corners =
-            st_grid_corners(&blend->levels->grids[0], blend->levels->tiles[tile][i]);
+    for (int level = 0;; level++) {
+        struct st_corners corners = st_grid_corners(&levels->grids[level], position);
 
-        add_offsets(blend, pass, camera, 0, &corners);
-        keep_sum(&blend->builder, pass);
+        for (int i = 0; i < 4; i++)
+            corners.nodes[i] += levels->first[level];
+        if (level >= coarsest || has_band(blend, camera, &corners)) {
+            add_offsets(blend, pass, camera, level, &corners);
+            keep_sum(&blend->builder, pass);
+            return;
+        }
     }
-    return end_run(&blend->builder, pass, ST_OFFSET_NODES);
+}
+
+/* Zero if the camera's picture needs no offsets in that tile. If the last mesh that was kept is its
+ * own of the tile above, it @follows that, and they share the row between them. */
+static value_id mesh_of(struct blend *blend, uint32_t tile, int camera, bool follows)
+{
+    const struct st_pyramid_levels *levels = blend->levels;
+    const struct st_grid_position *positions = levels->tiles[tile];
+    const int pass = offset_pass(blend, -1);
+    const int shared = follows && !memcmp(levels->tiles[tile - levels->remap->columns] +
+                                              ST_OFFSET_NODES - MESH_COLUMNS,
+                                          positions, MESH_COLUMNS * sizeof(*positions))
+                           ? MESH_COLUMNS
+                           : 0;
+
+    for (int i = shared; i < ST_OFFSET_NODES; i++)
+        add_mesh_node(blend, camera, positions[i]);
+    return end_run(&blend->builder, pass, ST_OFFSET_NODES, shared);
+}
+
+/* The index of @camera's patch in @tile; -1 if it has none. */
+static int64_t find_patch(const struct st_tiles *tiles, uint32_t tile, int camera)
+{
+    uint32_t index = tile;
+
+    while (tiles->patches[index].source != camera)
+        if (!(index = tiles->patches[index].next))
+            return -1;
+    return index;
+}
+
+static void add_column_of_meshes(struct blend *blend, const struct st_tiles *tiles, int column,
+                                 int camera, struct st_patch_filter patch_filters[])
+{
+    value_id above = 0;
+
+    for (int row = 0; row < tiles->rows; row++) {
+        const uint32_t tile = row * tiles->columns + column;
+        const int64_t patch = find_patch(tiles, tile, camera);
+
+        above = patch < 0 ? 0 : mesh_of(blend, tile, camera, above != 0);
+        if (patch >= 0)
+            patch_filters[patch].offsets = above;
+    }
 }
 
 /* Of the samples that are used, while the builder still has their points. */
@@ -759,14 +907,9 @@ void st_multiband(struct st_blend_map *map, struct st_patch_filter patch_filters
 
     init_builder(&blend.builder);
     blur_weights(&blend, map);
-    for (int tile = 0; tile < map->remap->tile_count; tile++) {
-        uint32_t index = tile;
-
-        do {
-            if (tiles->patches[index].source < ST_MAX_CAMERAS)
-                patch_filters[index].offsets = mesh_of(&blend, tile, tiles->patches[index].source);
-        } while ((index = tiles->patches[index].next));
-    }
+    for (int column = 0; column < tiles->columns; column++)
+        for (int camera = 0; camera < map->remap->rig.camera_count; camera++)
+            add_column_of_meshes(&blend, tiles, column, camera, patch_filters);
     if (levels->entries)
         list_entries(&blend, point_entries);
     tiles->pyramid = finish_matrix(&blend.builder, patch_filters, tiles->patch_count);
