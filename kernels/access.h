@@ -30,6 +30,7 @@
 #define st_barrier() ((void)0)
 #define st_await_kernel_before() ((void)0)
 #define st_admit_next_kernel() ((void)0)
+#define st_find_before_wait(value) ((void)0)
 #define st_shared_min(address, value) \
     ((void)(*(address) = (value) < *(address) ? (value) : *(address)))
 #define st_shared_add(address, value) ((void)(*(address) += (value)))
@@ -86,6 +87,15 @@ ST_DEVICE void st_await_kernel_before()
     /* ptxas takes what st_load() reads for constant, and would load it ahead of the wait. It moves
      * no load ahead of an exit, and cannot tell that this one is never taken. */
     if (clock64() == -1)
+        asm volatile("exit;");
+#endif
+}
+
+/* ptxas would otherwise put off the work for @value until after a wait that follows. */
+ST_DEVICE void st_find_before_wait(uint32_t value)
+{
+#if __CUDA_ARCH__ >= 900
+    if (clock64() + value == -1)
         asm volatile("exit;");
 #endif
 }
@@ -163,6 +173,18 @@ ST_DEVICE unsigned st_same_in_warp(unsigned value)
     return __shfl_sync(0xffffffff, value, 0);
 }
 
+/* The bits that any of the warp's threads has. All of them call this together. */
+ST_DEVICE unsigned st_any_in_warp(unsigned bits)
+{
+#if __CUDA_ARCH__ >= 800
+    return __reduce_or_sync(0xffffffff, bits);
+#else
+    for (int lanes = 16; lanes > 0; lanes /= 2)
+        bits |= __shfl_xor_sync(0xffffffff, bits, lanes);
+    return st_same_in_warp(bits);
+#endif
+}
+
 template <int Bytes>
 struct st_word;
 template <>
@@ -198,6 +220,12 @@ ST_DEVICE T st_load(const T *address)
     return loaded.value;
 }
 
+/* Starts to fetch what will be loaded soon. */
+ST_DEVICE void st_load_ahead(const void *address)
+{
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
 /* Four bytes at any alignment, the first in the lowest. */
 ST_DEVICE uint32_t st_load_four(const uint8_t *address)
 {
@@ -218,6 +246,34 @@ template <typename T>
 ST_DEVICE void st_store(T *address, T value)
 {
     *address = value;
+}
+
+/* A word that passes from one block to others of the same launch. Each access has it whole.
+ * st_poll() finds what was published in the end; st_peek() is quicker, but may never. */
+ST_DEVICE void st_publish(uint64_t *address, uint64_t word)
+{
+    *static_cast<volatile uint64_t *>(address) = word;
+}
+
+ST_DEVICE uint64_t st_poll(const uint64_t *address)
+{
+    return *static_cast<const volatile uint64_t *>(address);
+}
+
+/* Between polls, so that they leave the memory to those that work. */
+ST_DEVICE void st_pause()
+{
+#if __CUDA_ARCH__ >= 700
+    __nanosleep(200);
+#endif
+}
+
+ST_DEVICE uint64_t st_peek(const uint64_t *address)
+{
+    uint64_t word;
+
+    asm volatile("ld.global.ca.u64 %0, [%1];" : "=l"(word) : "l"(address));
+    return word;
 }
 
 /* Returns what was there before. */

@@ -38,40 +38,31 @@ static cudaError_t stitch(const st_launch &launch, cudaStream_t stream)
     }
 }
 
-template <typename Argument>
-static cudaError_t fill(void (*checked)(Argument), void (*unchecked)(Argument), uint32_t values,
-                        cudaStream_t stream, const Argument &argument)
-{
-    if (values == 0)
-        return cudaSuccess;
-    return st_launch_kernel(argument.violation ? checked : unchecked,
-                            dim3((values + VALUE_THREADS - 1) / VALUE_THREADS), VALUE_THREADS,
-                            stream, argument);
-}
-
 static cudaError_t fill_pyramid(const st_launch &launch, cudaStream_t stream)
 {
-    const st_pyramid &pyramid = launch.tiles.pyramid;
-    cudaError_t status = fill<st_launch>(sample_points<true>, sample_points<false>,
-                                         pyramid.point_count, stream, launch);
+    if (launch.tiles.pyramid.point_count == 0)
+        return cudaSuccess;
 
-    for (uint32_t i = 0; i < pyramid.passes.count && status == cudaSuccess; i++) {
-        const pass own = { pyramid, st_pass_start(&pyramid.passes, i), pyramid.passes.ends[i],
-                           launch.violation };
+    const summing own = summing_of(launch);
+    const uint32_t sum_blocks = own.block_ends[ST_MAX_PASSES - 1];
+    const cudaError_t status = st_launch_blocks_early<st_launch>(
+        launch.violation ? sample_points<true> : sample_points<false>,
+        dim3(point_blocks(own.pyramid)), VALUE_THREADS, stream, launch);
 
-        status = fill<pass>(add_sums<true>, add_sums<false>, own.end - own.first, stream, own);
-    }
-    return status;
+    if (status != cudaSuccess || sum_blocks == 0)
+        return status;
+    return st_launch_kernel_early<summing>(own.violation ? add_sums<true> : add_sums<false>,
+                                           dim3(sum_blocks), VALUE_THREADS, stream, own);
 }
 
 cudaError_t st_cuda_sample_strips(const st_launch *launch, cudaStream_t stream)
 {
     const st_atlas &atlas = launch->tiles.parallax.atlas;
-    const dim3 grid(atlas.width / ST_BLOCK_WIDTH, ST_SIDES * atlas.height / ST_BLOCK_HEIGHT);
+    const dim3 grid(st_atlas_sections(&atlas), atlas.height / ST_BLOCK_HEIGHT);
 
-    return st_launch_kernel<st_launch>(launch->violation ? sample_strips<true>
-                                                         : sample_strips<false>,
-                                       grid, STRIP_THREADS, stream, *launch);
+    return st_launch_kernel_early<st_launch>(launch->violation ? sample_strips<true>
+                                                               : sample_strips<false>,
+                                             grid, STRIP_THREADS, stream, *launch);
 }
 
 cudaError_t st_cuda_warp(const st_launch *launch, cudaStream_t stream)
@@ -81,8 +72,9 @@ cudaError_t st_cuda_warp(const st_launch *launch, cudaStream_t stream)
 
     if (items == 0)
         return cudaSuccess;
-    return st_launch_blocks<warping>(own.violation ? warp_items<true> : warp_items<false>,
-                                     dim3(items), ST_WARP_BATCH, stream, own);
+    return st_launch_blocks_early<warping>(own.violation ? warp_items<true> : warp_items<false>,
+                                           dim3(items), warp_threads(own.tiles.parallax.warp),
+                                           stream, own);
 }
 
 cudaError_t st_cuda_flow(const st_launch *launch, cudaStream_t stream)

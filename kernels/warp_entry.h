@@ -20,8 +20,10 @@ enum {
 
     /* Entries of no pair that make one item, and that are warped at once: a pair with cells of four
      * pixels has 90. */
-    ST_WARP_BATCH = 96,
-    ST_WEIGHT_RUN = 8,
+    ST_WARP_BATCH = 128,
+    ST_WEIGHT_RUN = 4,
+    ST_RUN_CELL_SHIFT = 2, /* the least at which a run's pixels share a cell */
+    ST_WEIGHT_PARTS = 32,  /* in which a pair's weights are fetched */
 };
 
 /* The items: each pair, and then the batches. They may run in any order, or at the same time. */
@@ -167,17 +169,21 @@ ST_DEVICE struct st_node st_displacement(const struct st_parallax *parallax,
     return st_share_of(st_flow_at(parallax, halfway), entry->share, entry->side);
 }
 
-/* The part of its clearance that @place keeps. */
-ST_DEVICE int32_t st_validity(const struct st_atlas *atlas, int side, struct st_node place,
-                              struct st_node displacement)
+/* The part of its clearance that a place keeps. */
+ST_INLINE int32_t st_validity(int32_t before, int32_t after, struct st_node displacement)
 {
-    const int32_t before = st_clearance_at(atlas, side, place);
-    const int32_t after = st_clearance_at(atlas, side, st_node_plus(place, displacement));
     const int32_t kept = after * ST_VALID / (before < ST_ATLAS_ONE ? ST_ATLAS_ONE : before);
     const int32_t least =
         ST_VALID - ST_VALIDITY_FALL * (st_magnitude(displacement.x) + st_magnitude(displacement.y));
 
     return st_clamp(kept > least ? kept : least, 1, ST_VALID);
+}
+
+/* Until then, a GPU's thread may read only the plan. It may call this more than once. */
+ST_DEVICE void st_await_flow(void)
+{
+    st_await_kernel_before();
+    st_admit_next_kernel();
 }
 
 ST_DEVICE struct st_warped st_follow_flow(struct st_checker *checker,
@@ -186,12 +192,17 @@ ST_DEVICE struct st_warped st_follow_flow(struct st_checker *checker,
 {
     const struct st_atlas *atlas = &parallax->atlas;
     const struct st_node place = st_entry_place(atlas, entry);
+    const struct st_node from = st_source_position_at(checker, atlas, entry->side, place);
+    const int32_t clearance = st_clearance_at(atlas, entry->side, place);
+
+    st_find_before_wait(from.x ^ from.y ^ clearance);
+    st_await_flow();
+
     const struct st_node wanted = st_displacement(parallax, entry, place);
     const struct st_node allowed = {
         st_clamp(wanted.x, entry->least_x * ST_ATLAS_ONE, entry->most_x * ST_ATLAS_ONE),
         st_clamp(wanted.y, entry->least_y * ST_ATLAS_ONE, entry->most_y * ST_ATLAS_ONE),
     };
-    const struct st_node from = st_source_position_at(checker, atlas, entry->side, place);
     const struct st_node to =
         st_source_position_at(checker, atlas, entry->side, st_node_plus(place, allowed));
     const int32_t radius = entry->radius * ST_POSITION_ONE;
@@ -202,7 +213,8 @@ ST_DEVICE struct st_warped st_follow_flow(struct st_checker *checker,
         { entry->base.x + st_clamp(to.x - from.x, -radius, radius),
           entry->base.y + st_clamp(to.y - from.y, -radius, radius) },
         (int16_t)st_clamp(shading, 0, 0x7fff),
-        (uint16_t)st_validity(atlas, entry->side, place, wanted),
+        (uint16_t)st_validity(
+            clearance, st_clearance_at(atlas, entry->side, st_node_plus(place, wanted)), wanted),
     };
 
     return warped;
@@ -275,18 +287,36 @@ ST_DEVICE void st_warp_batch(struct st_checker *checker, const struct st_tiles *
     }
 }
 
-/* A mesh of validities at pixel @x, @y of its tile. */
-ST_INLINE int32_t st_validity_at(const uint16_t *mesh, int cell_shift, int x, int y)
+/* A mesh of validities at @count pixels of one cell, from @x, @y of its tile. */
+ST_INLINE void st_cell_validities(const uint16_t *mesh, int cell_shift, int x, int y, int count,
+                                  uint32_t *out)
 {
     const uint16_t *top =
         mesh + (y >> cell_shift) * st_mesh_columns(cell_shift) + (x >> cell_shift);
     const uint16_t *bottom = top + st_mesh_columns(cell_shift);
-    const int down = st_cell_sixteenths(y, cell_shift);
+    const int down = st_cell_sixteenths(y, cell_shift), across = st_cell_sixteenths(x, cell_shift);
 
     /* NOLINTBEGIN(clang-analyzer-core.CallAndMessage): it loses count of the nodes */
-    return st_mesh_finish(st_mesh_mix(top[0], bottom[0], down),
-                          st_mesh_mix(top[1], bottom[1], down), st_cell_sixteenths(x, cell_shift));
+    const int32_t left = st_mesh_mix(top[0], bottom[0], down);
+    const int32_t right = st_mesh_mix(top[1], bottom[1], down);
     /* NOLINTEND(clang-analyzer-core.CallAndMessage) */
+
+    for (int i = 0; i < count; i++)
+        out[i] = st_mesh_finish(left, right, across + i * (16 >> cell_shift));
+}
+
+ST_DEVICE void st_run_validities(const uint16_t *mesh, int cell_shift, int pixel,
+                                 uint32_t out[ST_WEIGHT_RUN])
+{
+    const int x = pixel & (ST_TILE_WIDTH - 1), y = pixel / ST_TILE_WIDTH;
+
+    if (cell_shift >= ST_RUN_CELL_SHIFT) {
+        st_cell_validities(mesh, cell_shift, x, y, ST_WEIGHT_RUN, out);
+        return;
+    }
+    ST_UNROLL
+    for (int i = 0; i < ST_WEIGHT_RUN; i++)
+        st_cell_validities(mesh, cell_shift, x + i, y, 1, out + i);
 }
 
 /* What the first of two weights becomes, as they share their sum in proportion to weight times
@@ -300,7 +330,7 @@ ST_INLINE uint32_t st_valid_weight(uint32_t first, uint32_t first_validity, uint
 }
 
 /* Weights side by side. */
-struct ST_ALIGNED(8) st_weight_run {
+struct ST_ALIGNED(4) st_weight_run {
     uint8_t at[ST_WEIGHT_RUN];
 };
 
@@ -311,42 +341,74 @@ ST_DEVICE void st_store_weight_run(uint8_t *weights, uint32_t block, int pixel,
         st_store((struct st_weight_run *)(weights + (uint64_t)block * ST_TILE_PIXELS + pixel), run);
 }
 
-/* The run from @pixel of pair @index. @validities are those of its entries. */
-ST_DEVICE void st_reweigh_run(const struct st_parallax *parallax, uint32_t index,
-                              struct st_warp_pair pair, const uint16_t *validities, int pixel)
+/* The run from @pixel of @pair. @base has its weights at zero flow, and @validities are those of
+ * its entries. */
+ST_DEVICE void st_reweigh_run(uint8_t *weights, struct st_warp_pair pair,
+                              const struct st_weight_run *base, const uint16_t *validities,
+                              int pixel)
 {
-    const uint8_t *base = parallax->warp.weights + (uint64_t)index * 2 * ST_TILE_PIXELS + pixel;
-    const uint16_t *others = validities + st_mesh_nodes(pair.cell_shifts[0]);
-    const int x = pixel % ST_TILE_WIDTH, y = pixel / ST_TILE_WIDTH;
-    struct st_weight_run first = st_load((const struct st_weight_run *)base);
-    struct st_weight_run second = st_load((const struct st_weight_run *)(base + ST_TILE_PIXELS));
+    struct st_weight_run first = base[pixel / ST_WEIGHT_RUN];
+    struct st_weight_run second = base[(ST_TILE_PIXELS + pixel) / ST_WEIGHT_RUN];
+    uint32_t own[ST_WEIGHT_RUN], others[ST_WEIGHT_RUN];
 
+    st_run_validities(validities, pair.cell_shifts[0], pixel, own);
+    st_run_validities(validities + st_mesh_nodes(pair.cell_shifts[0]), pair.cell_shifts[1], pixel,
+                      others);
     ST_UNROLL
     for (int i = 0; i < ST_WEIGHT_RUN; i++) {
-        const uint32_t weight =
-            st_valid_weight(first.at[i], st_validity_at(validities, pair.cell_shifts[0], x + i, y),
-                            second.at[i], st_validity_at(others, pair.cell_shifts[1], x + i, y));
+        const uint32_t weight = st_valid_weight(first.at[i], own[i], second.at[i], others[i]);
 
         second.at[i] = (uint8_t)(first.at[i] + second.at[i] - weight);
         first.at[i] = (uint8_t)weight;
     }
-    st_store_weight_run(parallax->memory.weights, pair.weights[0], pixel, first);
-    st_store_weight_run(parallax->memory.weights, pair.weights[1], pixel, second);
+    st_store_weight_run(weights, pair.weights[0], pixel, first);
+    st_store_weight_run(weights, pair.weights[1], pixel, second);
+}
+
+/* Of a pair's two blocks. */
+struct ST_ALIGNED(16) st_weight_span {
+    struct st_weight_run runs[ST_TILE_PIXELS / ST_WEIGHT_PARTS / ST_WEIGHT_RUN];
+};
+
+/* The threads that a pair of so many @entries can keep busy. Its weights have a warp of their own,
+ * so that they are on their way meanwhile. */
+ST_INLINE int st_pair_threads(int entries)
+{
+    return (entries + 31) / 32 * 32 + ST_WEIGHT_PARTS;
 }
 
 ST_DEVICE void st_warp_two_patches(struct st_checker *checker, const struct st_tiles *tiles,
                                    uint32_t index)
 {
-    const struct st_warp_pair pair = st_load(tiles->parallax.warp.pairs + index);
+    const struct st_warp *warp = &tiles->parallax.warp;
+    const struct st_warp_pair pair = st_load(warp->pairs + index);
+    const struct st_weight_span *spans =
+        (const struct st_weight_span *)warp->weights + (uint64_t)index * 2 * ST_WEIGHT_PARTS;
     ST_SHARED uint16_t validities[2 * ST_MAX_NODES];
+    ST_SHARED union {
+        struct st_weight_span spans[2 * ST_WEIGHT_PARTS];
+        struct st_weight_run runs[2 * ST_TILE_PIXELS / ST_WEIGHT_RUN];
+    } base;
 
     if (!st_check_pair(checker, tiles, index, pair))
         return;
-    ST_FOR_ITEMS (i, st_pair_entries(pair))
-        validities[i] = st_warp_one(checker, tiles, pair.first_entry + i);
+
+    const int entries = st_pair_entries(pair), threads = st_pair_threads(entries);
+    ST_FOR_ITEMS (i, threads) {
+        const int part = i - (threads - ST_WEIGHT_PARTS);
+
+        if (i < entries) {
+            validities[i] = st_warp_one(checker, tiles, pair.first_entry + i);
+        } else if (part >= 0) {
+            base.spans[part] = st_load(spans + part);
+            base.spans[ST_WEIGHT_PARTS + part] = st_load(spans + ST_WEIGHT_PARTS + part);
+        }
+    }
+    st_await_flow();
     st_barrier();
     ST_FOR_ITEMS (i, ST_TILE_PIXELS / ST_WEIGHT_RUN)
-        st_reweigh_run(&tiles->parallax, index, pair, validities, i * ST_WEIGHT_RUN);
+        st_reweigh_run(tiles->parallax.memory.weights, pair, base.runs, validities,
+                       i * ST_WEIGHT_RUN);
 }
 
 /* On a GPU, all the threads of a block call this together. */

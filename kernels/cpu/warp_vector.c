@@ -362,7 +362,7 @@ static void reweigh(const uint8_t *base, uint8_t *const out[2], struct st_warp_p
 }
 
 /* Cells this small are rare. */
-static void reweigh_plainly(const struct st_parallax *parallax, uint32_t index,
+static void reweigh_plainly(const struct st_parallax *parallax, const uint8_t *base,
                             struct st_warp_pair pair, const int32_t *validities)
 {
     uint16_t narrowed[2 * ST_MAX_NODES];
@@ -370,7 +370,8 @@ static void reweigh_plainly(const struct st_parallax *parallax, uint32_t index,
     for (int i = 0; i < st_pair_entries(pair); i++)
         narrowed[i] = (uint16_t)validities[i];
     for (int pixel = 0; pixel < ST_TILE_PIXELS; pixel += ST_WEIGHT_RUN)
-        st_reweigh_run(parallax, index, pair, narrowed, pixel);
+        st_reweigh_run(parallax->memory.weights, pair, (const struct st_weight_run *)base, narrowed,
+                       pixel);
 }
 
 static bool are_all_valid(const int32_t *validities, int count)
@@ -408,7 +409,7 @@ static void warp_two_patches(const struct st_parallax *parallax, uint32_t index)
             for (int pixel = 0; out[i] && pixel < ST_TILE_PIXELS; pixel += sizeof(lanes))
                 store_lanes(out[i] + pixel, load_lanes(base + i * ST_TILE_PIXELS + pixel));
     } else if (pair.cell_shifts[0] < LEAST_CELL_SHIFT || pair.cell_shifts[1] < LEAST_CELL_SHIFT) {
-        reweigh_plainly(parallax, index, pair, validities);
+        reweigh_plainly(parallax, base, pair, validities);
     } else {
         reweigh(base, out, pair, validities);
     }

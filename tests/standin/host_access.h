@@ -35,6 +35,10 @@ ST_DEVICE void st_admit_next_kernel()
 {
 }
 
+ST_DEVICE void st_find_before_wait(uint32_t /* value */)
+{
+}
+
 typedef int32_t st_least;
 
 ST_DEVICE void st_shared_min(int32_t *address, int32_t value)
@@ -83,6 +87,11 @@ ST_DEVICE unsigned st_same_in_warp(unsigned value)
     return value;
 }
 
+ST_DEVICE unsigned st_any_in_warp(unsigned bits)
+{
+    return bits;
+}
+
 /* A misaligned access is a fault on a GPU. */
 template <typename T>
 ST_DEVICE T *on_gpu(const T *address)
@@ -96,6 +105,10 @@ template <typename T>
 ST_DEVICE T st_load(const T *address)
 {
     return *on_gpu(address);
+}
+
+ST_DEVICE void st_load_ahead(const void * /* address */)
+{
 }
 
 ST_DEVICE uint32_t st_load_four(const uint8_t *address)
@@ -116,6 +129,29 @@ template <typename T>
 ST_DEVICE void st_store(T *address, T value)
 {
     *on_gpu(address) = value;
+}
+
+/* Blocks run in turn, so what an earlier one has published is there at once. */
+ST_DEVICE void st_publish(uint64_t *address, uint64_t word)
+{
+    std::memcpy(on_gpu(address), &word, sizeof(word));
+}
+
+ST_DEVICE uint64_t st_poll(const uint64_t *address)
+{
+    uint64_t word;
+
+    std::memcpy(&word, on_gpu(address), sizeof(word));
+    return word;
+}
+
+ST_DEVICE void st_pause()
+{
+}
+
+ST_DEVICE uint64_t st_peek(const uint64_t *address)
+{
+    return st_poll(address);
 }
 
 ST_DEVICE uint64_t st_atomic_max(uint64_t *address, uint64_t value)
