@@ -31,15 +31,10 @@
 #define st_await_kernel_before() ((void)0)
 #define st_admit_next_kernel() ((void)0)
 #define st_find_before_wait(value) ((void)0)
-#define st_shared_min(address, value) \
-    ((void)(*(address) = (value) < *(address) ? (value) : *(address)))
 #define st_shared_add(address, value) ((void)(*(address) += (value)))
-#define st_shared_count(address) st_shared_add(address, 1)
 #define st_load(address) (*(address))
 #define st_reload(address) (*(address))
 #define st_store(address, value) ((void)(*(address) = (value)))
-
-typedef int16_t st_least;
 
 ST_DEVICE uint32_t st_load_four(const uint8_t *address)
 {
@@ -109,40 +104,10 @@ ST_DEVICE void st_admit_next_kernel()
 #endif
 }
 
-/* The narrowest type that st_shared_min() takes. */
-typedef int32_t st_least;
-
-/* Lowers a shared variable to @value, whichever other threads do so too. All of a warp call this
- * together, with one @address: so it suits a loop whose rows are multiples of 32 items. */
-ST_DEVICE void st_shared_min(int32_t *address, int32_t value)
-{
-#if __CUDA_ARCH__ >= 800
-    value = __reduce_min_sync(0xffffffff, value);
-#else
-    for (int lanes = 16; lanes > 0; lanes /= 2)
-        value = min(value, __shfl_xor_sync(0xffffffff, value, lanes));
-#endif
-    if (threadIdx.x % 32 == 0)
-        atomicMin(address, value);
-}
-
-/* Likewise adds. */
+/* Adds to a shared variable, whichever other threads do so too. */
 ST_DEVICE void st_shared_add(int32_t *address, int32_t value)
 {
-#if __CUDA_ARCH__ >= 800
-    value = __reduce_add_sync(0xffffffff, value);
-#else
-    for (int lanes = 16; lanes > 0; lanes /= 2)
-        value += __shfl_xor_sync(0xffffffff, value, lanes);
-#endif
-    if (threadIdx.x % 32 == 0)
-        atomicAdd(address, value);
-}
-
-/* Adds one, from any thread at any address. */
-ST_DEVICE void st_shared_count(int32_t *address)
-{
-    atomicAdd(address, 1);
+    atomicAdd(address, value);
 }
 
 ST_DEVICE float st_bits_to_float(int bits)

@@ -1,23 +1,26 @@
 /* The optical flow between the two sides of an atlas: what its passes share. Each pass reads only
- * what earlier ones wrote, and is written once, as the C reference, the loops that are vectorised
- * for a CPU, and the body of a CUDA kernel.
+ * what earlier ones wrote, and is written once as both the C reference and the body of a CUDA
+ * kernel. cpu/flow_vector.h has them in a CPU's vectors.
  *
  *   1. flow_survey.h finds the sections whose pictures have changed, and each one's slip.
- *   2. flow_sweep.h tries every disparity in cells of 4x4 pixels, and chooses one for each.
- *   3. flow_refine.h takes that to a fraction of a pixel, along both axes.
+ *   2. flow_sweep.h finds the cost of every disparity in cells of 4x4 pixels.
+ *   3. flow_choice.h chooses one for each cell, and flow_refine.h takes that to a fraction of a
+ *      pixel, along both axes.
  *
  * Nothing in the previous flow or in the pixels can lead an access out of bounds. */
 #pragma once
 
 #include <stddef.h>
 
-#include "kernels/access.h"
+#include "kernels/flow_arithmetic.h"
 #include "kernels/launch.h"
+#include "kernels/lockstep.h"
 
 enum {
     ST_CELL = 4, /* pixels a side */
     ST_SECTION_CELLS = ST_SECTION_WIDTH / ST_CELL,
     ST_SECTION_VECTORS = ST_SECTION_WIDTH / ST_FLOW_CELL,
+    ST_MAX_SECTION_CELLS = ST_MAX_SECTION_ROWS / ST_CELL, /* in a column */
     ST_BALANCED = 128,
     ST_NEARLY_BALANCED = 12, /* and best left so, since a gain parts two clipped whites */
     ST_SLIPS = 2 * ST_MAX_SLIP + 1,
@@ -27,7 +30,6 @@ enum st_flow_pass {
     ST_FLOW_SCORE, /* of every slip, for the first frame's survey */
     ST_FLOW_SURVEY,
     ST_FLOW_SWEEP,
-    ST_FLOW_CHOOSE,
     ST_FLOW_REFINE,
     ST_FLOW_PASSES,
 };
@@ -74,26 +76,27 @@ ST_INLINE size_t st_atlas_cells(const struct st_atlas *atlas)
 
 ST_INLINE size_t st_flow_scratch_bytes(const struct st_atlas *atlas)
 {
-    return st_atlas_cells(atlas) * (ST_MAX_SWEEP + 1) * sizeof(int16_t) +
+    return st_atlas_cells(atlas) * ST_MAX_SWEEP * sizeof(int16_t) +
            (size_t)st_atlas_sections(atlas) * ST_SLIPS * sizeof(int16_t);
 }
 
-/* For each disparity, the cost of the best path down its column that has it in this cell. */
-ST_INLINE int16_t *st_cell_marginals(const struct st_flow_job *job, int column, int row)
-{
-    return (int16_t *)job->scratch + st_cell_number(&job->atlas, column, row) * ST_MAX_SWEEP;
-}
+/* The costs of a cell, from the least disparity, are taken two or eight at a time. The first of two
+ * is in the low half of their word. */
+struct ST_ALIGNED(16) st_eight_costs {
+    uint32_t pairs[4];
+};
 
-ST_INLINE int16_t *st_cell_disparity(const struct st_flow_job *job, int column, int row)
+/* For each disparity, the cost of the best path down its column that has it in this cell. */
+ST_INLINE uint32_t *st_cell_marginals(const struct st_flow_job *job, int column, int row)
 {
-    return st_cell_marginals(job, job->atlas.width / ST_CELL, 0) +
-           st_cell_number(&job->atlas, column, row);
+    return (uint32_t *)job->scratch + st_cell_number(&job->atlas, column, row) * (ST_MAX_SWEEP / 2);
 }
 
 /* One for each slip, from the least. Only the first frame has them. */
 ST_INLINE int16_t *st_slip_scores(const struct st_flow_job *job, int section)
 {
-    return st_cell_disparity(job, job->atlas.width / ST_CELL, 0) + (size_t)section * ST_SLIPS;
+    return (int16_t *)st_cell_marginals(job, job->atlas.width / ST_CELL, 0) +
+           (size_t)section * ST_SLIPS;
 }
 
 /* Sections */
@@ -123,24 +126,47 @@ ST_INLINE struct st_section_state *st_state_in(const struct st_atlas *atlas,
            section;
 }
 
+/* For loads that need no branch, and so wait for memory together. */
+ST_INLINE int st_nearest_section(const struct st_atlas *atlas, int section)
+{
+    return st_clamp(section, 0, st_atlas_sections(atlas) - 1);
+}
+
 /* Beyond the atlas lie gaps. */
 ST_DEVICE struct st_section st_section_at(const struct st_flow_job *job, int section)
 {
+    const int nearest = st_nearest_section(&job->atlas, section);
     const struct st_section gap = { 0, 0, 0, 0, { 0, 0 }, { 0 } };
+    const struct st_section found = st_load(job->atlas.sections + nearest);
 
-    return section >= 0 && section < st_atlas_sections(&job->atlas)
-               ? st_load(job->atlas.sections + section)
-               : gap;
+    return nearest == section ? found : gap;
+}
+
+ST_DEVICE struct st_section_state st_state_of(const struct st_atlas *atlas,
+                                              const struct st_flow_vector *flow, int section)
+{
+    const int nearest = st_nearest_section(atlas, section);
+    const struct st_section_state idle = { { 0, 0 }, 0, 0, 0, 0, 0, 0, 0, 0, 0, { 0 } };
+    const struct st_section_state found = st_load(st_state_in(atlas, flow, nearest));
+
+    return nearest == section ? found : idle;
 }
 
 /* Once the survey has written it. */
 ST_DEVICE struct st_section_state st_state_at(const struct st_flow_job *job, int section)
 {
-    const struct st_section_state idle = { { 0, 0 }, 0, 0, 0, 0, 0, 0, 0, 0, 0, { 0 } };
+    return st_state_of(&job->atlas, job->flow, section);
+}
 
-    return section >= 0 && section < st_atlas_sections(&job->atlas)
-               ? st_load(st_state_in(&job->atlas, job->flow, section))
-               : idle;
+ST_INLINE int st_section_cells(struct st_section section) /* in a column */
+{
+    return (section.end_row - section.first_row) / ST_CELL;
+}
+
+/* The disparities that are tried are this and the ST_MAX_SWEEP - 1 after it. */
+ST_INLINE int st_first_disparity(struct st_section section)
+{
+    return section.least & ~1;
 }
 
 /* Whether its flow is found afresh. If not, it keeps the previous, and a still scene stays still.
@@ -185,17 +211,6 @@ ST_DEVICE int st_slip_at(const struct st_flow_job *job, int column)
     return own + ((change + ST_SECTION_CELLS) >> 4);
 }
 
-/* Four pixels of one side from @x, @y, the first in the lowest byte. Beyond the atlas, and in part
- * beyond it, they are unseen. */
-ST_DEVICE uint32_t st_four_pixels(const struct st_flow_job *job, int side, int x, int y)
-{
-    const struct st_atlas *atlas = &job->atlas;
-
-    return (uint32_t)x <= (uint32_t)atlas->width - 4 && (uint32_t)y < (uint32_t)atlas->height
-               ? st_load_four(job->pixels + st_atlas_pixel(atlas, side, x, y))
-               : 0;
-}
-
 /* The V of one side at pixel @x, @y, or at the nearest in the atlas. */
 ST_DEVICE uint8_t st_chroma_at(const struct st_flow_job *job, int side, int x, int y)
 {
@@ -204,10 +219,4 @@ ST_DEVICE uint8_t st_chroma_at(const struct st_flow_job *job, int side, int x, i
     return st_load(job->pixels + st_atlas_chroma(atlas, side,
                                                  st_clamp(x, 0, atlas->width - 1) / ST_FLOW_CELL,
                                                  st_clamp(y, 0, atlas->height - 1) / ST_FLOW_CELL));
-}
-
-/* Its lowest bit that is set is the highest of the first byte of @word that is zero. */
-ST_INLINE uint32_t st_zero_bytes(uint32_t word)
-{
-    return (word - 0x01010101u) & ~word & 0x80808080u;
 }

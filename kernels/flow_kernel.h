@@ -4,17 +4,24 @@
 #include "kernels/flow_passes.h"
 
 enum {
-    FLOW_THREADS = ST_BLOCK_SIDE * ST_BLOCK_SIDE,
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    SMALL_BLOCKS = 5,
+    SWEEP_BLOCKS = 5,
 #else
-    SMALL_BLOCKS = 2, /* its shared memory holds no more */
+    SWEEP_BLOCKS = 3, /* its shared memory holds no more */
 #endif
 };
 
-/* The passes wait more than they compute, so an SM should hold all the blocks that it can. */
+/* A thread for each item of a pass's longest ST_FOR_THREADS() loop, in whole warps. */
 template <st_flow_pass Pass>
-ST_KERNEL(FLOW_THREADS, Pass == ST_FLOW_SWEEP || Pass == ST_FLOW_CHOOSE ? SMALL_BLOCKS : 2)
+struct flow_shape {
+    enum {
+        THREADS = Pass == ST_FLOW_SURVEY ? ST_SURVEY_CELLS : Pass == ST_FLOW_REFINE ? 416 : 256,
+        BLOCKS = Pass == ST_FLOW_SURVEY || Pass == ST_FLOW_REFINE ? 2 : SWEEP_BLOCKS,
+    };
+};
+
+template <st_flow_pass Pass>
+ST_KERNEL(flow_shape<Pass>::THREADS, flow_shape<Pass>::BLOCKS)
 find_flow(const st_flow_job job)
 {
     st_flow_item(&job, Pass, blockIdx.x, blockIdx.y);

@@ -18,146 +18,162 @@ enum {
     ST_MAX_TOLERANCE = 31,
 };
 
-union ST_ALIGNED(32) st_column_rows {
-    uint32_t rows[ST_COLUMN_ROWS];
-    uint8_t pixels[ST_COLUMN_ROWS * ST_CELL];
+/* A column of cells, and how its sides are compared. */
+struct st_match {
+    struct st_section section;
+    int32_t column; /* of cells, in the atlas */
+    int32_t slip, imbalance;
+    int32_t blank; /* the tolerance of a pixel with no contrast */
+};
+
+/* The four pixels of a column in one row. One that is unseen has no tolerance. */
+struct ST_ALIGNED(8) st_features {
+    uint32_t values, tolerances;
 };
 
 /* Side 0 runs down and side 1 up, so that a step of disparity is one row further in both. */
 struct st_column {
-    union st_column_rows left[ST_SIDES], middle[ST_SIDES], right[ST_SIDES];
-    union st_column_rows features[ST_SIDES], tolerances[ST_SIDES];
+    /* With ST_CONTRAST_REACH more pixels to each side, and rows to each end. */
+    uint64_t pixels[ST_SIDES][ST_COLUMN_ROWS];
+    struct st_features features[ST_SIDES][ST_COLUMN_ROWS];
 };
 
-/* The disparities that are tried are this and the ST_MAX_SWEEP - 1 after it. */
-ST_INLINE int st_first_disparity(struct st_section section)
+ST_INLINE int st_match_rows(const struct st_match *match)
 {
-    return section.least & ~1;
+    return match->section.end_row - match->section.first_row + ST_SWEEP_STEPS;
 }
 
-ST_INLINE int16_t st_contrast_with(int16_t level, int16_t other)
+/* In the atlas, of the column's first pixel. */
+ST_INLINE int st_match_x(const struct st_match *match, int side)
 {
-    return (int16_t)(other ? level - other : 0);
+    return match->column * ST_CELL + (side ? -(match->slip >> 1) : (match->slip + 1) >> 1);
 }
 
-ST_INLINE int16_t st_lesser(int16_t a, int16_t b)
+/* In the atlas, of its @row. */
+ST_INLINE int st_match_y(const struct st_match *match, int side, int row)
 {
-    return a < b ? a : b;
+    const int along = st_first_disparity(match->section) / 2 + row;
+
+    return side ? match->section.end_row - 1 - along : match->section.first_row + along;
 }
 
-ST_INLINE int16_t st_greater(int16_t a, int16_t b)
+ST_INLINE int st_match_gain(const struct st_match *match, int side) /* in 1/ST_BALANCED */
 {
-    return a > b ? a : b;
+    return ST_BALANCED + (2 * side - 1) * match->imbalance;
+}
+
+/* Eight pixels of one side from @x, @y, the first in the lowest byte. Four that lie beyond the
+ * atlas, even in part, are unseen. */
+ST_DEVICE uint64_t st_eight_pixels(const struct st_flow_job *job, int side, int x, int y)
+{
+    const struct st_atlas *atlas = &job->atlas;
+    const int from = st_clamp(x, 0, atlas->width - 8), row = st_clamp(y, 0, atlas->height - 1);
+    const uint64_t pixels = st_load_eight(job->pixels + st_atlas_pixel(atlas, side, from, row));
+    uint64_t kept = 0;
+
+    /* A mask needs no branch, so the loads of both sides overlap. */
+    ST_UNROLL
+    for (int i = 0; i < 8; i += 4) {
+        const uint32_t is_inside = (row == y) & ((uint32_t)(x + i) <= (uint32_t)atlas->width - 4);
+
+        kept |= (uint64_t)((uint32_t)(pixels >> 8 * ((x + i - from) & 7)) & -is_inside) << 8 * i;
+    }
+    return kept;
+}
+
+/* Fills in element @index of both sides' pixels. */
+ST_DEVICE void st_load_row(struct st_column *column, const struct st_flow_job *job,
+                           const struct st_match *match, int index)
+{
+    uint64_t pixels[ST_SIDES];
+
+    ST_UNROLL
+    for (int side = 0; side < ST_SIDES; side++)
+        pixels[side] = st_eight_pixels(job, side, st_match_x(match, side) - ST_CONTRAST_REACH,
+                                       st_match_y(match, side, index - ST_CONTRAST_REACH));
+    column->pixels[0][index] = pixels[0];
+    column->pixels[1][index] = pixels[1];
+}
+
+/* The column's own four pixels. */
+ST_DEVICE uint32_t st_row_levels(const struct st_column *column, int side, int row)
+{
+    return (uint32_t)(column->pixels[side][row + ST_CONTRAST_REACH] >> 8 * ST_CONTRAST_REACH);
+}
+
+/* With those of @levels in place of any that are unseen, which then make no contrast. */
+ST_INLINE uint32_t st_seen_or(uint32_t others, uint32_t levels)
+{
+    const uint32_t low = 0x7f7f7f7fu, unseen = ~(((others & low) + low) | others | low);
+
+    return others | (levels & (unseen >> 7) * 0xff);
 }
 
 /* A feature is mostly contrast, which flare and a difference in exposure change least. */
-ST_DEVICE void st_find_feature(struct st_column *column, int side, int pixel, int16_t gain,
-                               int16_t blank)
+ST_DEVICE struct st_features st_row_features(const struct st_column *column,
+                                             const struct st_match *match, int side, int row)
 {
-    const int reach = ST_CONTRAST_REACH * ST_CELL, at = pixel + reach;
-    const uint8_t *middle = column->middle[side].pixels;
-    const int16_t level = middle[at];
-    const int16_t sum = (int16_t)(st_contrast_with(level, middle[at - reach]) +
-                                  st_contrast_with(level, middle[at + reach]) +
-                                  st_contrast_with(level, column->left[side].pixels[at]) +
-                                  st_contrast_with(level, column->right[side].pixels[at]));
-    const int16_t own = st_greater(st_lesser((int16_t)((int16_t)(sum + 2) >> 2), 127), -127);
-    const int16_t contrast = st_greater(
-        st_lesser((int16_t)((int16_t)(own * gain + 64) >> 7), ST_MAX_CONTRAST), -ST_MAX_CONTRAST);
-    const int16_t size = st_greater(contrast, (int16_t)-contrast);
-    const int16_t tolerance = st_lesser((int16_t)(blank + size + (size >> 1)), ST_MAX_TOLERANCE);
-    const int16_t half_level =
-        st_lesser((int16_t)((uint16_t)(level * gain) >> 8), 255 - 2 * ST_MAX_CONTRAST);
+    const uint64_t wide = column->pixels[side][row + ST_CONTRAST_REACH];
+    const uint32_t levels = st_row_levels(column, side, row), even = 0x00ff00ff;
+    const int gain = st_match_gain(match, side);
+    struct st_features features = { 0, 0 };
 
-    column->features[side].pixels[pixel] = (uint8_t)(half_level + ST_MAX_CONTRAST + contrast);
-    column->tolerances[side].pixels[pixel] = (uint8_t)(level ? tolerance : 0);
-}
+    if (levels == 0)
+        return features;
 
-/* Column @number of cells, of @section, with its sides @slip apart. Ends with a barrier. */
-ST_DEVICE void st_load_column(struct st_column *column, const struct st_flow_job *job,
-                              struct st_section section, int number, int slip, int imbalance,
-                              int16_t blank)
-{
-    const int rows = section.end_row - section.first_row + ST_SWEEP_STEPS;
-    const int half = st_first_disparity(section) / 2;
-
-    ST_FOR_GRID (side, ST_SIDES, row, rows + 2 * ST_CONTRAST_REACH) {
-        const int along = half + row - ST_CONTRAST_REACH;
-        const int x = number * ST_CELL + (side ? -(slip >> 1) : (slip + 1) >> 1);
-        const int y = side ? section.end_row - 1 - along : section.first_row + along;
-        const uint32_t left = st_four_pixels(job, side, x - ST_CONTRAST_REACH, y);
-        const uint32_t right = st_four_pixels(job, side, x + ST_CONTRAST_REACH, y);
-
-        column->left[side].rows[row] = left;
-        column->middle[side].rows[row] = left >> 16 | right << 16;
-        column->right[side].rows[row] = right;
-    }
-    st_barrier();
-    ST_FOR_GRID (side, ST_SIDES, pixel, rows * ST_CELL)
-        st_find_feature(column, side, pixel, (int16_t)(ST_BALANCED + (2 * side - 1) * imbalance),
-                        blank);
-    st_barrier();
-}
-
-ST_INLINE uint8_t st_pixel_reward(uint8_t a, uint8_t b, uint8_t a_tolerance, uint8_t b_tolerance)
-{
-    const uint8_t error = (uint8_t)((a > b ? a : b) - (a < b ? a : b));
-    const uint8_t tolerance = a_tolerance < b_tolerance ? a_tolerance : b_tolerance;
-
-    return (uint8_t)((tolerance > error ? tolerance : error) - error);
-}
-
-/* The sum for one column of a cell's pixels, from pixel @a of side 0 and @b of side 1. */
-ST_DEVICE uint8_t st_line_reward(const struct st_column *column, int a, int b)
-{
-    uint8_t sum = 0;
+    const uint32_t others[4] = { (uint32_t)wide, (uint32_t)(wide >> 32),
+                                 st_row_levels(column, side, row - ST_CONTRAST_REACH),
+                                 st_row_levels(column, side, row + ST_CONTRAST_REACH) };
+    uint32_t sums[2] = { 0, 0 }; /* of the even pixels' others, and of the odd ones' */
 
     ST_UNROLL
-    for (int i = 0; i < ST_CELL * ST_CELL; i += ST_CELL)
-        sum += st_pixel_reward(column->features[0].pixels[a + i], column->features[1].pixels[b - i],
-                               column->tolerances[0].pixels[a + i],
-                               column->tolerances[1].pixels[b - i]);
-    return sum;
+    for (int i = 0; i < 4; i++) {
+        const uint32_t other = st_seen_or(others[i], levels);
+
+        sums[0] += other & even;
+        sums[1] += other >> 8 & even;
+    }
+    ST_UNROLL
+    for (int i = 0; i < ST_CELL; i++) {
+        const int32_t level = st_byte(levels, i);
+        const int32_t own = level - (int32_t)(((sums[i % 2] >> i / 2 * 16 & 0xffff) + 1) >> 2);
+        const int32_t contrast =
+            st_greater(st_lesser((own * gain + 64) >> 7, ST_MAX_CONTRAST), -ST_MAX_CONTRAST);
+        const int32_t tolerance =
+            st_lesser((2 * match->blank + 3 * st_magnitude(contrast)) >> 1, ST_MAX_TOLERANCE);
+        const int32_t half_level = st_lesser(level * gain >> 8, 255 - 2 * ST_MAX_CONTRAST);
+
+        features.values += (uint32_t)(half_level + ST_MAX_CONTRAST + contrast) << 8 * i;
+        features.tolerances += (uint32_t)(level ? tolerance : 0) << 8 * i;
+    }
+    return features;
 }
 
-/* Fills in the reward of each of @cells at each disparity, in sixteenths of a level a pixel. */
-ST_DEVICE void st_find_rewards(const struct st_column *column, int cells,
-                               int16_t rewards[][ST_MAX_SWEEP])
+/* Of a column of @cells, the first row that @cell takes from a side at the least disparity. The
+ * disparity of number n takes those (n + 1) / 2 further on side 0, and n / 2 on side 1. */
+ST_INLINE int st_cell_row(int cells, int cell, int side)
 {
-#ifdef __CUDACC__
-    ST_FOR_GRID (cell, cells, label, ST_MAX_SWEEP) {
-        const int a = cell * ST_CELL + (label + 1) / 2,
-                  b = (cells - cell) * ST_CELL - 1 + label / 2;
-        uint32_t lines = 0;
+    return (side ? cells - 1 - cell : cell) * ST_CELL;
+}
 
-        ST_UNROLL
-        for (int i = 0; i < ST_CELL; i++)
-            lines += __vsubus4(
-                __vminu4(column->tolerances[0].rows[a + i], column->tolerances[1].rows[b - i]),
-                __vabsdiffu4(column->features[0].rows[a + i], column->features[1].rows[b - i]));
-        rewards[cell][label] = (int16_t)__vsadu4(lines, 0);
+/* Of @cell at the disparity of number 2 * @step + @odd, in sixteenths of a level a pixel. */
+ST_DEVICE int32_t st_cell_reward(const struct st_column *column, int cells, int cell, int step,
+                                 int odd)
+{
+    const struct st_features *down = column->features[0] + st_cell_row(cells, cell, 0) + step + odd;
+    const struct st_features *up = column->features[1] + st_cell_row(cells, cell, 1) + step;
+    uint32_t twice = 0;
+
+    /* Only a distance is quick in bytes. Twice the lesser of x and y is x + y - |x - y|, and twice
+     * the excess of x over y is x - y + |x - y|. No byte of the sum can exceed 8 * 31. */
+    ST_UNROLL
+    for (int i = 0; i < ST_CELL; i++) {
+        const struct st_features a = down[i], b = up[ST_CELL - 1 - i];
+        const uint32_t error = st_byte_distances(a.values, b.values);
+        const uint32_t tolerance =
+            (a.tolerances + b.tolerances - st_byte_distances(a.tolerances, b.tolerances)) >> 1;
+
+        twice += tolerance - error + st_byte_distances(tolerance, error);
     }
-#else
-    for (int cell = 0; cell < cells; cell++) {
-        const int a = cell * ST_CELL * ST_CELL, b = ((cells - cell) * ST_CELL - 1) * ST_CELL;
-        union {
-            uint32_t steps[ST_SWEEP_STEPS];
-            uint8_t lines[ST_SWEEP_STEPS * ST_CELL];
-        } even, odd;
-
-        for (int i = 0; i < ST_SWEEP_STEPS * ST_CELL; i++) {
-            even.lines[i] = st_line_reward(column, a + i, b + i);
-            odd.lines[i] = st_line_reward(column, a + ST_CELL + i, b + i);
-        }
-        for (int i = 0; i < ST_SWEEP_STEPS; i++) {
-            /* A line's reward is under 128, so two add up within a byte. */
-            const uint32_t low = even.steps[i] + (even.steps[i] >> 16);
-            const uint32_t high = odd.steps[i] + (odd.steps[i] >> 16);
-
-            rewards[cell][2 * i] = (int16_t)((low & 0xff) + (low >> 8 & 0xff));
-            rewards[cell][2 * i + 1] = (int16_t)((high & 0xff) + (high >> 8 & 0xff));
-        }
-    }
-#endif
-    st_barrier();
+    return st_byte_products(twice, 0x01010101u) >> 1;
 }

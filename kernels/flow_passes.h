@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/flow_refine.h"
+#include "kernels/flow_survey.h"
 #include "kernels/flow_sweep.h"
 
 /* How many items each section has in @pass. They may run in any order, or at the same time. */
@@ -16,8 +17,6 @@ ST_INLINE int st_flow_items(const struct st_flow_job *job, enum st_flow_pass pas
         return 1;
     case ST_FLOW_SWEEP:
         return ST_SWEEP_ITEMS;
-    case ST_FLOW_CHOOSE:
-        return ST_SECTION_CELLS;
     default:
         return (rows + ST_SECTION_WIDTH - 1) / ST_SECTION_WIDTH;
     }
@@ -33,8 +32,6 @@ ST_DEVICE void st_flow_item(const struct st_flow_job *job, enum st_flow_pass pas
         st_survey_section(job, section);
     else if (pass == ST_FLOW_SWEEP)
         st_sweep_item(job, section, item);
-    else if (pass == ST_FLOW_CHOOSE)
-        st_choose_disparities(job, section, item);
     else
         st_refine_block(job, section, item);
 }

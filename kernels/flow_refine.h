@@ -10,10 +10,11 @@
 #include <math.h>
 #endif
 
-#include "kernels/flow.h"
+#include "kernels/flow_choice.h"
 
 enum {
     ST_BLOCK_SIDE = ST_SECTION_VECTORS,
+    ST_BLOCK_VECTORS = ST_BLOCK_SIDE * ST_BLOCK_SIDE,
     ST_RING_SIDE = ST_BLOCK_SIDE + 2,
     ST_ROUNDS = 3,
     ST_FIRST_ROUNDS = 6, /* with no previous flow to start from */
@@ -38,33 +39,34 @@ enum {
 #define ST_OUTLIER 60.0f     /* levels between the sides */
 #define ST_SHARP_EDGE 400.0f /* the square of a gradient */
 
-/* Vectors, in pixels, with the ring round them. */
-struct st_field {
-    float x[ST_RING_SIDE][ST_RING_SIDE], y[ST_RING_SIDE][ST_RING_SIDE];
+#define ST_UNSEEN_LEVEL (-1.0f)
+
+/* What all of a block has in common. */
+struct st_flow_block {
+    int32_t number, top; /* its section, and its first row of pixels */
+    int32_t rows;        /* of vectors; none if it has nothing to do */
+    int32_t has_history, imbalance;
 };
 
-/* Each vector's equations. Its disparity's neighbours pull less across an edge in depth. */
-struct st_equations {
-    float pulls[4][ST_BLOCK_SIDE][ST_BLOCK_SIDE]; /* left, right, above and below */
-    float xx[ST_BLOCK_SIDE][ST_BLOCK_SIDE], xy[ST_BLOCK_SIDE][ST_BLOCK_SIDE];
-    float yy[ST_BLOCK_SIDE][ST_BLOCK_SIDE]; /* of the matrix's inverse */
-    float x[ST_BLOCK_SIDE][ST_BLOCK_SIDE], y[ST_BLOCK_SIDE][ST_BLOCK_SIDE];
-};
+/* Block @item of section @number, counted from its first row. */
+ST_DEVICE struct st_flow_block st_flow_block_at(const struct st_flow_job *job, int number, int item)
+{
+    const struct st_section section = st_section_at(job, number);
+    const int top = section.first_row + item * ST_SECTION_WIDTH;
+    const int rows = st_clamp((section.end_row - top) / ST_FLOW_CELL, 0, ST_BLOCK_SIDE);
+    const struct st_flow_block block = { number, top, st_section_is_active(job, number) ? rows : 0,
+                                         st_state_at(job, number).has_history,
+                                         st_imbalance_at(job, number) };
 
-/* The three rows of pixels that each vector's four taps read, on each side. */
-struct st_neighbourhoods {
-    int32_t x[ST_BLOCK_SIDE][ST_BLOCK_SIDE],
-        y[ST_BLOCK_SIDE][ST_BLOCK_SIDE]; /* the flow, rounded */
-    uint32_t rows[ST_SIDES][3][ST_BLOCK_SIDE][ST_BLOCK_SIDE];
-};
+    return block;
+}
 
-/* Flare, vignetting and glints make the sides differ smoothly, which is no reason to move them.
- * Each round measures that offset for the next. */
-struct st_brightness {
-    float gains[ST_SIDES];
-    float offsets[ST_BLOCK_SIDE][ST_BLOCK_SIDE];
-    float differences[ST_BLOCK_SIDE][ST_BLOCK_SIDE], weights[ST_BLOCK_SIDE][ST_BLOCK_SIDE];
-};
+/* What a side's levels are multiplied by, where they have the fraction bits of two filters. */
+ST_INLINE float st_block_gain(const struct st_flow_block *block, int side)
+{
+    return (float)(ST_BALANCED + (2 * side - 1) * block->imbalance) *
+           (1.0f / ST_BALANCED / (4 * ST_ATLAS_ONE * ST_ATLAS_ONE));
+}
 
 /* In 1/ST_ATLAS_ONE pixel, and no more than @limit pixels. */
 ST_INLINE int32_t st_flow_units(float pixels, int limit)
@@ -75,337 +77,377 @@ ST_INLINE int32_t st_flow_units(float pixels, int limit)
                     limit * ST_ATLAS_ONE);
 }
 
-/* Where to start */
-
-/* What the sweep chose round a block, in 1/ST_ATLAS_ONE pixel. */
-struct st_choices {
-    int16_t slips[ST_SECTION_CELLS + 2];
-    int16_t disparities[ST_SECTION_CELLS + 2][ST_SECTION_CELLS + 2];
+struct ST_ALIGNED(8) st_float_vector {
+    float x, y; /* pixels */
 };
 
-/* Beyond the strip it is the nearest cell's, and in a section that is at rest its previous flow. */
-ST_DEVICE void st_load_choices(struct st_choices *choices, const struct st_flow_job *job,
-                               int number, int top)
+/* Of the four pixels under a vector, by row and column. */
+struct ST_ALIGNED(16) st_quad_levels {
+    float at[2][2];
+};
+
+/* Flare, vignetting and glints make the sides differ smoothly, which is no reason to move them.
+ * Each round measures that offset for the next. */
+struct ST_ALIGNED(8) st_offset_sum {
+    float difference, weight;
+};
+
+/* What only a vector itself needs. */
+struct st_refined {
+    struct st_float_vector start;
+    struct st_node at; /* where this round has warped the sides to, in 1/ST_ATLAS_ONE pixel */
+    float offset;
+    struct st_quad_levels means, differences; /* of the warped sides */
+
+    /* Its equations. Its disparity's neighbours pull less across an edge in depth. */
+    float pulls[4];   /* left, right, above and below */
+    float xx, xy, yy; /* of the matrix's inverse */
+    float x, y;
+};
+
+/* What the vectors of a block tell each other. */
+struct st_refine_memory {
+    struct st_float_vector fields[2][ST_RING_SIDE][ST_RING_SIDE];
+    struct st_quad_levels means[ST_RING_SIDE][ST_RING_SIDE]; /* the ring's are unseen */
+    struct st_offset_sum terms[ST_BLOCK_SIDE][ST_BLOCK_SIDE], columns[ST_GROUPS][ST_BLOCK_SIDE];
+    float offsets[ST_GROUPS][ST_GROUPS];
+};
+
+/* Where to start */
+
+/* Of vector @i, @j of a block with its ring, or of the nearest in the atlas. */
+ST_INLINE size_t st_ring_vector(const struct st_atlas *atlas, const struct st_flow_block *block,
+                                int i, int j)
 {
-    ST_SHARED struct st_section sections[3];
-    ST_SHARED int32_t is_active[3];
-
-    ST_FOR_ITEMS (i, 3) {
-        sections[i] = st_section_at(job, number + i - 1);
-        is_active[i] = st_section_is_active(job, number + i - 1);
-    }
-    st_barrier();
-    ST_FOR_GRID (j, ST_SECTION_CELLS + 2, i, ST_SECTION_CELLS + 2) {
-        const int beside = (i > 0) + (i > ST_SECTION_CELLS);
-        const int which = sections[beside].end_row > sections[beside].first_row ? beside : 1;
-        const int column = number * ST_SECTION_CELLS + i - 1 + which - beside;
-        const int row = st_clamp(top / ST_CELL + j - 1, sections[which].first_row / ST_CELL,
-                                 sections[which].end_row / ST_CELL - 1);
-
-        choices->disparities[j][i] =
-            is_active[which]
-                ? (int16_t)(st_load(st_cell_disparity(job, column, row)) * ST_ATLAS_ONE)
-                : st_load(&job->flow[st_vector_number(&job->atlas, 2 * column, 2 * row)].y);
-        if (j == 0)
-            choices->slips[i] = (int16_t)(st_slip_at(job, column) * ST_ATLAS_ONE);
-    }
-    st_barrier();
+    return st_vector_number(
+        atlas, st_clamp(block->number * ST_BLOCK_SIDE + i - 1, 0, atlas->width / ST_FLOW_CELL - 1),
+        st_clamp(block->top / ST_FLOW_CELL + j - 1, 0, atlas->height / ST_FLOW_CELL - 1));
 }
 
-ST_DEVICE void st_start_field(struct st_field *field, const struct st_flow_job *job, int number,
-                              int top)
+ST_DEVICE struct st_flow_vector st_vector_before(const struct st_flow_job *job,
+                                                 const struct st_flow_block *block, size_t index)
 {
-    const int has_history = st_state_at(job, number).has_history;
-    ST_SHARED struct st_choices choices;
+    const struct st_flow_vector none = { 0, 0, 0, 0 };
 
-    st_load_choices(&choices, job, number, top);
-    ST_FOR_GRID (j, ST_RING_SIDE, i, ST_RING_SIDE) {
-        /* Its own cell, and the one that it lies towards. */
-        const int u = (i + 1) / 2, v = (j + 1) / 2, far_u = i / 2 + 1 - i % 2,
-                  far_v = j / 2 + 1 - j % 2;
-        const int column = st_clamp(number * ST_BLOCK_SIDE + i - 1, 0, job->atlas.width / 2 - 1);
-        const int row = st_clamp(top / ST_FLOW_CELL + j - 1, 0, job->atlas.height / 2 - 1);
-        int32_t x = choices.slips[u];
-        int32_t y = (9 * choices.disparities[v][u] + 3 * choices.disparities[v][far_u] +
-                     3 * choices.disparities[far_v][u] + choices.disparities[far_v][far_u]) >>
-                    4;
+    return block->has_history ? st_load(job->previous + index) : none;
+}
 
-        if (has_history) {
-            const struct st_flow_vector before =
-                st_load(job->previous + st_vector_number(&job->atlas, column, row));
-            const int is_near = st_magnitude(before.y - y) <= ST_CARRY_OVER &&
-                                st_magnitude(before.x - x) <= 2 * ST_CARRY_OVER;
+ST_DEVICE struct st_float_vector st_start_vector(const struct st_choices *choices, int i, int j,
+                                                 int has_history, struct st_flow_vector before)
+{
+    /* Its own cell, and the one that it lies towards. */
+    const int u = (i + 1) / 2, v = (j + 1) / 2, far_u = i / 2 + 1 - i % 2,
+              far_v = j / 2 + 1 - j % 2;
+    const int32_t x = choices->slips[u];
+    const int32_t y = (9 * choices->disparities[v][u] + 3 * choices->disparities[v][far_u] +
+                       3 * choices->disparities[far_v][u] + choices->disparities[far_v][far_u]) >>
+                      4;
+    const int is_near = has_history & (st_magnitude(before.y - y) <= ST_CARRY_OVER) &
+                        (st_magnitude(before.x - x) <= 2 * ST_CARRY_OVER);
+    const struct st_float_vector start = { (float)(is_near ? before.x : x) * (1.0f / ST_ATLAS_ONE),
+                                           (float)(is_near ? before.y : y) *
+                                               (1.0f / ST_ATLAS_ONE) };
 
-            x = is_near ? before.x : x;
-            y = is_near ? before.y : y;
-        }
-        field->x[j][i] = (float)x * (1.0f / ST_ATLAS_ONE);
-        field->y[j][i] = (float)y * (1.0f / ST_ATLAS_ONE);
-    }
-    st_barrier();
+    return start;
 }
 
 /* One round */
 
-struct st_quad_levels {
-    float at[2][2];
-    int32_t is_seen;
-};
-
-/* The four pixels under vector @i, @j, on a side that is displaced by half of @x, @y. */
-ST_DEVICE struct st_quad_levels st_warp_quad(const struct st_neighbourhoods *near, int side, int i,
-                                             int j, int32_t x, int32_t y, float gain)
+/* The four pixels under the vector at pixel @left, @top, on a side that is displaced by half of @x,
+ * @y. Returns whether all that they are made of is seen. */
+ST_DEVICE int st_warp_quad(struct st_quad_levels *quad, const struct st_flow_job *job, int side,
+                           int left, int top, int32_t x, int32_t y, float gain)
 {
-    const int32_t one = 2 * ST_ATLAS_ONE;
-    const float across = (float)(x & (one - 1)) * (1.0f / one);
-    const float down = (float)(y & (one - 1)) * (1.0f / one);
-    struct st_quad_levels quad;
-    float rows[3][2];
+    const struct st_atlas *atlas = &job->atlas;
+    const int32_t one = 2 * ST_ATLAS_ONE, across = x & (one - 1), down = y & (one - 1);
+    const uint32_t weights = (uint32_t)(one - across + (across << 8));
+    const int column = left + (x >> (ST_ATLAS_BITS + 1)), row = top + (y >> (ST_ATLAS_BITS + 1));
+    const int is_inside = ((uint32_t)column <= (uint32_t)atlas->width - 4) &
+                          ((uint32_t)row <= (uint32_t)atlas->height - 3);
+    const uint8_t *first = job->pixels + (is_inside ? st_atlas_pixel(atlas, side, column, row) : 0);
+    int32_t rows[3][2];
     uint32_t zeros = 0;
 
     ST_UNROLL
-    for (int row = 0; row < 3; row++) {
-        const uint32_t word = near->rows[side][row][j][i];
-        const float a = (float)(int32_t)(word & 0xff), b = (float)(int32_t)(word >> 8 & 0xff);
-        const float c = (float)(int32_t)(word >> 16 & 0xff);
+    for (int i = 0; i < 3; i++) {
+        const uint32_t word = st_load_four(first + i * atlas->width);
 
-        rows[row][0] = a + (b - a) * across;
-        rows[row][1] = b + (c - b) * across;
-        zeros |= st_zero_bytes(word) & 0xffffff;
+        rows[i][0] = st_byte_products(word, weights);
+        rows[i][1] = st_byte_products(word, weights << 8);
+        zeros |= st_zero_bytes(word);
     }
     ST_UNROLL
     for (int k = 0; k < 4; k++)
-        quad.at[k / 2][k % 2] =
-            gain * (rows[k / 2][k % 2] + (rows[k / 2 + 1][k % 2] - rows[k / 2][k % 2]) * down);
-    quad.is_seen = zeros == 0;
-    return quad;
+        quad->at[k / 2][k % 2] =
+            gain * (float)(rows[k / 2][k % 2] * (one - down) + rows[k / 2 + 1][k % 2] * down);
+    return is_inside & ((zeros & 0xffffff) == 0);
 }
 
-/* The warped sides' mean and difference in each vector's four pixels. The ring is unseen. */
-struct st_warped_sides {
-    float means[2][2][ST_RING_SIDE][ST_RING_SIDE];
-    float seen[ST_RING_SIDE][ST_RING_SIDE]; /* 1 or 0 */
-    float differences[2][2][ST_BLOCK_SIDE][ST_BLOCK_SIDE];
+ST_DEVICE void st_warp_sides(struct st_refined *own, struct st_refine_memory *memory,
+                             const struct st_flow_job *job, const struct st_flow_block *block,
+                             int i, int j)
+{
+    const struct st_float_vector vector = memory->fields[0][j + 1][i + 1];
+    const int left = block->number * ST_SECTION_WIDTH + ST_FLOW_CELL * i;
+    const int top = block->top + ST_FLOW_CELL * j;
+    const int32_t x = own->at.x = st_flow_units(vector.x, ST_MAX_SLIP);
+    const int32_t y = own->at.y = st_flow_units(vector.y, ST_MAX_DISPARITY);
+    struct st_quad_levels a, b;
+    const int is_seen = st_warp_quad(&a, job, 0, left, top, x, y, st_block_gain(block, 0)) &
+                        st_warp_quad(&b, job, 1, left, top, -x, -y, st_block_gain(block, 1));
+
+    ST_UNROLL
+    for (int k = 0; k < 4; k++) {
+        const int u = k % 2, v = k / 2;
+        const float other =
+            memory->fields[0][j + 1 + (k == 3) - (k == 2)][i + 1 + (k == 1) - (k == 0)].y;
+
+        own->means.at[v][u] = is_seen ? 0.5f * (a.at[v][u] + b.at[v][u]) : ST_UNSEEN_LEVEL;
+        own->differences.at[v][u] = a.at[v][u] - b.at[v][u] - own->offset;
+        own->pulls[k] =
+            st_quotient(ST_SMOOTHNESS, 1 + fabsf(other - vector.y) * (1 / ST_DEPTH_EDGE));
+    }
+    memory->means[j + 1][i + 1] = own->means;
+}
+
+/* A central difference, out of the one within a vector's pixels and the one to a @neighbour's. */
+ST_INLINE float st_gradient(float inner, float outer, float neighbour)
+{
+    return neighbour < 0 ? inner : inner + (outer - inner) * 0.5f;
+}
+
+/* Sums over a vector's pixels, of the products of the gradients and the error. */
+struct st_moments {
+    float xx, xy, yy, xe, ye, sum, errors;
 };
 
-ST_DEVICE void st_warp_sides(struct st_warped_sides *sides, const struct st_neighbourhoods *near,
-                             const struct st_brightness *brightness, int i, int j)
+ST_DEVICE struct st_moments st_moments_of(const struct st_refined *own,
+                                          const struct st_refine_memory *memory, int i, int j)
 {
-    const int32_t x = near->x[j][i], y = near->y[j][i];
-    const struct st_quad_levels a = st_warp_quad(near, 0, i, j, x, y, brightness->gains[0]);
-    const struct st_quad_levels b = st_warp_quad(near, 1, i, j, -x, -y, brightness->gains[1]);
+    const struct st_quad_levels left = memory->means[j + 1][i], right = memory->means[j + 1][i + 2];
+    const struct st_quad_levels above = memory->means[j][i + 1],
+                                below = memory->means[j + 2][i + 1];
+    const struct st_quad_levels *means = &own->means;
+    struct st_moments moments = { 0, 0, 0, 0, 0, 0, 0 };
 
     ST_UNROLL
     for (int k = 0; k < 4; k++) {
         const int u = k % 2, v = k / 2;
+        const float level = means->at[v][u], error = own->differences.at[v][u];
+        const float beside = u ? right.at[v][0] : left.at[v][1];
+        const float beyond = v ? below.at[0][u] : above.at[1][u];
+        const float gx = st_gradient(means->at[v][1] - means->at[v][0],
+                                     u ? beside - level : level - beside, beside);
+        const float gy = st_gradient(means->at[1][u] - means->at[0][u],
+                                     v ? beyond - level : level - beyond, beyond);
 
-        sides->means[v][u][j + 1][i + 1] = 0.5f * (a.at[v][u] + b.at[v][u]);
-        sides->differences[v][u][j][i] = a.at[v][u] - b.at[v][u] - brightness->offsets[j][i];
+        moments.xx += gx * gx;
+        moments.xy += gx * gy;
+        moments.yy += gy * gy;
+        moments.xe += gx * error;
+        moments.ye += gy * error;
+        moments.sum += error;
+        moments.errors += error * error;
     }
-    sides->seen[j + 1][i + 1] = (float)(a.is_seen & b.is_seen);
+    return moments;
 }
 
-/* A central difference, out of the one within a vector's pixels and the one to its neighbour's. */
-ST_INLINE float st_gradient(float inner, float outer, float is_outer_seen)
-{
-    return inner + (outer - inner) * (0.5f * is_outer_seen);
-}
-
-ST_DEVICE void st_write_equations(struct st_equations *equations, struct st_brightness *brightness,
-                                  const struct st_warped_sides *sides,
-                                  const struct st_neighbourhoods *near,
-                                  const struct st_field *field, const struct st_field *start, int i,
+ST_DEVICE void st_write_equations(struct st_refined *own, struct st_refine_memory *memory, int i,
                                   int j)
 {
-    const int32_t x = near->x[j][i], y = near->y[j][i];
-    float xx = 0, xy = 0, yy = 0, xe = 0, ye = 0, sum = 0, errors = 0, pulls = 0;
+    struct st_moments m = { 0, 0, 0, 0, 0, 0, 0 };
+    float weight = 0;
 
+    if (own->means.at[0][0] >= 0) {
+        m = st_moments_of(own, memory, i, j);
+        weight = st_quotient(1, 4 + m.errors * (1 / (ST_OUTLIER * ST_OUTLIER)) +
+                                    (m.xx + m.yy) * (1 / ST_SHARP_EDGE));
+    }
+
+    const float pulls = own->pulls[0] + own->pulls[1] + own->pulls[2] + own->pulls[3];
+    const float at_x = (float)own->at.x * (1.0f / ST_ATLAS_ONE);
+    const float at_y = (float)own->at.y * (1.0f / ST_ATLAS_ONE);
+    const float whole_xx = weight * m.xx + (4 * ST_SLIP_SMOOTHNESS + ST_INERTIA);
+    const float whole_yy = weight * m.yy + (pulls + ST_INERTIA), whole_xy = weight * m.xy;
+    const float scale = st_quotient(1, whole_xx * whole_yy - whole_xy * whole_xy);
+    const struct st_offset_sum term = { weight * (0.25f * m.sum + own->offset), weight };
+
+    memory->terms[j][i] = term;
+    own->xx = whole_yy * scale;
+    own->xy = -whole_xy * scale;
+    own->yy = whole_xx * scale;
+    own->x = weight * (m.xx * at_x + m.xy * at_y - m.xe) + ST_INERTIA * own->start.x;
+    own->y = weight * (m.xy * at_x + m.yy * at_y - m.ye) + ST_INERTIA * own->start.y;
+}
+
+/* Iteration @number goes from one of the two fields to the other. */
+ST_DEVICE void st_iterate(const struct st_refined *own, struct st_refine_memory *memory, int number,
+                          int i, int j)
+{
+    const int from = number % 2;
+    const struct st_float_vector left = memory->fields[from][j + 1][i];
+    const struct st_float_vector right = memory->fields[from][j + 1][i + 2];
+    const struct st_float_vector above = memory->fields[from][j][i + 1];
+    const struct st_float_vector below = memory->fields[from][j + 2][i + 1];
+    const float x = own->x + ST_SLIP_SMOOTHNESS * (left.x + right.x + (above.x + below.x));
+    const float y = own->y + (own->pulls[0] * left.y + own->pulls[1] * right.y) +
+                    (own->pulls[2] * above.y + own->pulls[3] * below.y);
+    const struct st_float_vector next = { own->xx * x + own->xy * y, own->xy * x + own->yy * y };
+
+    memory->fields[1 - from][j + 1][i + 1] = next;
+}
+
+/* Adds to @sum the terms of @group and the groups to either side, which lie @stride apart. */
+ST_DEVICE struct st_offset_sum st_add_groups(struct st_offset_sum sum,
+                                             const struct st_offset_sum *terms, int stride,
+                                             int group, int groups)
+{
     ST_UNROLL
-    for (int k = 0; k < 4; k++) {
-        const int u = k % 2, v = k / 2;
-        const float gx =
-            st_gradient(sides->means[v][1][j + 1][i + 1] - sides->means[v][0][j + 1][i + 1],
-                        sides->means[v][0][j + 1][i + 1 + u] - sides->means[v][1][j + 1][i + u],
-                        sides->seen[j + 1][i + 2 * u]);
-        const float gy =
-            st_gradient(sides->means[1][u][j + 1][i + 1] - sides->means[0][u][j + 1][i + 1],
-                        sides->means[0][u][j + 1 + v][i + 1] - sides->means[1][u][j + v][i + 1],
-                        sides->seen[j + 2 * v][i + 1]);
-        const float error = sides->differences[v][u][j][i];
+    for (int i = -ST_GROUP_SIDE; i < 2 * ST_GROUP_SIDE; i++) {
+        const struct st_offset_sum none = { 0, 0 };
+        const int is_there = i < 0 ? group > 0 : i < ST_GROUP_SIDE || group + 1 < groups;
+        const struct st_offset_sum term =
+            is_there ? terms[(group * ST_GROUP_SIDE + i) * stride] : none;
 
-        xx += gx * gx;
-        xy += gx * gy;
-        yy += gy * gy;
-        xe += gx * error;
-        ye += gy * error;
-        sum += error;
-        errors += error * error;
+        sum.difference += term.difference;
+        sum.weight += term.weight;
     }
+    return sum;
+}
+
+/* The mean difference in a group and in those round it, out of the sums down their @columns. */
+ST_DEVICE float st_group_offset(const struct st_offset_sum columns[ST_BLOCK_SIDE], int across)
+{
+    const struct st_offset_sum prior = { 0, 0.5f };
+    const struct st_offset_sum sum = st_add_groups(prior, columns, 1, across, ST_GROUPS);
+
+    return st_quotient(sum.difference, sum.weight);
+}
+
+/* Takes one @step of this beside each iteration, whose barriers it shares. */
+ST_DEVICE void st_find_offsets(struct st_refine_memory *memory, int groups, int step)
+{
+    const struct st_offset_sum none = { 0, 0 };
+
+    if (step == 1) {
+        ST_FOR_SPARE_THREADS (item, groups * ST_BLOCK_SIDE) {
+            const int group = item / ST_BLOCK_SIDE, i = item % ST_BLOCK_SIDE;
+
+            memory->columns[group][i] =
+                st_add_groups(none, (const struct st_offset_sum *)memory->terms + i, ST_BLOCK_SIDE,
+                              group, groups);
+        }
+    } else if (step == 2) {
+        ST_FOR_SPARE_THREADS (item, groups * ST_GROUPS) {
+            const int group = item / ST_GROUPS, across = item % ST_GROUPS;
+
+            memory->offsets[group][across] = st_group_offset(memory->columns[group], across);
+        }
+    }
+}
+
+/* Ends with a barrier. */
+ST_DEVICE void st_refine_round(struct st_refined vectors[], struct st_refine_memory *memory,
+                               const struct st_flow_job *job, const struct st_flow_block *block,
+                               int is_last)
+{
+    const int count = block->rows * ST_BLOCK_SIDE;
+
+    ST_FOR_THREADS (item, count) {
+        const int i = item % ST_BLOCK_SIDE, j = item / ST_BLOCK_SIDE;
+
+        vectors[ST_OWN(item)].offset = memory->offsets[j / ST_GROUP_SIDE][i / ST_GROUP_SIDE];
+        st_warp_sides(&vectors[ST_OWN(item)], memory, job, block, i, j);
+    }
+    st_barrier();
     ST_UNROLL
-    for (int k = 0; k < 4; k++) {
-        const float other = field->y[j + 1 + (k == 3) - (k == 2)][i + 1 + (k == 1) - (k == 0)];
-        const float pull =
-            ST_SMOOTHNESS / (1 + fabsf(other - field->y[j + 1][i + 1]) * (1 / ST_DEPTH_EDGE));
+    for (int number = 0; number < ST_ITERATIONS; number++) {
+        ST_FOR_THREADS (item, count) {
+            const int i = item % ST_BLOCK_SIDE, j = item / ST_BLOCK_SIDE;
 
-        equations->pulls[k][j][i] = pull;
-        pulls += pull;
-    }
-
-    const float weight = sides->seen[j + 1][i + 1] / (4 + errors * (1 / (ST_OUTLIER * ST_OUTLIER)) +
-                                                      (xx + yy) * (1 / ST_SHARP_EDGE));
-    const float at_x = (float)x * (1.0f / ST_ATLAS_ONE), at_y = (float)y * (1.0f / ST_ATLAS_ONE);
-    const float whole_xx = weight * xx + (4 * ST_SLIP_SMOOTHNESS + ST_INERTIA);
-    const float whole_yy = weight * yy + (pulls + ST_INERTIA), whole_xy = weight * xy;
-    const float scale = 1 / (whole_xx * whole_yy - whole_xy * whole_xy);
-
-    brightness->weights[j][i] = weight;
-    brightness->differences[j][i] = weight * (0.25f * sum + brightness->offsets[j][i]);
-    equations->xx[j][i] = whole_yy * scale;
-    equations->xy[j][i] = -whole_xy * scale;
-    equations->yy[j][i] = whole_xx * scale;
-    equations->x[j][i] =
-        weight * (xx * at_x + xy * at_y - xe) + ST_INERTIA * start->x[j + 1][i + 1];
-    equations->y[j][i] =
-        weight * (xy * at_x + yy * at_y - ye) + ST_INERTIA * start->y[j + 1][i + 1];
-}
-
-/* Each vector's becomes the mean difference in its group and the groups round that. */
-ST_DEVICE void st_find_offsets(struct st_brightness *brightness, int rows)
-{
-    ST_SHARED float differences[ST_GROUPS][ST_BLOCK_SIDE], weights[ST_GROUPS][ST_BLOCK_SIDE];
-    ST_SHARED float offsets[ST_GROUPS][ST_BLOCK_SIDE];
-    const int groups = rows / ST_GROUP_SIDE;
-
-    ST_FOR_GRID (group, groups, i, ST_BLOCK_SIDE) {
-        const int end = st_clamp(group + 2, 0, groups) * ST_GROUP_SIDE;
-        float difference = 0, weight = 0;
-
-        for (int j = st_clamp(group - 1, 0, groups) * ST_GROUP_SIDE; j < end; j++) {
-            difference += brightness->differences[j][i];
-            weight += brightness->weights[j][i];
+            if (number == 0)
+                st_write_equations(&vectors[ST_OWN(item)], memory, i, j);
+            st_iterate(&vectors[ST_OWN(item)], memory, number, i, j);
         }
-        differences[group][i] = difference;
-        weights[group][i] = weight;
-    }
-    st_barrier();
-    ST_FOR_GRID (group, groups, across, ST_GROUPS) {
-        const int end = st_clamp(across + 2, 0, ST_GROUPS) * ST_GROUP_SIDE;
-        float difference = 0, weight = 0.5f;
-
-        for (int i = st_clamp(across - 1, 0, ST_GROUPS) * ST_GROUP_SIDE; i < end; i++) {
-            difference += differences[group][i];
-            weight += weights[group][i];
-        }
-        for (int i = 0; i < ST_GROUP_SIDE; i++)
-            offsets[group][across * ST_GROUP_SIDE + i] = difference / weight;
-    }
-    st_barrier();
-    ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE)
-        brightness->offsets[j][i] = offsets[j / ST_GROUP_SIDE][i];
-}
-
-ST_DEVICE void st_iterate(struct st_field *to, const struct st_field *from,
-                          const struct st_equations *equations, int rows)
-{
-    ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE) {
-        const float x =
-            equations->x[j][i] + ST_SLIP_SMOOTHNESS * (from->x[j + 1][i] + from->x[j + 1][i + 2] +
-                                                       (from->x[j][i + 1] + from->x[j + 2][i + 1]));
-        const float y = equations->y[j][i] +
-                        (equations->pulls[0][j][i] * from->y[j + 1][i] +
-                         equations->pulls[1][j][i] * from->y[j + 1][i + 2]) +
-                        (equations->pulls[2][j][i] * from->y[j][i + 1] +
-                         equations->pulls[3][j][i] * from->y[j + 2][i + 1]);
-
-        to->x[j + 1][i + 1] = equations->xx[j][i] * x + equations->xy[j][i] * y;
-        to->y[j + 1][i + 1] = equations->xy[j][i] * x + equations->yy[j][i] * y;
-    }
-    st_barrier();
-}
-
-/* On a GPU, each thread has the same vector in each of these loops, so they need no barrier. */
-ST_DEVICE void st_round_field(struct st_neighbourhoods *near, const struct st_field *field,
-                              int rows)
-{
-    ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE) {
-        near->x[j][i] = st_flow_units(field->x[j + 1][i + 1], ST_MAX_SLIP);
-        near->y[j][i] = st_flow_units(field->y[j + 1][i + 1], ST_MAX_DISPARITY);
-    }
-}
-
-ST_DEVICE void st_gather(struct st_neighbourhoods *near, const struct st_flow_job *job, int left,
-                         int top, int rows)
-{
-    ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE) {
-        ST_UNROLL
-        for (int side = 0; side < ST_SIDES; side++) {
-            const int sign = 1 - 2 * side;
-            const int x = left + ST_FLOW_CELL * i + (sign * near->x[j][i] >> (ST_ATLAS_BITS + 1));
-            const int y = top + ST_FLOW_CELL * j + (sign * near->y[j][i] >> (ST_ATLAS_BITS + 1));
-
-            ST_UNROLL
-            for (int row = 0; row < 3; row++)
-                near->rows[side][row][j][i] = st_four_pixels(job, side, x, y + row);
-        }
-    }
-}
-
-/* Block @item of section @number, counted from its first row. */
-ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int item)
-{
-    const struct st_section section = st_section_at(job, number);
-    const int top = section.first_row + item * ST_SECTION_WIDTH;
-    const int rows = st_clamp((section.end_row - top) / ST_FLOW_CELL, 0, ST_BLOCK_SIDE);
-    ST_SHARED struct st_field start, field, other;
-    ST_SHARED struct st_neighbourhoods near;
-    ST_SHARED struct st_equations equations;
-    ST_SHARED struct st_brightness brightness;
-    ST_SHARED struct st_warped_sides sides;
-
-    if (rows == 0 || !st_section_is_active(job, number))
-        return;
-
-    const int jitter = st_state_at(job, number).has_history * ST_JITTER;
-    st_start_field(&start, job, number, top);
-    ST_FOR_GRID (j, ST_RING_SIDE, i, ST_RING_SIDE) {
-        field.x[j][i] = other.x[j][i] = start.x[j][i];
-        field.y[j][i] = other.y[j][i] = start.y[j][i];
-        sides.seen[j][i] = 0;
-        sides.means[0][0][j][i] = sides.means[0][1][j][i] = 0;
-        sides.means[1][0][j][i] = sides.means[1][1][j][i] = 0;
-    }
-    ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE)
-        brightness.offsets[j][i] = 0;
-    ST_FOR_ITEMS (side, ST_SIDES)
-        brightness.gains[side] =
-            1 + (float)((2 * side - 1) * st_imbalance_at(job, number)) * (1.0f / ST_BALANCED);
-    st_barrier();
-    for (int left = st_state_at(job, number).has_history ? ST_ROUNDS : ST_FIRST_ROUNDS; left > 0;
-         left--) {
-        st_round_field(&near, &field, rows);
-        st_gather(&near, job, number * ST_SECTION_WIDTH, top, rows);
-        ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE)
-            st_warp_sides(&sides, &near, &brightness, i, j);
+        if (!is_last)
+            st_find_offsets(memory, block->rows / ST_GROUP_SIDE, number);
         st_barrier();
-        ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE)
-            st_write_equations(&equations, &brightness, &sides, &near, &field, &start, i, j);
-        for (int i = 0; i < ST_ITERATIONS; i += 2) {
-            st_iterate(&other, &field, &equations, rows);
-            st_iterate(&field, &other, &equations, rows);
-        }
-        if (left > 1)
-            st_find_offsets(&brightness, rows);
     }
-    st_round_field(&near, &field, rows);
-    ST_FOR_GRID (j, rows, i, ST_BLOCK_SIDE) {
-        struct st_flow_vector *vector =
-            job->flow +
-            st_vector_number(&job->atlas, number * ST_BLOCK_SIDE + i, top / ST_FLOW_CELL + j);
-        const struct st_flow_vector before = st_reload(vector);
-        const int32_t x = st_with_dead_band(near.x[j][i], ST_DEAD_BAND);
-        const int32_t y = st_with_dead_band(near.y[j][i], ST_DEAD_BAND);
+}
 
-        st_store(&vector->x, (int16_t)(before.x + st_with_dead_band(x - before.x, jitter)));
-        st_store(&vector->y, (int16_t)(before.y + st_with_dead_band(y - before.y, jitter)));
+/* The pass */
+
+/* Fills in both fields, ring and all. Ends with a barrier. */
+ST_DEVICE void st_start_block(struct st_refine_memory *memory, const struct st_flow_job *job,
+                              const struct st_vicinity *vicinity, const struct st_flow_block *block)
+{
+    const int count = (block->rows + 2) * ST_RING_SIDE;
+    const struct st_quad_levels unseen = { { { ST_UNSEEN_LEVEL, ST_UNSEEN_LEVEL },
+                                             { ST_UNSEEN_LEVEL, ST_UNSEEN_LEVEL } } };
+    struct st_flow_vector before[ST_EACH(ST_RING_SIDE * ST_RING_SIDE)];
+    ST_SHARED struct st_choices choices;
+
+    ST_FOR_THREADS (item, count) {
+        const size_t index =
+            st_ring_vector(&job->atlas, block, item % ST_RING_SIDE, item / ST_RING_SIDE);
+
+        before[ST_OWN(item)] = st_vector_before(job, block, index);
+    }
+    st_choose(&choices, job, vicinity, block->number, block->top / ST_CELL, block->rows / 2);
+    ST_FOR_THREADS (item, count) {
+        const int i = item % ST_RING_SIDE, j = item / ST_RING_SIDE;
+
+        memory->fields[0][j][i] = memory->fields[1][j][i] =
+            st_start_vector(&choices, i, j, block->has_history, before[ST_OWN(item)]);
+        memory->means[j][i] = unseen;
+    }
+    ST_FOR_SPARE_THREADS (item, ST_GROUPS * ST_GROUPS)
+        memory->offsets[item / ST_GROUPS][item % ST_GROUPS] = 0;
+    st_barrier();
+}
+
+/* What follows @before, in one axis, where the refinement has found @pixels. */
+ST_INLINE int16_t st_followed(int32_t before, float pixels, int limit, int has_history)
+{
+    const int32_t found = st_with_dead_band(st_flow_units(pixels, limit), ST_DEAD_BAND);
+
+    return (int16_t)(before + st_with_dead_band(found - before, has_history * ST_JITTER));
+}
+
+ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int index)
+{
+    struct st_refined vectors[ST_EACH(ST_BLOCK_VECTORS)];
+    ST_SHARED struct st_refine_memory memory;
+    ST_SHARED struct st_vicinity vicinity;
+    ST_SHARED struct st_flow_block found;
+
+    st_await_kernel_before();
+    st_admit_next_kernel();
+    ST_FOR_THREADS (i, 3)
+        st_look_around(&vicinity, job, number, i);
+    ST_FOR_SPARE_THREADS (once, 1)
+        found = st_flow_block_at(job, number, index);
+    st_barrier();
+
+    const struct st_flow_block block = found;
+    if (block.rows == 0)
+        return;
+    st_start_block(&memory, job, &vicinity, &block);
+    ST_FOR_THREADS (item, block.rows * ST_BLOCK_SIDE)
+        vectors[ST_OWN(item)].start =
+            memory.fields[0][item / ST_BLOCK_SIDE + 1][item % ST_BLOCK_SIDE + 1];
+    ST_NO_UNROLL
+    for (int left = block.has_history ? ST_ROUNDS : ST_FIRST_ROUNDS; left > 0; left--)
+        st_refine_round(vectors, &memory, job, &block, left == 1);
+    ST_FOR_THREADS (item, block.rows * ST_BLOCK_SIDE) {
+        const int i = item % ST_BLOCK_SIDE, j = item / ST_BLOCK_SIDE;
+        const size_t at =
+            st_vector_number(&job->atlas, number * ST_BLOCK_SIDE + i, block.top / ST_FLOW_CELL + j);
+        const struct st_flow_vector before = st_vector_before(job, &block, at);
+        const struct st_float_vector end = memory.fields[0][j + 1][i + 1];
+
+        st_store(&job->flow[at].x, st_followed(before.x, end.x, ST_MAX_SLIP, block.has_history));
+        st_store(&job->flow[at].y,
+                 st_followed(before.y, end.y, ST_MAX_DISPARITY, block.has_history));
     }
 }

@@ -77,22 +77,29 @@ cudaError_t st_cuda_warp(const st_launch *launch, cudaStream_t stream)
                                            stream, own);
 }
 
-cudaError_t st_cuda_flow(const st_launch *launch, cudaStream_t stream)
+/* Launches @Pass, and those after it. */
+template <int Pass>
+static cudaError_t find_flow_from(const st_flow_job &job, cudaStream_t stream)
 {
-    static void (*const kernels[ST_FLOW_PASSES])(st_flow_job) = {
-        find_flow<ST_FLOW_SCORE>,  find_flow<ST_FLOW_SURVEY>, find_flow<ST_FLOW_SWEEP>,
-        find_flow<ST_FLOW_CHOOSE>, find_flow<ST_FLOW_REFINE>,
-    };
-    const st_flow_job job = st_flow_job_of(launch);
+    const st_flow_pass pass = st_flow_pass(Pass);
+    const dim3 grid(st_atlas_sections(&job.atlas), st_flow_items(&job, pass));
     cudaError_t status = cudaSuccess;
 
-    for (int pass = 0; pass < ST_FLOW_PASSES && status == cudaSuccess; pass++) {
-        const dim3 grid(st_atlas_sections(&job.atlas), st_flow_items(&job, st_flow_pass(pass)));
+    if (grid.y > 0)
+        status =
+            st_launch_blocks_early(find_flow<pass>, grid, flow_shape<pass>::THREADS, stream, job);
+    return status == cudaSuccess ? find_flow_from<Pass + 1>(job, stream) : status;
+}
 
-        if (grid.y > 0)
-            status = st_launch_blocks(kernels[pass], grid, FLOW_THREADS, stream, job);
-    }
-    return status;
+template <>
+cudaError_t find_flow_from<ST_FLOW_PASSES>(const st_flow_job &, cudaStream_t)
+{
+    return cudaSuccess;
+}
+
+cudaError_t st_cuda_flow(const st_launch *launch, cudaStream_t stream)
+{
+    return find_flow_from<0>(st_flow_job_of(launch), stream);
 }
 
 static cudaError_t match_parallax(const st_launch *launch, cudaStream_t stream)

@@ -8,6 +8,3 @@
 /* With @isa, which must be available. */
 void st_flow_run(enum st_isa isa, const struct st_launch *launch, enum st_flow_pass pass,
                  int section);
-
-/* The same, where the build and the processor have vectors. */
-void st_flow_run_vectorised(const struct st_flow_job *job, enum st_flow_pass pass, int section);

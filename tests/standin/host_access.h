@@ -39,21 +39,9 @@ ST_DEVICE void st_find_before_wait(uint32_t /* value */)
 {
 }
 
-typedef int32_t st_least;
-
-ST_DEVICE void st_shared_min(int32_t *address, int32_t value)
-{
-    *address = value < *address ? value : *address;
-}
-
 ST_DEVICE void st_shared_add(int32_t *address, int32_t value)
 {
     *address += value;
-}
-
-ST_DEVICE void st_shared_count(int32_t *address)
-{
-    ++*address;
 }
 
 ST_DEVICE float st_bits_to_float(int32_t bits)
