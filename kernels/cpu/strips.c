@@ -17,8 +17,8 @@ static inline int32_t tap_level(const struct st_channel *luma, struct st_node at
            (tap[below] * (8 - across) + tap[below + right] * across) * down;
 }
 
-static void sample_plainly(const struct st_parallax *parallax, struct st_block block,
-                           const struct st_source *source, const struct st_block_mesh *mesh)
+static void sample_luma(const struct st_parallax *parallax, struct st_block block,
+                        const struct st_source *source, const struct st_block_mesh *mesh)
 {
     const struct st_channel luma = st_image_channel(&source->image, ST_Y);
 
@@ -42,7 +42,7 @@ static uint8_t *chroma_row(const struct st_parallax *parallax, struct st_block b
                                                      block.top / ST_FLOW_CELL + y);
 }
 
-/* After the luma, whose lines it mostly shares. */
+/* After the luma, which tells what is seen. */
 static void sample_chroma(const struct st_parallax *parallax, struct st_block block,
                           const struct st_source *source, const struct st_block_mesh *mesh)
 {
@@ -74,15 +74,6 @@ static void clear_block(const struct st_parallax *parallax, struct st_block bloc
         memset(chroma_row(parallax, block, y), 0, ST_BLOCK_WIDTH / ST_FLOW_CELL);
 }
 
-/* A block that is ready to be sampled. They are opened one ahead, to know what to fetch. */
-struct task {
-    struct st_block block;
-    const struct st_source *source;
-    struct st_block_mesh mesh;
-    bool has_window; /* if not, it is left to the reference */
-    struct st_window window;
-};
-
 static bool has_seen_pixel(const struct st_atlas *atlas, struct st_block block)
 {
     uint64_t any = 0, row[ST_BLOCK_WIDTH / sizeof(any)];
@@ -95,22 +86,27 @@ static bool has_seen_pixel(const struct st_atlas *atlas, struct st_block block)
     return any;
 }
 
-static bool open_window(const struct st_dsp *dsp, struct task *task)
+static struct st_span box_round_taps(const struct st_block_mesh *mesh)
 {
-    const struct st_layout *layout = &task->source->image.layout;
-    const struct st_span nodes = dsp->span(task->mesh.nodes, ST_BLOCK_NODES);
-    const struct st_span taps = { st_node_plus(nodes.low, task->mesh.shift),
-                                  st_node_plus(nodes.high, task->mesh.shift) };
-    const bool clamps = taps.low.x < 0 || taps.low.y < 0 ||
-                        taps.high.x >> ST_POSITION_BITS >= layout->width - 1 ||
-                        taps.high.y >> ST_POSITION_BITS >= layout->height - 1;
+    struct st_node low = mesh->nodes[0], high = low;
 
-    return st_window_open(&task->window, task->source, taps, clamps);
+    for (const struct st_node *node = mesh->nodes + 1; node < mesh->nodes + ST_BLOCK_NODES;
+         node++) {
+        low = (struct st_node){ node->x < low.x ? node->x : low.x,
+                                node->y < low.y ? node->y : low.y };
+        high = (struct st_node){ node->x > high.x ? node->x : high.x,
+                                 node->y > high.y ? node->y : high.y };
+    }
+    low = st_node_plus(low, mesh->shift);
+    high = st_node_plus(high, mesh->shift);
+    return (
+        struct st_span){ { low.x >> ST_POSITION_BITS, low.y >> ST_POSITION_BITS },
+                         { (high.x >> ST_POSITION_BITS) + 1, (high.y >> ST_POSITION_BITS) + 1 } };
 }
 
 /* Clears the block instead, if it has nothing to sample. */
-static bool open_task(struct st_checker *checker, const struct st_dsp *dsp,
-                      const struct st_launch *launch, struct st_block block, struct task *task)
+static bool open_block(struct st_checker *checker, const struct st_launch *launch,
+                       struct st_block block, struct st_open_block *open)
 {
     const struct st_parallax *parallax = &launch->tiles.parallax;
     const int camera = st_block_camera(checker, launch, block);
@@ -120,63 +116,62 @@ static bool open_task(struct st_checker *checker, const struct st_dsp *dsp,
         clear_block(parallax, block);
         return false;
     }
-    task->block = block;
-    task->source = &launch->sources[camera];
-    task->mesh = st_load_block_mesh(checker, &parallax->atlas, block);
-    task->has_window = dsp && open_window(dsp, task);
+    open->block = block;
+    open->source = &launch->sources[camera];
+    open->mesh = st_load_block_mesh(checker, &parallax->atlas, block);
+    open->box = box_round_taps(&open->mesh);
     return true;
 }
 
 /* @next may be NULL. */
-static void run_task(const struct st_dsp *dsp, const struct st_parallax *parallax,
-                     const struct task *task, const struct task *next)
+static void sample_block(bool has_vectors, const struct st_parallax *parallax,
+                         const struct st_open_block *own, const struct st_open_block *next)
 {
 #if defined(HAVE_AVX2) || defined(HAVE_NEON)
-    if (task->has_window)
-        st_vector_sample_block(dsp, parallax, task->block, task->source, &task->mesh, &task->window,
-                               next && next->has_window ? next->window.boxes[0]
-                                                        : (struct st_lines){ 0 });
+    if (has_vectors && st_vector_can_sample(&own->source->image.layout)) {
+        st_vector_sample_block(parallax, own, next);
+        return;
+    }
 #else
-    (void)dsp, (void)next;
+    (void)has_vectors, (void)next;
 #endif
-    if (!task->has_window)
-        sample_plainly(parallax, task->block, task->source, &task->mesh);
-    sample_chroma(parallax, task->block, task->source, &task->mesh);
+    sample_luma(parallax, own->block, own->source, &own->mesh);
+    sample_chroma(parallax, own->block, own->source, &own->mesh);
 }
 
-static void sample_sections(struct st_checker *checker, const struct st_dsp *dsp,
+/* Blocks are opened one ahead, to know what to fetch. */
+static void sample_sections(struct st_checker *checker, bool has_vectors,
                             const struct st_launch *launch, uint32_t first, uint32_t end)
 {
     const struct st_parallax *parallax = &launch->tiles.parallax;
-    struct task tasks[2], *waiting = NULL, *next = tasks;
+    struct st_open_block blocks[2], *waiting = NULL, *next = blocks;
 
     for (int side = 0; side < ST_SIDES; side++)
         for (uint32_t left = first * ST_SECTION_WIDTH; left < end * ST_SECTION_WIDTH;
              left += ST_BLOCK_WIDTH)
             for (int top = 0; top < parallax->atlas.height; top += ST_BLOCK_HEIGHT) {
-                if (!open_task(checker, dsp, launch, (struct st_block){ side, (int)left, top },
-                               next))
+                if (!open_block(checker, launch, (struct st_block){ side, (int)left, top }, next))
                     continue;
                 if (waiting)
-                    run_task(dsp, parallax, waiting, next);
+                    sample_block(has_vectors, parallax, waiting, next);
                 waiting = next;
-                next = &tasks[next == tasks];
+                next = &blocks[next == blocks];
             }
     if (waiting)
-        run_task(dsp, parallax, waiting, NULL);
+        sample_block(has_vectors, parallax, waiting, NULL);
 }
 
 /* Flattened, so that the null checker reaches every check and removes it. */
 __attribute__((flatten)) void st_strips_sample(enum st_isa isa, const struct st_launch *launch,
                                                uint32_t first, uint32_t end)
 {
-    sample_sections(NULL, st_isa_dsp(isa), launch, first, end);
+    sample_sections(NULL, st_isa_dsp(isa) != NULL, launch, first, end);
 }
 
 struct st_violation st_strips_check(const struct st_launch *launch, uint32_t first, uint32_t end)
 {
     struct st_checker checker = { 0 };
 
-    sample_sections(&checker, NULL, launch, first, end);
+    sample_sections(&checker, false, launch, first, end);
     return checker.first;
 }

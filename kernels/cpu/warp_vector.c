@@ -42,49 +42,53 @@ ST_STEP lanes scaled_mix(lanes a, lanes b, lanes weight, int bits)
 }
 
 /* @is_second is all ones where the place is in the second of two such grids. */
-ST_STEP struct cells cells_at(struct grid grid, struct points place, lanes is_second)
+ST_STEP void find_cells(struct cells *cells, struct grid grid, struct points place, lanes is_second)
 {
     const lanes x = within(place.x - grid.origin, 0, (grid.columns - 1) << grid.bits);
     const lanes y = within(place.y - grid.origin, 0, (grid.rows - 1) << grid.bits);
     const lanes column = least(x >> grid.bits, each_lane(grid.columns - 2));
     const lanes row = least(y >> grid.bits, each_lane(grid.rows - 2));
 
-    return (struct cells){
-        offsets_of(((row + (is_second & grid.rows)) * grid.columns + column) * grid.bytes),
-        x - shift_left(column, grid.bits),
-        y - shift_left(row, grid.bits),
-    };
+    store_lanes(cells->at.of,
+                ((row + (is_second & grid.rows)) * grid.columns + column) * grid.bytes);
+    cells->across = x - shift_left(column, grid.bits);
+    cells->down = y - shift_left(row, grid.bits);
 }
 
-/* One component, which starts at bit @first, of two flow vectors side by side. */
-ST_STEP lanes flow_across(struct quartet vectors, int first, lanes across)
+/* For dot_halves(): the weights of the sample before a place, and of the one after. */
+ST_STEP lanes weight_halves(lanes weight, int bits)
 {
-    return short_product(signed_field(vectors.word[0], first, 16),
-                         (1 << ST_FLOW_CELL_BITS) - across) +
-           short_product(signed_field(vectors.word[2], first, 16), across);
+    return shift_left(weight, 16) + ((1 << bits) - weight);
 }
 
-ST_STEP lanes flow_component(struct quartet top, struct quartet bottom, int first,
-                             const struct cells *cells)
+ST_STEP void find_flow_cells(struct cells *cells, const struct st_atlas *atlas, struct points place)
 {
-    return rounded_shift(scaled_mix(flow_across(top, first, cells->across),
-                                    flow_across(bottom, first, cells->across), cells->down,
-                                    ST_FLOW_CELL_BITS),
-                         2 * ST_FLOW_CELL_BITS);
+    const struct grid grid = { atlas->width / ST_FLOW_CELL, atlas->height / ST_FLOW_CELL,
+                               ST_ATLAS_ONE / 2, ST_FLOW_CELL_BITS, sizeof(struct st_flow_vector) };
+
+    find_cells(cells, grid, place, each_lane(0));
 }
 
-ST_STEP struct points flow_at(const struct st_parallax *parallax, struct points place)
+/* Between the vector of each cell's corner in @flow, and the next. */
+ST_STEP struct points flow_across(const struct st_flow_vector *flow, const struct cells *cells)
 {
-    const struct st_flow_vector *flow = parallax->memory.flow;
-    const struct grid grid = { parallax->atlas.width / ST_FLOW_CELL,
-                               parallax->atlas.height / ST_FLOW_CELL, ST_ATLAS_ONE / 2,
-                               ST_FLOW_CELL_BITS, sizeof(*flow) };
-    const struct cells cells = cells_at(grid, place, each_lane(0));
-    const struct quartet top = gather_quartets(flow, &cells.at);
-    const struct quartet bottom = gather_quartets(flow + grid.columns, &cells.at);
+    const struct duet two = gather_even_words(flow, &cells->at);
+    const lanes weights = weight_halves(cells->across, ST_FLOW_CELL_BITS);
 
-    return (struct points){ flow_component(top, bottom, 0, &cells),
-                            flow_component(top, bottom, 16, &cells) };
+    return (struct points){ dot_halves(low_halves(two.word[0], two.word[1]), weights),
+                            dot_halves(high_halves(two.word[0], two.word[1]), weights) };
+}
+
+ST_STEP struct points flow_in(const struct st_parallax *parallax, const struct cells *cells)
+{
+    const int bits = ST_FLOW_CELL_BITS;
+    const struct points top = flow_across(parallax->memory.flow, cells);
+    const struct points bottom =
+        flow_across(parallax->memory.flow + parallax->atlas.width / ST_FLOW_CELL, cells);
+
+    return (
+        struct points){ rounded_shift(scaled_mix(top.x, bottom.x, cells->down, bits), 2 * bits),
+                        rounded_shift(scaled_mix(top.y, bottom.y, cells->down, bits), 2 * bits) };
 }
 
 /* For values of 15 bits. */
@@ -93,16 +97,24 @@ ST_STEP lanes short_mix(lanes a, lanes b, lanes weight, int bits)
     return shift_left(a, bits) + short_product(b - a, weight);
 }
 
-ST_STEP lanes clearance_at(const struct st_atlas *atlas, lanes is_second, struct points place)
+ST_STEP void find_pixel_cells(struct cells *cells, const struct st_atlas *atlas, lanes is_second,
+                              struct points place)
 {
-    const struct grid grid = { atlas->width, atlas->height, 0, ST_ATLAS_BITS, 1 };
-    const struct cells cells = cells_at(grid, place, is_second);
-    const lanes top = gather_byte_pairs(atlas->clearances, &cells.at);
-    const lanes bottom = gather_byte_pairs(atlas->clearances + atlas->width, &cells.at);
+    find_cells(cells, (struct grid){ atlas->width, atlas->height, 0, ST_ATLAS_BITS, 1 }, place,
+               is_second);
+}
 
-    return short_mix(short_mix(top & 255, top >> 8, cells.across, ST_ATLAS_BITS),
-                     short_mix(bottom & 255, bottom >> 8, cells.across, ST_ATLAS_BITS), cells.down,
-                     ST_ATLAS_BITS) >>
+/* Each load has two bytes to spare: after the upper two, and before the lower. */
+ST_STEP lanes clearance_in(const struct st_atlas *atlas, const struct cells *cells)
+{
+    const lanes top = gather_fours(atlas->clearances, &cells->at);
+    const lanes bottom = gather_fours(atlas->clearances + atlas->width - 2, &cells->at);
+    const as_halves bytes = (as_halves)((top & 0xffff) | (bottom & ~0xffff));
+    const as_halves left = bytes & 0xff, right = bytes >> 8;
+    const as_halves across = (as_halves)low_halves(cells->across, cells->across);
+
+    return dot_halves((lanes)((left << ST_ATLAS_BITS) + (right - left) * across),
+                      weight_halves(cells->down, ST_ATLAS_BITS)) >>
            ST_ATLAS_BITS;
 }
 
@@ -118,16 +130,22 @@ ST_STEP lanes node_axis(struct quartet top, struct quartet bottom, int axis,
                    between(bottom.word[axis], bottom.word[2 + axis], cells->across), cells->down);
 }
 
-ST_STEP struct points source_position_at(const struct st_atlas *atlas, lanes is_second,
-                                         struct points place)
+ST_STEP void find_mesh_cells(struct cells *cells, const struct st_atlas *atlas, lanes is_second,
+                             struct points place)
 {
     const struct grid grid = { st_atlas_node_columns(atlas), st_atlas_node_rows(atlas),
                                -ST_ATLAS_ONE / 2, ST_ATLAS_CELL_BITS, sizeof(struct st_node) };
-    const struct cells cells = cells_at(grid, place, is_second);
-    const struct quartet top = gather_quartets(atlas->nodes, &cells.at);
-    const struct quartet bottom = gather_quartets(atlas->nodes + grid.columns, &cells.at);
 
-    return (struct points){ node_axis(top, bottom, 0, &cells), node_axis(top, bottom, 1, &cells) };
+    find_cells(cells, grid, place, is_second);
+}
+
+ST_STEP struct points source_position_in(const struct st_atlas *atlas, const struct cells *cells)
+{
+    const struct quartet top = gather_quartets(atlas->nodes, &cells->at);
+    const struct quartet bottom =
+        gather_quartets(atlas->nodes + st_atlas_node_columns(atlas), &cells->at);
+
+    return (struct points){ node_axis(top, bottom, 0, cells), node_axis(top, bottom, 1, cells) };
 }
 
 /* Entries */
@@ -138,6 +156,7 @@ struct entries {
     struct quartet halves[2];
     struct points place, displacement;
     lanes is_second;
+    struct cells cells[2]; /* for the next step to look up */
 };
 
 #define WORD_OF(entries, member)                               \
@@ -153,14 +172,15 @@ ST_STEP void load_entries(const struct st_atlas *atlas, const struct st_warp_ent
                           struct entries *out)
 {
     const int32_t edge = -ST_ATLAS_ONE / 2;
-    const struct offsets at =
-        offsets_of(least(lane_numbers(), each_lane(count - 1)) * (int32_t)sizeof(*from));
+    struct offsets at;
 
+    store_lanes(at.of, least(lane_numbers(), each_lane(count - 1)) * (int32_t)sizeof(*from));
     out->halves[0] = gather_quartets(from, &at);
     out->halves[1] = gather_quartets((const uint8_t *)from + sizeof(*from) / 2, &at);
     out->place.x = within(WORD_OF(out, x), edge, edge + atlas->width * ST_ATLAS_ONE);
     out->place.y = within(FIELD_OF(signed, out, y), edge, edge + atlas->height * ST_ATLAS_ONE);
     out->is_second = -FIELD_OF(unsigned, out, side);
+    find_flow_cells(out->cells, atlas, out->place);
 }
 
 ST_STEP lanes negate_where(lanes mask, lanes value)
@@ -168,45 +188,29 @@ ST_STEP lanes negate_where(lanes mask, lanes value)
     return (value ^ mask) - mask;
 }
 
+/* A flow fits 16 bits. */
 ST_STEP struct points share_of(struct points flow, lanes share)
 {
-    return (struct points){ rounded_shift(flow.x * share, ST_SHARE_BITS),
-                            rounded_shift(flow.y * share, ST_SHARE_BITS) };
+    return (struct points){ rounded_shift(dot_halves(flow.x, share & 0xffff), ST_SHARE_BITS),
+                            rounded_shift(dot_halves(flow.y, share & 0xffff), ST_SHARE_BITS) };
 }
 
-/* Leaves the way there as the displacement. */
 ST_STEP void find_halfway(const struct st_parallax *parallax, struct entries *own)
 {
     const lanes from_half = FIELD_OF(unsigned, own, share) - (int32_t)ST_SHARE_ONE / 2;
 
     own->displacement =
-        share_of(flow_at(parallax, own->place), negate_where(own->is_second, from_half));
+        share_of(flow_in(parallax, own->cells), negate_where(own->is_second, from_half));
 }
 
 ST_STEP void find_displacement(const struct st_parallax *parallax, struct entries *own)
 {
-    const struct points part = share_of(flow_at(parallax, plus(own->place, own->displacement)),
-                                        FIELD_OF(unsigned, own, share));
+    const struct points part =
+        share_of(flow_in(parallax, own->cells), FIELD_OF(unsigned, own, share));
 
     own->displacement = (struct points){ negate_where(own->is_second, part.x),
                                          negate_where(own->is_second, part.y) };
 }
-
-ST_STEP lanes validity_of(const struct st_atlas *atlas, const struct entries *own)
-{
-    const struct points by = own->displacement;
-    const lanes before = clearance_at(atlas, own->is_second, own->place);
-    const lanes after = clearance_at(atlas, own->is_second, plus(own->place, by));
-    const lanes kept = quotient(after * (int32_t)ST_VALID, most(before, each_lane(ST_ATLAS_ONE)));
-    const lanes length = most(by.x, -by.x) + most(by.y, -by.y);
-
-    return within(most(kept, (int32_t)ST_VALID - length * (int32_t)ST_VALIDITY_FALL), 1, ST_VALID);
-}
-
-/* Of the entries of a batch. */
-struct results {
-    int32_t x[ST_WARP_BATCH], y[ST_WARP_BATCH], shading[ST_WARP_BATCH];
-};
 
 ST_STEP lanes limited(lanes value, lanes least_pixels, lanes most_pixels)
 {
@@ -214,49 +218,114 @@ ST_STEP lanes limited(lanes value, lanes least_pixels, lanes most_pixels)
                        shift_left(most_pixels, ST_ATLAS_BITS));
 }
 
-ST_STEP void follow_flow(const struct st_atlas *atlas, const struct entries *own,
-                         struct results *out, int first)
+ST_STEP struct points allowed_displacement(const struct entries *own)
 {
-    const struct points allowed = {
+    return (struct points){
         limited(own->displacement.x, FIELD_OF(signed, own, least_x), FIELD_OF(signed, own, most_x)),
         limited(own->displacement.y, FIELD_OF(signed, own, least_y), FIELD_OF(signed, own, most_y)),
     };
-    const struct points from = source_position_at(atlas, own->is_second, own->place);
-    const struct points to = source_position_at(atlas, own->is_second, plus(own->place, allowed));
-    const lanes radius = shift_left(FIELD_OF(unsigned, own, radius), ST_POSITION_BITS);
-    const lanes change = rounded_shift(FIELD_OF(signed, own, shading_slope) * allowed.y,
-                                       ST_ATLAS_BITS + ST_SHADING_SLOPE_BITS);
+}
 
-    store_lanes(out->x + first, WORD_OF(own, base.x) + clamp_lanes(to.x - from.x, -radius, radius));
-    store_lanes(out->y + first, WORD_OF(own, base.y) + clamp_lanes(to.y - from.y, -radius, radius));
-    store_lanes(out->shading + first,
-                within(FIELD_OF(signed, own, shading) + change, 0, INT16_MAX));
+ST_STEP void find_ends_in_mesh(const struct st_atlas *atlas, struct entries *own)
+{
+    find_mesh_cells(own->cells, atlas, own->is_second, own->place);
+    find_mesh_cells(own->cells + 1, atlas, own->is_second,
+                    plus(own->place, allowed_displacement(own)));
+}
+
+ST_STEP void follow_flow(const struct st_atlas *atlas, const struct entries *own,
+                         struct st_node *positions)
+{
+    const struct points from = source_position_in(atlas, own->cells);
+    const struct points to = source_position_in(atlas, own->cells + 1);
+    const lanes radius = shift_left(FIELD_OF(unsigned, own, radius), ST_POSITION_BITS);
+
+    store_duets(
+        positions,
+        (struct duet){ { WORD_OF(own, base.x) + clamp_lanes(to.x - from.x, -radius, radius),
+                         WORD_OF(own, base.y) + clamp_lanes(to.y - from.y, -radius, radius) } });
+}
+
+ST_STEP lanes shading_of(const struct entries *own)
+{
+    const lanes change =
+        rounded_shift(FIELD_OF(signed, own, shading_slope) * allowed_displacement(own).y,
+                      ST_ATLAS_BITS + ST_SHADING_SLOPE_BITS);
+
+    return within(FIELD_OF(signed, own, shading) + change, 0, INT16_MAX);
+}
+
+ST_STEP void find_ends_in_pixels(const struct st_atlas *atlas, struct entries *own)
+{
+    find_pixel_cells(own->cells, atlas, own->is_second, own->place);
+    find_pixel_cells(own->cells + 1, atlas, own->is_second, plus(own->place, own->displacement));
+}
+
+ST_STEP lanes validity_of(const struct st_atlas *atlas, const struct entries *own)
+{
+    const struct points by = own->displacement;
+    const lanes before = clearance_in(atlas, own->cells),
+                after = clearance_in(atlas, own->cells + 1);
+    const lanes kept = quotient(after * (int32_t)ST_VALID, most(before, each_lane(ST_ATLAS_ONE)));
+    const lanes length = most(by.x, -by.x) + most(by.y, -by.y);
+
+    return within(most(kept, (int32_t)ST_VALID - length * (int32_t)ST_VALIDITY_FALL), 1, ST_VALID);
+}
+
+ST_STEP void store_results(const struct st_parallax *parallax, uint32_t first, int count,
+                           const struct entries batch[], const struct st_node positions[])
+{
+    const struct st_warp_entry *entries = parallax->warp.entries + first;
+    int32_t shadings[ST_WARP_BATCH];
+
+    if (!parallax->memory.shading_gains && first + count <= parallax->warp.first_point) {
+        for (int i = 0; i < count; i++)
+            parallax->memory.nodes[entries[i].target] = positions[i];
+        return;
+    }
+    for (int i = 0; i < count; i += LANE_COUNT)
+        store_lanes(shadings + i, shading_of(&batch[i / LANE_COUNT]));
+    for (int i = 0; i < count; i++)
+        st_store_warped(parallax, first + i, entries[i].target, positions[i], (int16_t)shadings[i]);
 }
 
 /* At most a batch. @validities may be NULL; if not, it has room for whole vectors. */
 static void warp_entries(const struct st_parallax *shared, uint32_t first, int count,
                          int32_t *validities)
 {
-    const struct st_parallax own = *shared, *parallax = &own; /* no store can change a copy */
+    const struct st_parallax copy = *shared, *parallax = &copy; /* no store can change that */
+    const struct st_atlas *atlas = &parallax->atlas;
     const struct st_warp_entry *entries = parallax->warp.entries + first;
+    const int vectors = (count + LANE_COUNT - 1) / LANE_COUNT;
     struct entries batch[ST_WARP_BATCH / LANE_COUNT];
-    struct results results;
+    struct st_node positions[ST_WARP_BATCH];
 
-    st_prefetch_bytes(entries + count, count * sizeof(*entries));
-    for (int i = 0; i < count; i += LANE_COUNT)
-        load_entries(&parallax->atlas, entries + i, count - i, &batch[i / LANE_COUNT]);
-    for (int i = 0; i < count; i += LANE_COUNT)
-        find_halfway(parallax, &batch[i / LANE_COUNT]);
-    for (int i = 0; i < count; i += LANE_COUNT)
-        find_displacement(parallax, &batch[i / LANE_COUNT]);
-    for (int i = 0; i < count; i += LANE_COUNT)
-        follow_flow(&parallax->atlas, &batch[i / LANE_COUNT], &results, i);
-    for (int i = 0; i < count && validities; i += LANE_COUNT)
-        store_lanes(validities + i, validity_of(&parallax->atlas, &batch[i / LANE_COUNT]));
-    for (int i = 0; i < count; i++)
-        st_store_warped(parallax, first + i, entries[i].target,
-                        (struct st_node){ results.x[i], results.y[i] },
-                        (int16_t)results.shading[i]);
+    for (int i = 0; i < count / LANE_COUNT; i++)
+        load_entries(atlas, entries + i * LANE_COUNT, LANE_COUNT, &batch[i]);
+    if (count % LANE_COUNT)
+        load_entries(atlas, entries + count - count % LANE_COUNT, count % LANE_COUNT,
+                     &batch[vectors - 1]);
+    for (int i = 0; i < vectors; i++) {
+        for (size_t byte = 0; byte < LANE_COUNT * sizeof(*entries); byte += ST_CACHE_LINE)
+            st_prefetch((uintptr_t)entries + (count + i * LANE_COUNT) * sizeof(*entries) + byte);
+        find_halfway(parallax, &batch[i]);
+    }
+    for (int i = 0; i < vectors; i++)
+        find_flow_cells(batch[i].cells, atlas, plus(batch[i].place, batch[i].displacement));
+    for (int i = 0; i < vectors; i++) {
+        st_prefetch((uintptr_t)parallax->memory.nodes +
+                    entries[i * LANE_COUNT].target * sizeof(struct st_node));
+        find_displacement(parallax, &batch[i]);
+    }
+    for (int i = 0; i < vectors; i++)
+        find_ends_in_mesh(atlas, &batch[i]);
+    for (int i = 0; i < vectors; i++)
+        follow_flow(atlas, &batch[i], positions + i * LANE_COUNT);
+    for (int i = 0; i < vectors && validities; i++)
+        find_ends_in_pixels(atlas, &batch[i]);
+    for (int i = 0; i < vectors && validities; i++)
+        store_lanes(validities + i * LANE_COUNT, validity_of(atlas, &batch[i]));
+    store_results(parallax, first, count, batch, positions);
 }
 
 /* Weights */
