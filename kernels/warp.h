@@ -59,7 +59,7 @@ ST_INLINE int st_pair_entries(struct st_warp_pair pair)
 /* Borrows its arrays, like the tiles. Zeroed, there is none. */
 struct st_warp {
     /* Those of the pairs; from @first_single, those of other nodes; and from @first_point, those of
-     * the pyramid's sample points. */
+     * the pyramid's sample points. One before @first_single that is in no pair is never run. */
     const struct st_warp_entry *entries;
     const struct st_warp_pair *pairs;
 

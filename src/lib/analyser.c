@@ -8,20 +8,29 @@
 #define POLL_NS ST_MS
 #define POLL_LIMIT_NS ST_SECOND
 
+static bool follows(const struct st_analyser *analyser, const struct st_analysis_input *input)
+{
+    return analyser->ops->follow && st_tiles_have_atlas(&input->map->tiles);
+}
+
 /* With no @input, frees everything. */
 static bool prepare(struct st_analyser *analyser, const struct st_analysis_input *input,
                     GError **error)
 {
+    const struct st_sample_point *points = NULL;
     uint32_t count = 0;
 
     g_clear_pointer(&analyser->sampler, st_sampler_free);
 
-    const struct st_sample_point *points = analyser->ops->prepare(analyser, input, &count);
+    const bool is_ok = analyser->ops->prepare(analyser, input, &points, &count, error);
     analyser->in_use = input != NULL;
     analyser->pause_ns = 0;
     analyser->samples = g_renew(struct st_sample, analyser->samples, count);
-    if (!input)
-        return true;
+    analyser->vectors = g_renew(
+        struct st_flow_vector, analyser->vectors,
+        input && follows(analyser, input) ? st_flow_length(&input->map->tiles.parallax.atlas) : 0);
+    if (!input || !is_ok)
+        return is_ok;
     analyser->sampler =
         st_sampler_new(analyser->device, points, count, input->map->remap->sizes, error);
     return analyser->sampler != NULL;
@@ -46,12 +55,10 @@ static bool await_flow(struct st_analyser *analyser)
 
 static bool follow_flow(struct st_analyser *analyser, GError **error)
 {
-    g_autoptr(GBytes) flow = NULL;
-
-    return st_held_flow_read(&analyser->flow, &flow, error) &&
-           (!flow || !analyser->ops->follow ||
-            st_sampler_move(analyser->sampler,
-                            analyser->ops->follow(analyser, g_bytes_get_data(flow, NULL)), error));
+    return !analyser->flow.history ||
+           (st_held_flow_fetch(&analyser->flow, analyser->vectors, error) &&
+            st_sampler_move(analyser->sampler, analyser->ops->follow(analyser, analyser->vectors),
+                            error));
 }
 
 static bool sample(struct st_analyser *analyser, const struct st_analysis_input *input,
@@ -172,8 +179,7 @@ bool st_analyser_update(struct st_analyser *analyser, const struct st_analysis_i
     if (!live && !prepared && !prepare(analyser, input, error))
         return st_fail_in(error, "cannot %s: ", analyser->ops->task);
 
-    analyser->awaits_stitch =
-        (prepared || !live) && analyser->ops->follow && input->map->tiles.parallax.atlas.width > 0;
+    analyser->awaits_stitch = (prepared || !live) && follows(analyser, input);
     if (analyser->awaits_stitch) {
         take(analyser, input, true);
     } else if (live) {

@@ -29,11 +29,10 @@ struct st_analyser_ops {
     /* Frame thread. Whether the last sample points will do for @input. */
     bool (*is_prepared)(struct st_analyser *analyser, const struct st_analysis_input *input);
 
-    /* Returns new sample points, which last until the next call. With no @input, it frees
-     * everything and leaves @count at 0. No frames are held meanwhile. */
-    const struct st_sample_point *(*prepare)(struct st_analyser *analyser,
-                                             const struct st_analysis_input *input,
-                                             uint32_t *count);
+    /* Sets new sample @points, which last until the next call. With no @input, it frees everything,
+     * leaves @count at 0 and succeeds. No frames are held meanwhile. */
+    bool (*prepare)(struct st_analyser *analyser, const struct st_analysis_input *input,
+                    const struct st_sample_point **points, uint32_t *count, GError **error);
 
     /* Takes a sample for each point, of which those of the cameras in @read count. The frames have
      * gone back to their pools. */
@@ -65,6 +64,7 @@ struct st_analyser {
     struct st_analysis_input input; /* with a reference to its map */
     struct st_frame *frames[ST_MAX_CAMERAS];
     struct st_held_flow flow;
+    struct st_flow_vector *vectors; /* room to fetch that into */
     struct st_sampler *sampler;
     struct st_sample *samples;
     struct st_analysis_stats totals;

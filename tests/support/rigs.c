@@ -205,6 +205,20 @@ struct st_blend_map *plan_rig(const struct st_rig *rig, uint32_t live)
     return map;
 }
 
+void revise_all(struct st_reviser *reviser, struct st_blend_map *map,
+                void (*get_weights)(const void *context, int tile, struct st_tile_weights *weights),
+                const void *context)
+{
+    g_autofree uint32_t *tiles = g_new(uint32_t, map->remap->tile_count);
+    const struct st_revision revision = { tiles, map->remap->tile_count, get_weights, context };
+    g_autoptr(GError) error = NULL;
+
+    for (uint32_t i = 0; i < revision.count; i++)
+        tiles[i] = i;
+    st_reviser_revise(reviser, map, &revision, &error);
+    assert_no_error(error);
+}
+
 void read_chain(const struct st_tiles *tiles, int tile, struct tile_chain *chain)
 {
     const struct st_patch *patch = &tiles->patches[tile];

@@ -1,7 +1,7 @@
 /* Rigs to test with. Each fills a rig that owns nothing yet. */
 #pragma once
 
-#include "lib/plan/plan.h"
+#include "lib/plan/reviser.h"
 
 /* @count fisheyes of 180 degrees on their sides in a ring, under a whole sphere @width pixels wide.
  */
@@ -20,6 +20,11 @@ void randomise_finish(struct st_rig *rig, GRand *random);
 
 /* The layer of @rig at its calibrated sizes; fails the test if there is none. */
 struct st_blend_map *plan_rig(const struct st_rig *rig, uint32_t live);
+
+/* Asks @get_weights for every tile; fails the test if the revision fails. */
+void revise_all(struct st_reviser *reviser, struct st_blend_map *map,
+                void (*get_weights)(const void *context, int tile, struct st_tile_weights *weights),
+                const void *context);
 
 /* A tile's patches, with the last one's weights worked out. */
 struct tile_chain {

@@ -48,3 +48,21 @@ static inline char *source_path(const char *folder, const char *name)
 
     return g_build_filename(source ? source : "..", folder, name, NULL);
 }
+
+static inline void skip_as_slow(void **state G_GNUC_UNUSED)
+{
+    skip_because("is in scripts/test-full");
+}
+
+static inline struct CMUnitTest slow(struct CMUnitTest test)
+{
+    if (!g_getenv("STITCHD_TEST_SLOW"))
+        test.test_func = skip_as_slow;
+    return test;
+}
+
+#ifdef ON_STANDIN
+#define SLOW_ON_STANDIN(test) slow(test)
+#else
+#define SLOW_ON_STANDIN(test) test
+#endif

@@ -2,6 +2,7 @@
  * with flows whose answers are known. */
 #include "kernels/warp_entry.h"
 #include "lib/plan/remap.h"
+#include "lib/plan/reviser.h"
 #include "lib/plan/tables.h"
 #include "lib/plan/warp_tables.h"
 #include "tests/support/rigs.h"
@@ -592,10 +593,11 @@ TEST(moved_seams_and_lost_cameras_share_the_atlas_and_show_no_tear)
     ring(&rig, 8, 0);
 
     g_autoptr(StBlendMap) fixed = plan_rig(&rig, ST_ALL_CAMERAS);
-    g_autofree bool *changes =
-        memset(g_new(bool, fixed->remap->tile_count), true, fixed->remap->tile_count);
-    g_autoptr(StBlendMap) moved =
-        st_blend_map_revise(fixed, &(struct st_revision){ changes, favour_first, fixed }, NULL);
+    g_autoptr(StReviser) reviser = st_reviser_new(fixed, NULL);
+    struct st_blend_map *moved = st_reviser_add_map(reviser);
+
+    revise_all(reviser, moved, favour_first, fixed);
+
     g_autoptr(StBlendMap) lost = st_blend_map_new(fixed->remap, ~UINT32_C(4), NULL);
     g_autoptr(StBlendMap) alone = st_blend_map_new(fixed->remap, 1, NULL);
 
@@ -880,7 +882,7 @@ TEST(the_proof_refuses_every_bad_table)
     assert_proof_fails(f.point->radius = UINT16_MAX, "would overflow");
     assert_proof_fails(f.point->base.y = INT32_MIN, "would overflow");
 
-    assert_proof_fails(f.pairs[1].first_entry--, "starts at entry");
+    assert_proof_fails(f.pairs[1].first_entry--, "as another does");
     assert_proof_fails(f.warp->first_single--, "ends beyond the pairs'");
     assert_proof_fails(f.pairs->cell_shifts[1] = 5, "cells of");
     assert_proof_fails(f.pairs->weights[1] = f.tiles.weight_blocks, "weights beyond");

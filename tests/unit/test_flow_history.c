@@ -521,24 +521,6 @@ DEFINE_SET_UP(cpu)
 DEFINE_SET_UP(checked_cpu)
 #endif
 
-TEST(skip_as_slow)
-{
-    skip_because("is in scripts/test-full");
-}
-
-static struct CMUnitTest slow(struct CMUnitTest test)
-{
-    if (!g_getenv("STITCHD_TEST_SLOW"))
-        test.test_func = skip_as_slow;
-    return test;
-}
-
-#ifdef ON_STANDIN
-#define SLOW_ON_STANDIN(test) slow(test)
-#else
-#define SLOW_ON_STANDIN(test) test
-#endif
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {

@@ -12,6 +12,8 @@
 struct trial {
     struct st_blend_map *fixed, *map;
     struct st_seam_finder *finder;
+    struct st_reviser *reviser;
+    struct st_blend_map *turns[2];
     const struct st_sample_point *points;
     uint32_t count;
     struct st_sample *samples;
@@ -34,7 +36,10 @@ static struct trial begin(const struct st_rig *rig, uint32_t live)
 {
     struct trial trial = { .fixed = plan_rig(rig, live), .random = g_rand_new_with_seed(1) };
 
-    trial.map = st_blend_map_ref(trial.fixed);
+    trial.map = trial.fixed;
+    assert_non_null(trial.reviser = st_reviser_new(trial.fixed, NULL));
+    for (int i = 0; i < 2; i++)
+        trial.turns[i] = st_reviser_add_map(trial.reviser);
     trial.finder = st_seam_finder_new(trial.fixed);
     trial.points = st_seam_finder_points(trial.finder, &trial.count);
     trial.samples = g_new0(struct st_sample, trial.count);
@@ -46,7 +51,7 @@ static struct trial begin(const struct st_rig *rig, uint32_t live)
 static void end(struct trial *trial)
 {
     st_seam_finder_free(trial->finder);
-    st_blend_map_unref(trial->map);
+    st_reviser_free(trial->reviser);
     st_blend_map_unref(trial->fixed);
     g_free(trial->samples);
     g_rand_free(trial->random);
@@ -61,17 +66,16 @@ static struct st_sample grey(double level)
 static void update(struct trial *trial)
 {
     g_autoptr(GError) error = NULL;
-    struct st_blend_map *moved;
+    const struct st_revision revision =
+        st_seam_finder_update(trial->finder, trial->samples, &trial->table, trial->seconds);
 
-    st_seam_finder_update(trial->finder, trial->samples, &trial->table, trial->seconds, &moved,
-                          &error);
-    assert_no_error(error);
     trial->seconds += FRAME_S;
-    if (moved) {
-        st_blend_map_unref(trial->map);
-        trial->map = moved;
-        trial->moves++;
-    }
+    if (revision.count == 0)
+        return;
+    trial->map = trial->turns[trial->map == trial->turns[0]];
+    st_reviser_revise(trial->reviser, trial->map, &revision, &error);
+    assert_no_error(error);
+    trial->moves++;
 }
 
 static bool sees_ball(struct scenery scenery, int camera, struct st_ray ray)
@@ -140,21 +144,24 @@ static double split_of(const struct st_blend_map *map, struct scenery scenery)
     return 1 - most / total;
 }
 
-/* But for where their meshes lie in their tables of nodes. */
+/* But for where in those tables things lie. */
 static void assert_same_tables(const struct st_blend_map *a, const struct st_blend_map *b)
 {
-    const struct st_tiles *own = &a->tiles, *other = &b->tiles;
+    g_autofree struct tile_chain *own = g_new(struct tile_chain, 1);
+    g_autofree struct tile_chain *other = g_new(struct tile_chain, 1);
 
-    assert_int_equal(own->patch_count, other->patch_count);
-    assert_int_equal(own->weight_blocks, other->weight_blocks);
-    assert_memory_equal(own->weights, other->weights, (size_t)own->weight_blocks * ST_TILE_PIXELS);
-    for (uint32_t i = 0; i < own->patch_count; i++) {
-        struct st_patch patch = own->patches[i];
-
-        assert_memory_equal(own->nodes + patch.mesh, other->nodes + other->patches[i].mesh,
-                            st_patch_nodes(&patch) * sizeof(struct st_node));
-        patch.mesh = other->patches[i].mesh;
-        assert_memory_equal(&patch, &other->patches[i], sizeof(patch));
+    for (int tile = 0; tile < a->remap->tile_count; tile++) {
+        read_chain(&a->tiles, tile, own);
+        read_chain(&b->tiles, tile, other);
+        assert_int_equal(own->count, other->count);
+        assert_memory_equal(own->weights, other->weights, own->count * sizeof(*own->weights));
+        for (int i = 0; i < own->count; i++) {
+            assert_int_equal(own->patches[i]->source, other->patches[i]->source);
+            assert_int_equal(own->patches[i]->clamps, other->patches[i]->clamps);
+            assert_memory_equal(a->tiles.nodes + own->patches[i]->mesh,
+                                b->tiles.nodes + other->patches[i]->mesh,
+                                st_patch_nodes(own->patches[i]) * sizeof(struct st_node));
+        }
     }
 }
 
@@ -289,10 +296,10 @@ TEST(every_move_shares_one_table_of_nodes_and_one_of_shading_gains)
     wide_ring(&rig, 320);
     rig.cameras[1].lens.vignetting.k[0] = -0.3;
     struct trial trial = begin(&rig, ST_ALL_CAMERAS);
-    show(&trial, (struct scenery){ true, 0, 0 }, 3);
+    show(&trial, (struct scenery){ true, 0, 0 }, 1);
 
-    g_autoptr(StBlendMap) first = st_blend_map_ref(trial.map);
-    show(&trial, (struct scenery){ true, 90, 0 }, 3);
+    const struct st_blend_map *first = trial.map;
+    show(&trial, (struct scenery){ true, 90, 0 }, 1);
     assert_true(first != trial.fixed && first != trial.map);
 
     const struct st_tiles *before = &first->tiles, *after = &trial.map->tiles;
@@ -309,6 +316,7 @@ static void audit(const struct trial *trial)
     const struct st_remap *remap = trial->map->remap;
     g_autofree struct tile_chain *chains = g_new(struct tile_chain, 2);
 
+    assert_true(st_tiles_prove(&trial->map->tiles, &remap->rig, remap->sizes, NULL));
     for (int tile = 0; tile < remap->columns * remap->rows; tile++) {
         int left = tile % remap->columns * ST_TILE_WIDTH;
         int top = tile / remap->columns * ST_TILE_HEIGHT;

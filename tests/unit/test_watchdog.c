@@ -7,6 +7,7 @@
 #include "lib/backend/backend.h"
 #include "lib/backend/sampler.h"
 #include "tests/standin/standin.h"
+#include "tests/support/rigs.h"
 #include "tests/support/ring.h"
 #include "tests/support/test.h"
 
@@ -189,6 +190,9 @@ static void shift_weights(const void *context, int tile, struct st_tile_weights 
     const struct seam_move *move = context;
 
     st_blend_map_tile_weights(move->map, tile, weights);
+    if (!weights->cameras)
+        return;
+
     uint8_t *from = weights->of[__builtin_ctz(weights->cameras)];
     uint8_t *to = weights->of[31 - __builtin_clz(weights->cameras)];
     for (int pixel = 0; pixel < ST_TILE_PIXELS && from != to; pixel++) {
@@ -199,49 +203,42 @@ static void shift_weights(const void *context, int tile, struct st_tile_weights 
     }
 }
 
-static struct st_blend_map *move_seams(const struct st_blend_map *map, int number)
+static void move_seams(const struct bench *bench, struct st_reviser *reviser,
+                       struct st_loaded_map *loaded, int number)
 {
-    const struct st_tiles *tiles = &map->tiles;
-    g_autofree bool *changes = g_new(bool, tiles->columns * tiles->rows);
-
-    for (int tile = 0; tile < tiles->columns * tiles->rows; tile++)
-        changes[tile] = tiles->patches[tile].next && tiles->patches[tile].source < ST_MAX_CAMERAS;
-    return st_blend_map_revise(
-        map, &(struct st_revision){ changes, shift_weights, &(struct seam_move){ map, number } },
-        NULL);
+    revise_all(reviser, (struct st_blend_map *)st_loaded_map_source(loaded), shift_weights,
+               &(struct seam_move){ bench->ring.map, number });
 }
 
 TEST(a_seam_move_uploads_only_what_changes_and_neither_allocates_nor_waits)
 {
     struct bench bench;
-    struct st_loaded_map *loaded = NULL;
+    struct st_loaded_map *loaded[2];
 
     set_up(&bench, ST_MEMORY_DEVICE, "30", "");
     struct st_stitch stitch = bench.ring.staged.stitch;
-    for (int number = 0; number < 16; number++) {
-        g_autoptr(StBlendMap) moved = move_seams(bench.ring.map, number);
-        const struct st_tiles *tiles = &moved->tiles;
-        const bool is_steady = number >= 8;
+    struct st_reviser *reviser = st_reviser_new(bench.ring.map, NULL);
+    for (int i = 0; i < 2; i++)
+        loaded[i] = st_device_load(bench.device, st_reviser_add_map(reviser), NULL);
+    for (int number = 0; number < 8; number++) {
+        const struct st_tiles *tiles = &st_loaded_map_source(loaded[number % 2])->tiles;
 
         st_device_collect(bench.device);
         const struct standin_counts before = standin_counts();
-        if (is_steady)
-            submit_a_hang(&bench);
-        struct st_loaded_map *next = st_device_load(bench.device, moved, NULL);
-        st_loaded_map_unref(loaded);
-        stitch.map = loaded = next;
+        submit_a_hang(&bench);
+        move_seams(&bench, reviser, loaded[number % 2], number);
+        assert_true(st_device_reload(loaded[number % 2], NULL));
+        stitch.map = loaded[number % 2];
         st_device_collect(bench.device);
 
         const struct standin_counts after = standin_counts();
         standin_recover();
         assert_true(st_frame_wait(stitch.panorama, NULL));
-        if (is_steady) {
-            assert_int_equal(after.allocations, before.allocations);
-            assert_int_equal(after.frees, before.frees);
-            assert_in_range(after.bytes_sent - before.bytes_sent, 1,
-                            tiles->patch_count * sizeof(struct st_patch) +
-                                tiles->weight_blocks * ST_TILE_PIXELS);
-        }
+        assert_int_equal(after.allocations, before.allocations);
+        assert_int_equal(after.frees, before.frees);
+        assert_in_range(after.bytes_sent - before.bytes_sent, 1,
+                        tiles->patch_count * sizeof(struct st_patch) +
+                            tiles->weight_blocks * ST_TILE_PIXELS);
 
         assert_true(st_device_stitch(bench.device, &stitch, NULL, NULL));
         scene_stitch(&bench.ring.scene, tiles);
@@ -250,18 +247,20 @@ TEST(a_seam_move_uploads_only_what_changes_and_neither_allocates_nor_waits)
     }
 
     /* Nor does it queue behind a camera's upload. */
-    g_autoptr(StBlendMap) moved = move_seams(bench.ring.map, 0);
+    move_seams(&bench, reviser, loaded[0], 0);
     struct st_frame *frame = st_pool_acquire(bench.pool, 0);
     standin_hang_copy(1);
     st_frame_submit(frame);
     while (!standin_call_has_failed())
         g_usleep(1000);
-    st_loaded_map_unref(st_device_load(bench.device, moved, NULL));
+    assert_true(st_device_reload(loaded[0], NULL));
     standin_recover();
     assert_true(st_device_is_ok(bench.device));
 
     st_frame_unref(frame);
-    st_loaded_map_unref(loaded);
+    for (int i = 0; i < 2; i++)
+        st_loaded_map_unref(loaded[i]);
+    st_reviser_free(reviser);
     tear_down(&bench);
     assert_int_equal(standin_live_objects(), 0);
 }

@@ -189,10 +189,22 @@ struct st_loaded_map {
     struct st_flow_history *history; /* NULL without an atlas */
     struct st_size sizes[ST_MAX_CAMERAS];
     struct st_footprint footprints[ST_MAX_CAMERAS];
-    void *buffers[ST_TABLES + 1]; /* the backend's; the last is for the pyramid's values */
-    void *readback;               /* likewise, for a sampler's on their way to the host */
+    void *buffers[ST_TABLES + 1];     /* the backend's; the last is for the pyramid's values */
+    size_t capacities[ST_TABLES + 1]; /* of those, in bytes, if the backend cares to note them */
+    uint64_t revision;                /* of its map, as the buffers have it; 0 until they do */
+    void *readback;                   /* likewise, for a sampler's on their way to the host */
     GList link;
 };
+
+/* The bytes that buffer @number may come to need beyond @bytes, as the map is revised. */
+size_t st_loaded_map_headroom(const struct st_loaded_map *loaded, int number, size_t bytes);
+
+/* Whether revisions may change table @number, which is then never shared. */
+bool st_loaded_map_revises(const struct st_loaded_map *loaded, int number);
+
+/* Sends table @number to @copy: all of it if that @is_new, and otherwise what has changed. */
+bool st_loaded_map_send(const struct st_loaded_map *loaded, int number, void *copy, bool is_new,
+                        GError **error);
 
 /* Any thread. None is called once the GPU has hung, but unload() and finish(). Those marked
  * optional are NULL where there is nothing to do. */
@@ -224,7 +236,10 @@ struct st_backend_ops {
 
     /* Points the kernel's tiles at copies, unless it can read the tables where they are, and gives
      * the pyramid room for its values. Shares what equals a table of @sibling, which may be NULL,
-     * unless the warp writes to it. Even after a failure, unload() must follow; it never waits. */
+     * unless the warp writes to it. Even after a failure, unload() must follow; it never waits.
+     *
+     * It is called again for each revision of the map. It then keeps the buffers that still have
+     * room, and copies only what has changed. */
     bool (*load)(struct st_loaded_map *loaded, const struct st_loaded_map *sibling, GError **error);
     void (*unload)(struct st_loaded_map *loaded);
 

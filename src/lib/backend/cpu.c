@@ -155,31 +155,53 @@ static bool copy_bytes(struct st_device *device G_GNUC_UNUSED, void *to, const v
     return true;
 }
 
+/* Keeps buffer @number if it has room for @bytes, and otherwise makes it anew. Not cleared. */
+static void *make_room(struct st_loaded_map *loaded, int number, size_t bytes, bool *is_new,
+                       GError **error)
+{
+    const size_t guard = guard_bytes(loaded->device);
+
+    *is_new = !loaded->buffers[number] || bytes > loaded->capacities[number];
+    if (*is_new) {
+        g_clear_pointer(&loaded->buffers[number], free);
+        loaded->capacities[number] = bytes + st_loaded_map_headroom(loaded, number, bytes);
+        if (!new_guarded(loaded->device, loaded->capacities[number], &loaded->buffers[number],
+                         error))
+            return NULL;
+    }
+
+    uint8_t *data = (uint8_t *)loaded->buffers[number] + guard;
+    memset(data + bytes, ST_GUARD_PATTERN, guard);
+    return data;
+}
+
 /* Tables are read where they are, unless the warp writes to them. */
 static bool load(struct st_loaded_map *loaded, const struct st_loaded_map *sibling G_GNUC_UNUSED,
                  GError **error)
 {
     struct st_pyramid *pyramid = &loaded->kernel.pyramid;
     const size_t value_bytes = st_pyramid_values(pyramid) * sizeof(*pyramid->values);
+    bool is_new;
 
     for (int i = 0; i < ST_TABLES; i++) {
         const struct st_table table = st_tiles_table(&loaded->source, i);
         const size_t bytes = st_table_bytes(table);
 
-        if (bytes == 0 || !st_tiles_warp_table(&loaded->source, i))
+        if ((bytes == 0 && !st_loaded_map_revises(loaded, i)) ||
+            !st_tiles_warp_table(&loaded->source, i))
             continue;
 
-        void *copy = new_guarded(loaded->device, bytes, &loaded->buffers[i], error);
-        if (!copy)
+        void *copy = make_room(loaded, i, bytes, &is_new, error);
+        if (!copy || !st_loaded_map_send(loaded, i, copy, is_new, error))
             return false;
-        st_tiles_set_table(&loaded->kernel, i, memcpy(copy, table.data, bytes), table.count);
+        st_tiles_set_table(&loaded->kernel, i, copy, table.count);
     }
 
     pyramid->values = NULL;
     if (value_bytes == 0)
         return true;
-    pyramid->values = new_guarded(loaded->device, value_bytes, &loaded->buffers[ST_TABLES], error);
-    return pyramid->values && memset(pyramid->values, 0, value_bytes);
+    pyramid->values = make_room(loaded, ST_TABLES, value_bytes, &is_new, error);
+    return pyramid->values && (!is_new || memset(pyramid->values, 0, value_bytes));
 }
 
 static void unload(struct st_loaded_map *loaded)

@@ -211,20 +211,81 @@ bool st_device_is_ok(struct st_device *device)
 
 /* Loaded maps */
 
-struct st_loaded_map *st_device_load_tiles(struct st_device *device, const struct st_tiles *tiles,
-                                           const struct st_loaded_map *sibling, GError **error)
+bool st_loaded_map_revises(const struct st_loaded_map *loaded, int number)
+{
+    return loaded->map && loaded->map->rooms[number].bytes > 0;
+}
+
+size_t st_loaded_map_headroom(const struct st_loaded_map *loaded, int number, size_t bytes)
+{
+    if (!loaded->map || !loaded->map->revision)
+        return 0;
+
+    const struct st_table_room *rooms = loaded->map->rooms;
+    const size_t values = rooms[ST_TABLE_POINTS].bytes / sizeof(struct st_sample_point) +
+                          rooms[ST_TABLE_SUMS].bytes / sizeof(struct st_sum);
+    const size_t room =
+        number < ST_TABLES ? rooms[number].bytes : values * sizeof(struct st_sample);
+
+    return MAX(room, bytes) - bytes;
+}
+
+bool st_loaded_map_send(const struct st_loaded_map *loaded, int number, void *copy, bool is_new,
+                        GError **error)
+{
+    const struct st_table table = st_tiles_table(&loaded->source, number);
+    struct st_device *device = loaded->device;
+    struct st_byte_range range = { 0 };
+
+    if (is_new && table.count > 0)
+        return device->ops->send(device, copy, table.data, st_table_bytes(table), error);
+    while (st_loaded_map_revises(loaded, number) &&
+           st_blend_map_next_change(loaded->map, number, loaded->revision, &range))
+        if (!device->ops->send(device, (char *)copy + range.first,
+                               (const char *)table.data + range.first, range.end - range.first,
+                               error))
+            return false;
+    return true;
+}
+
+static bool load_source(struct st_loaded_map *loaded, const struct st_loaded_map *sibling,
+                        GError **error)
+{
+    struct st_device *device = loaded->device;
+
+    loaded->kernel = loaded->source;
+    if (st_device_is_hung(device) ? !st_device_check(device, error)
+                                  : !device->ops->load(loaded, sibling, error))
+        return st_fail_in(error,
+                          "cannot load the %s: ", loaded->source.rows ? "plan" : "sample points");
+    if (st_tiles_have_atlas(&loaded->source))
+        st_tiles_lend_to_warp(&loaded->kernel);
+    if (loaded->map) {
+        loaded->revision = loaded->map->revision;
+        for (int i = 0; i < loaded->map->remap->rig.camera_count; i++)
+            loaded->footprints[i] = *st_blend_map_footprint(loaded->map, i);
+    }
+    return true;
+}
+
+/* @map and @sibling may be NULL. */
+static struct st_loaded_map *load(struct st_device *device, const struct st_tiles *tiles,
+                                  struct st_blend_map *map, const struct st_loaded_map *sibling,
+                                  GError **error)
 {
     g_autoptr(StLoadedMap) loaded = g_new(struct st_loaded_map, 1);
     const uint64_t family =
         sibling ? sibling->family : __atomic_add_fetch(&device->families, 1, __ATOMIC_RELAXED);
 
-    *loaded = (struct st_loaded_map){ 1,      st_device_ref(device), *tiles, *tiles,
-                                      family, .link.data = loaded };
-    if (st_device_is_hung(device) ? st_device_check(device, error)
-                                  : device->ops->load(loaded, sibling, error))
-        return g_steal_pointer(&loaded);
-    g_prefix_error(error, "cannot load the %s: ", tiles->rows ? "plan" : "sample points");
-    return NULL;
+    *loaded = (struct st_loaded_map){ 1, st_device_ref(device), *tiles, .family = family,
+                                      .map = map ? st_blend_map_ref(map) : NULL };
+    return load_source(loaded, sibling, error) ? g_steal_pointer(&loaded) : NULL;
+}
+
+struct st_loaded_map *st_device_load_tiles(struct st_device *device, const struct st_tiles *tiles,
+                                           const struct st_loaded_map *sibling, GError **error)
+{
+    return load(device, tiles, NULL, sibling, error);
 }
 
 /* A new reference to that of any loaded map of @remap, or NULL. */
@@ -245,21 +306,22 @@ static bool add_history(struct st_loaded_map *loaded, const struct st_remap *rem
 {
     if (!st_tiles_have_atlas(&loaded->source))
         return true;
-    st_tiles_lend_to_warp(&loaded->kernel);
     loaded->history =
         find_history(loaded->device, remap)
             ?: st_flow_history_new(loaded->device, &loaded->source.parallax.atlas, error);
     return loaded->history || st_fail_in(error, "cannot make room to match parallax: ");
 }
 
-/* A new reference to the newest loaded map that differs from @map in no more than its seams. */
+/* A new reference to the newest loaded map that differs from @map in no more than its seams.
+ * A reviser's may be changing on its own thread, so it serves only the others there. */
 static struct st_loaded_map *find_sibling(struct st_device *device, const struct st_blend_map *map)
 {
     ST_SCOPED_LOCK(&device->lock);
     for (GList *link = device->maps.head; link; link = link->next) {
         struct st_loaded_map *each = link->data;
 
-        if (each->map->remap == map->remap && each->map->live == map->live) {
+        if (each->map->remap == map->remap && each->map->live == map->live &&
+            (map->revision || !st_loaded_map_revises(each, ST_TABLE_PATCHES))) {
             each->references++;
             return each;
         }
@@ -271,19 +333,29 @@ struct st_loaded_map *st_device_load(struct st_device *device, struct st_blend_m
                                      GError **error)
 {
     g_autoptr(StLoadedMap) sibling = find_sibling(device, map);
-    g_autoptr(StLoadedMap) loaded = st_device_load_tiles(device, &map->tiles, sibling, error);
+    g_autoptr(StLoadedMap) loaded = load(device, &map->tiles, map, sibling, error);
 
     if (!loaded || !add_history(loaded, map->remap, error))
         return NULL;
-    loaded->map = st_blend_map_ref(map);
     loaded->rig = &map->remap->rig;
-    for (int i = 0; i < loaded->rig->camera_count; i++) {
+    for (int i = 0; i < loaded->rig->camera_count; i++)
         loaded->sizes[i] = map->remap->sizes[i];
-        loaded->footprints[i] = *st_blend_map_footprint(map, i);
-    }
     ST_SCOPED_LOCK(&device->lock);
+    loaded->link.data = loaded;
     g_queue_push_head_link(&device->maps, &loaded->link);
     return g_steal_pointer(&loaded);
+}
+
+bool st_loaded_map_is_idle(const struct st_loaded_map *loaded)
+{
+    ST_SCOPED_LOCK(&loaded->device->lock);
+    return loaded->references == 1;
+}
+
+bool st_device_reload(struct st_loaded_map *loaded, GError **error)
+{
+    loaded->source = loaded->map->tiles;
+    return load_source(loaded, NULL, error);
 }
 
 /* Whether checked mode can run them unproved. It takes on trust what decides how much is launched,
@@ -334,7 +406,7 @@ void st_loaded_map_unref(struct st_loaded_map *loaded)
     struct st_device *device = loaded->device;
     pthread_mutex_lock(&device->lock);
     const bool is_last = --loaded->references == 0;
-    if (is_last && loaded->map)
+    if (is_last && loaded->link.data)
         g_queue_unlink(&device->maps, &loaded->link);
     pthread_mutex_unlock(&device->lock);
     if (!is_last)

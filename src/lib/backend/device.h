@@ -40,13 +40,21 @@ bool st_device_check_target(const struct st_device *device, struct st_frame *fra
 /* A blend map where the backend can read it. It references @map and @device. Loading copies, and
  * may allocate, so do it off the frame thread.
  *
- * While a map of the same remap and the same live cameras is still loaded, as when seams move, only
- * the tables that differ are uploaded, into the buffers that earlier moves have left. */
+ * While a map of the same remap and the same live cameras is still loaded, only the tables that
+ * differ are uploaded. */
 typedef struct st_loaded_map StLoadedMap;
 struct st_loaded_map *st_device_load(struct st_device *device, struct st_blend_map *map,
                                      GError **error);
 
-/* The same for tables that come from elsewhere, with no map behind them. They are borrowed, as is
+/* Whether the caller has its only reference, so that no stitch is reading it or its map. */
+bool st_loaded_map_is_idle(const struct st_loaded_map *loaded);
+
+/* After its map has been revised, while it is idle: uploads what has changed, into the buffers that
+ * it has. If this fails, it may only be freed. */
+bool st_device_reload(struct st_loaded_map *loaded, GError **error);
+
+/* As st_device_load(), for tables that come from elsewhere, with no map behind them. They are
+ * borrowed, as is
  * @rig, of which only the panorama's size and the cameras' names count. @sizes are those of the
  * cameras' frames. Unless the device is checked, tables that fail the proof are refused. */
 struct st_loaded_map *st_device_load_tables(struct st_device *device, const struct st_tiles *tiles,

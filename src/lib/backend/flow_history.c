@@ -163,20 +163,28 @@ bool st_held_flow_is_pending(const struct st_held_flow *held)
     return false;
 }
 
-bool st_held_flow_read(const struct st_held_flow *held, GBytes **vectors, GError **error)
+bool st_held_flow_fetch(const struct st_held_flow *held, struct st_flow_vector vectors[],
+                        GError **error)
 {
-    if (!held->history)
-        return true;
     if (held->number == NONE)
         return st_fail(error, "cannot keep more than %d flows at once", ST_MAX_HELD_FLOWS);
 
     struct st_device *device = held->history->device;
     const struct st_buffer *buffer = &held->history->buffers[held->number];
-    g_autofree void *copy = g_malloc(buffer->bytes);
-    if (!st_device_check(device, error) ||
-        !device->ops->fetch(device, copy, buffer->data, buffer->bytes, error))
+    return st_device_check(device, error) &&
+           device->ops->fetch(device, vectors, buffer->data, buffer->bytes, error);
+}
+
+bool st_held_flow_read(const struct st_held_flow *held, GBytes **vectors, GError **error)
+{
+    if (!held->history)
+        return true;
+
+    const size_t bytes = held->history->buffers[0].bytes;
+    g_autofree struct st_flow_vector *copy = g_malloc(bytes);
+    if (!st_held_flow_fetch(held, copy, error))
         return false;
-    *vectors = g_bytes_new_take(g_steal_pointer(&copy), buffer->bytes);
+    *vectors = g_bytes_new_take(g_steal_pointer(&copy), bytes);
     return true;
 }
 

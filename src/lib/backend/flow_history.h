@@ -52,5 +52,9 @@ bool st_held_flow_is_pending(const struct st_held_flow *held);
 /* Fetches its vectors from the backend, unless there is none. It is not pending. */
 bool st_held_flow_read(const struct st_held_flow *held, GBytes **vectors, GError **error);
 
+/* The same for one that is there, into room for st_flow_length() of them. */
+bool st_held_flow_fetch(const struct st_held_flow *held, struct st_flow_vector vectors[],
+                        GError **error);
+
 void st_held_flow_clear(struct st_held_flow *held);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StHeldFlow, st_held_flow_clear)

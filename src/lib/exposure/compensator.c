@@ -60,8 +60,9 @@ static bool is_prepared(struct st_analyser *analyser, const struct st_analysis_i
     return solver->remap == input->map->remap && solver->cameras == cameras_to_compare(input);
 }
 
-static const struct st_sample_point *prepare(struct st_analyser *analyser,
-                                             const struct st_analysis_input *input, uint32_t *count)
+static bool prepare(struct st_analyser *analyser, const struct st_analysis_input *input,
+                    const struct st_sample_point **points, uint32_t *count,
+                    GError **error G_GNUC_UNUSED)
 {
     struct st_compensator *compensator = (struct st_compensator *)analyser;
 
@@ -75,7 +76,7 @@ static const struct st_sample_point *prepare(struct st_analyser *analyser,
     g_clear_pointer(&solver->residuals, g_free);
     if (!input) {
         g_clear_pointer(&compensator->solver, g_free);
-        return NULL;
+        return true;
     }
     if (old)
         st_pair_ratios_renumber(&solver->pairs, &old->rig, input->params.rig);
@@ -85,7 +86,8 @@ static const struct st_sample_point *prepare(struct st_analyser *analyser,
     solver->measurements = g_new(struct measurement, solver->overlaps.list->len);
     solver->residuals = g_new0(struct st_residuals, solver->overlaps.list->len);
     *count = solver->overlaps.points->len;
-    return (void *)solver->overlaps.points->data;
+    *points = (void *)solver->overlaps.points->data;
+    return true;
 }
 
 static const struct st_overlap *overlap_at(const struct st_gain_solver *solver, guint index)

@@ -220,6 +220,13 @@ static bool filter_patch(const struct st_tiles *tiles, struct st_patch *patch,
     return true;
 }
 
+bool st_antialias_patch(const struct st_blend_map *map, struct st_patch *patch,
+                        const uint8_t weights[], struct st_patch_filter *patch_filter)
+{
+    return filter_patch(&map->tiles, patch, weights, &map->remap->models[patch->source],
+                        patch_filter);
+}
+
 bool st_antialias(struct st_blend_map *map, struct st_patch_filter patch_filters[])
 {
     struct st_patch *patches = (struct st_patch *)map->tiles.patches;

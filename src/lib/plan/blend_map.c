@@ -5,6 +5,7 @@
  * where that is narrower, so a share always falls to zero at a picture's edge. */
 #include <string.h>
 
+#include "lib/plan/multiband.h"
 #include "lib/plan/remap.h"
 #include "lib/plan/share.h"
 #include "lib/plan/tables.h"
@@ -164,8 +165,6 @@ struct row {
 struct job {
     struct st_remap *remap;
     uint32_t live;
-    const struct st_blend_map *revised; /* the blend map that it starts from, if any */
-    const struct st_revision *revision;
     struct row *rows;
 };
 
@@ -253,31 +252,6 @@ static void blend_tile(const struct job *job, int tile)
     end_chain(job, tile);
 }
 
-static void revise_tile(const struct job *job, int tile)
-{
-    struct st_tile_weights given;
-
-    job->revision->get_weights(job->revision->context, tile, &given);
-
-    const struct st_tile_sources live =
-        st_remap_sources(job->remap, tile, job->live & given.cameras);
-    for (int i = 0; i < live.count; i++)
-        add_patch(job, tile, live.of[i]->camera, given.of[live.of[i]->camera]);
-    add_patch(job, tile, ST_SOURCE_BLACK, given.of[ST_SOURCE_BLACK]);
-    add_patch(job, tile, ST_SOURCE_LOST, given.of[ST_SOURCE_LOST]);
-    end_chain(job, tile);
-}
-
-static void copy_tile(const struct job *job, int tile)
-{
-    const struct st_tiles *tiles = &job->revised->tiles;
-    const struct st_patch *old = &tiles->patches[tile];
-
-    for (; old->next; old = &tiles->patches[old->next])
-        add_patch(job, tile, old->source, tiles->weights + (size_t)old->weights * ST_TILE_PIXELS);
-    add_patch(job, tile, old->source, NULL);
-}
-
 static void build_row(void *context, int row)
 {
     const struct job *job = context;
@@ -285,12 +259,7 @@ static void build_row(void *context, int row)
     job->rows[row].patches = g_array_new(FALSE, FALSE, sizeof(struct st_patch));
     job->rows[row].weights = g_byte_array_new();
     for (int tile = row * job->remap->columns; tile < (row + 1) * job->remap->columns; tile++)
-        if (!job->revision)
-            blend_tile(job, tile);
-        else if (job->revision->changes[tile])
-            revise_tile(job, tile);
-        else
-            copy_tile(job, tile);
+        blend_tile(job, tile);
 }
 
 /* The tables */
@@ -309,19 +278,13 @@ static bool allocate_tables(const struct job *job, struct st_tiles *tiles, GErro
     /* One spare element each, so that an empty table is not mistaken for a failure. */
     tiles->patches = g_try_new(struct st_patch, patches + 1);
     tiles->weights = g_try_malloc_n(blocks + 1, ST_TILE_PIXELS);
-    if (job->revision) {
-        tiles->nodes = job->remap->nodes;
-        tiles->node_count = job->remap->node_count;
-        tiles->shading_gains = job->remap->shading_gains;
-    } else {
-        tiles->nodes = g_try_new(struct st_node, nodes + 1);
-        tiles->shading_gains = job->remap->shading_gains ? g_new(int16_t, nodes) : NULL;
-    }
+    tiles->nodes = g_try_new(struct st_node, nodes + 1);
+    tiles->shading_gains = job->remap->shading_gains ? g_new(int16_t, nodes) : NULL;
     return (tiles->patches && tiles->nodes && tiles->weights) ||
            st_fail(error, ST_NO_MEMORY_FOR_PLAN);
 }
 
-/* Fixed seams get a copy of just the meshes that they use, in the order of their use. */
+/* A map gets a copy of just the meshes that they use, in the order of their use. */
 static void copy_mesh(const struct st_remap *remap, struct st_patch *patch, struct st_tiles *tiles)
 {
     const uint32_t first = tiles->node_count, count = st_patch_nodes(patch);
@@ -347,7 +310,7 @@ static void join_row(const struct job *job, int index, struct st_tiles *tiles)
     for (guint i = 0; i < row->patches->len; i++) {
         struct st_patch patch = g_array_index(row->patches, struct st_patch, i);
 
-        if (!job->revision && patch.source < ST_MAX_CAMERAS)
+        if (patch.source < ST_MAX_CAMERAS)
             copy_mesh(job->remap, &patch, tiles);
         if (patch.next) {
             patch.next = tiles->patch_count++;
@@ -375,51 +338,56 @@ static bool build_tables(struct job job, struct st_tiles *tiles, GError **error)
     return allocated;
 }
 
-/* If no patch needs a filter or offsets, the table is left out, and a quicker kernel does. */
-static void add_patch_filters(struct st_blend_map *map, GArray *point_entries)
+static struct st_multiband *add_pyramid(struct st_blend_map *map)
 {
-    g_autofree struct st_patch_filter *patch_filters =
-        g_new0(struct st_patch_filter, map->tiles.patch_count);
-    bool filters = map->remap->rig.antialias && st_antialias(map, patch_filters);
+    struct st_multiband *multiband = st_multiband_new(map);
+    struct st_pyramid *pyramid = &map->tiles.pyramid;
 
-    if (map->remap->levels)
-        st_multiband(map, patch_filters, point_entries);
-    if (filters || map->tiles.pyramid.sum_count > 0)
-        map->tiles.patch_filters = g_steal_pointer(&patch_filters);
+    for (int tile = 0; tile < map->remap->tile_count; tile++)
+        st_multiband_note_tile(multiband, map, tile);
+    st_multiband_update(multiband, map);
+    pyramid->points = g_new(struct st_sample_point, pyramid->point_count);
+    pyramid->sums = g_new(struct st_sum, pyramid->sum_count);
+    pyramid->terms = g_new(struct st_term, pyramid->term_count);
+    st_multiband_write(multiband, map);
+    return multiband;
 }
 
-static struct st_blend_map *build(struct job job, GError **error)
+/* If no patch needs a filter or offsets, their table is left out, and a quicker kernel does. */
+static void add_features(struct st_blend_map *map)
 {
-    struct st_remap *remap = job.remap;
-    g_autoptr(StBlendMap) map = g_new(struct st_blend_map, 1);
-    g_autoptr(GArray) point_entries = g_array_new(FALSE, FALSE, sizeof(struct st_warp_entry));
+    const struct st_remap *remap = map->remap;
+    struct st_patch_filter *patch_filters = g_new0(struct st_patch_filter, map->tiles.patch_count);
+    const bool filters = remap->rig.antialias && st_antialias(map, patch_filters);
 
-    *map =
-        (struct st_blend_map){ 1,
-                               st_remap_ref(remap),
-                               job.live,
-                               { remap->columns, remap->rows, .patch_count = remap->tile_count } };
-    if (!build_tables(job, &map->tiles, error))
-        return NULL;
-    if (remap->rig.antialias || remap->levels)
-        add_patch_filters(map, point_entries);
+    map->tiles.patch_filters = patch_filters;
+
+    struct st_multiband *multiband = remap->levels ? add_pyramid(map) : NULL;
+    if (!filters && map->tiles.pyramid.sum_count == 0) {
+        map->tiles.patch_filters = NULL;
+        g_free(patch_filters);
+    }
     if (remap->atlas_plan)
-        st_add_warp_tables(map, point_entries);
-    if (!st_tiles_prove(&map->tiles, &remap->rig, remap->sizes, error))
-        return NULL;
-    st_trace_footprints(&map->tiles, remap->sizes, map->footprints);
-    return g_steal_pointer(&map);
+        st_add_warp_tables(map, multiband);
+    st_multiband_free(multiband);
 }
 
 struct st_blend_map *st_blend_map_new(struct st_remap *remap, uint32_t live, GError **error)
 {
-    return build((struct job){ remap, live }, error);
-}
+    g_autoptr(StBlendMap) map = g_new(struct st_blend_map, 1);
 
-struct st_blend_map *st_blend_map_revise(const struct st_blend_map *map,
-                                         const struct st_revision *revision, GError **error)
-{
-    return build((struct job){ map->remap, map->live, map, revision }, error);
+    *map =
+        (struct st_blend_map){ 1,
+                               st_remap_ref(remap),
+                               live,
+                               { remap->columns, remap->rows, .patch_count = remap->tile_count } };
+    if (!build_tables((struct job){ remap, live }, &map->tiles, error))
+        return NULL;
+    add_features(map);
+    if (!st_tiles_prove(&map->tiles, &remap->rig, remap->sizes, error))
+        return NULL;
+    st_trace_footprints(&map->tiles, remap->sizes, map->footprints);
+    return g_steal_pointer(&map);
 }
 
 void st_blend_map_tile_weights(const struct st_blend_map *map, int tile,
@@ -492,6 +460,8 @@ void st_blend_map_unref(struct st_blend_map *map)
     }
     st_free_warp_tables(&map->tiles);
     st_tiles_free_tables(&map->tiles);
+    for (int i = 0; i < ST_TABLES; i++)
+        g_free(map->rooms[i].revisions);
     st_remap_unref(map->remap);
     g_free(map);
 }
@@ -499,4 +469,32 @@ void st_blend_map_unref(struct st_blend_map *map)
 const struct st_footprint *st_blend_map_footprint(const struct st_blend_map *map, int camera)
 {
     return &map->footprints[camera];
+}
+
+/* Changes */
+
+void st_blend_map_touch(struct st_blend_map *map, enum st_table_number number, uint32_t first,
+                        uint32_t count)
+{
+    if (count == 0 || !map->rooms[number].bytes)
+        return;
+
+    const size_t size = st_tiles_table(&map->tiles, number).element_bytes;
+    for (size_t i = first * size / ST_CHUNK_BYTES; i * ST_CHUNK_BYTES < (first + count) * size; i++)
+        map->rooms[number].revisions[i] = map->revision;
+}
+
+bool st_blend_map_next_change(const struct st_blend_map *map, enum st_table_number number,
+                              uint64_t since, struct st_byte_range *range)
+{
+    const size_t bytes = st_table_bytes(st_tiles_table(&map->tiles, number));
+    const uint64_t *revisions = map->rooms[number].revisions;
+    size_t first = range->end, end = since ? first : bytes;
+
+    while (since && first < bytes && revisions[first / ST_CHUNK_BYTES] <= since)
+        end = first += ST_CHUNK_BYTES;
+    while (end < bytes && revisions[end / ST_CHUNK_BYTES] > since)
+        end += ST_CHUNK_BYTES;
+    *range = (struct st_byte_range){ first, MIN(end, bytes) };
+    return first < bytes;
 }

@@ -170,29 +170,37 @@ static void trace_strips(const struct st_atlas *atlas, int side, const struct st
     }
 }
 
+void st_trace_patch(const struct st_tiles *tiles, const struct st_patch *patch,
+                    const struct st_warp_effects *effects, const struct st_size sizes[],
+                    struct st_footprint footprints[])
+{
+    if (patch->source < ST_MAX_CAMERAS)
+        add_box(&footprints[patch->source], sizes[patch->source],
+                box_read_by(tiles, patch, effects));
+}
+
+void st_trace_point(const struct st_sample_point *point, int32_t reach,
+                    const struct st_size sizes[], struct st_footprint footprints[])
+{
+    const struct st_node taps =
+        st_tap_reach(point->tap_step, ST_SAMPLE_LUMA_TAPS, ST_SAMPLE_LUMA_TAPS);
+
+    add_box(
+        &footprints[point->source], sizes[point->source],
+        box_between(point->at, point->at, st_node_plus(taps, (struct st_node){ reach, reach })));
+}
+
 void st_trace_footprints(const struct st_tiles *tiles, const struct st_size sizes[],
                          struct st_footprint footprints[])
 {
     g_auto(StWarpEffects) effects = { NULL };
 
     st_warp_find_reaches(tiles, &effects);
-    for (uint32_t i = 0; i < tiles->patch_count; i++) {
-        const struct st_patch *patch = &tiles->patches[i];
-
-        if (patch->source < ST_MAX_CAMERAS)
-            add_box(&footprints[patch->source], sizes[patch->source],
-                    box_read_by(tiles, patch, &effects));
-    }
-    for (uint32_t i = 0; i < tiles->pyramid.point_count; i++) {
-        const struct st_sample_point *point = &tiles->pyramid.points[i];
-        const int32_t moved = effects.point_reaches ? effects.point_reaches[i] : 0;
-        const struct st_node reach =
-            st_node_plus(st_tap_reach(point->tap_step, ST_SAMPLE_LUMA_TAPS, ST_SAMPLE_LUMA_TAPS),
-                         (struct st_node){ moved, moved });
-
-        add_box(&footprints[point->source], sizes[point->source],
-                box_between(point->at, point->at, reach));
-    }
+    for (uint32_t i = 0; i < tiles->patch_count; i++)
+        st_trace_patch(tiles, &tiles->patches[i], &effects, sizes, footprints);
+    for (uint32_t i = 0; i < tiles->pyramid.point_count; i++)
+        st_trace_point(&tiles->pyramid.points[i],
+                       effects.point_reaches ? effects.point_reaches[i] : 0, sizes, footprints);
     for (int side = 0; side < ST_SIDES; side++)
         trace_strips(&tiles->parallax.atlas, side, sizes, footprints);
 }
@@ -287,12 +295,13 @@ static bool prove_weights(const struct st_tiles *tiles, const struct st_patch *p
 
     if (pair && !was_counted(totals, patch->weights))
         add_pair_weights(tiles, pair - 1, patch->weights, totals);
-    for (int i = 0; i < ST_TILE_PIXELS; i++) {
-        totals->of[i] += pair ? 0 : weights[i];
-        if (totals->of[i] > ST_WEIGHT_ONE)
-            return st_fail(error, "its weights add up to more than one");
-    }
-    return true;
+    for (int i = 0; i < ST_TILE_PIXELS && !pair; i++)
+        totals->of[i] += weights[i];
+
+    int most = 0;
+    for (int i = 0; i < ST_TILE_PIXELS; i++)
+        most = MAX(most, totals->of[i]);
+    return most <= ST_WEIGHT_ONE || st_fail(error, "its weights add up to more than one");
 }
 
 static bool prove_tile(const struct st_tiles *tiles, uint32_t index, const struct st_rig *rig,
@@ -319,6 +328,24 @@ static bool prove_tile(const struct st_tiles *tiles, uint32_t index, const struc
         if (!prove_weights(tiles, patch, effects, &totals, error))
             return false;
     }
+}
+
+bool st_tile_prove(const struct st_tiles *tiles, uint32_t tile, const struct st_rig *rig,
+                   const struct st_size sizes[], const struct st_warp_effects *effects,
+                   GError **error)
+{
+    return prove_tile(tiles, tile, rig, sizes, effects, error) ||
+           st_fail_in(error, "the plan is unsafe in the tile at %u,%u: ",
+                      tile % tiles->columns * ST_TILE_WIDTH,
+                      tile / tiles->columns * ST_TILE_HEIGHT);
+}
+
+bool st_offsets_prove(const struct st_tiles *tiles, GError **error)
+{
+    for (uint32_t i = 0; i < tiles->patch_count; i++)
+        if (!prove_filter(tiles, st_patch_filter_of(tiles, &tiles->patches[i]), error))
+            return st_fail_in(error, "the plan is unsafe in patch %u: ", i);
+    return true;
 }
 
 bool st_passes_are_valid(const struct st_pyramid *pyramid)
@@ -387,9 +414,7 @@ bool st_tiles_prove(const struct st_tiles *tiles, const struct st_rig *rig,
     if (!st_parallax_prove(tiles, rig->camera_count, &effects, error))
         return false;
     for (int i = 0; i < tiles->columns * tiles->rows; i++)
-        if (!prove_tile(tiles, i, rig, sizes, &effects, error))
-            return st_fail_in(error, "the plan is unsafe in the tile at %d,%d: ",
-                              i % tiles->columns * ST_TILE_WIDTH,
-                              i / tiles->columns * ST_TILE_HEIGHT);
+        if (!st_tile_prove(tiles, i, rig, sizes, &effects, error))
+            return false;
     return st_pyramid_prove(&tiles->pyramid, rig->camera_count, error);
 }

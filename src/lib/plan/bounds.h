@@ -5,6 +5,8 @@
 #include "kernels/tiles.h"
 #include "lib/rig/rig.h"
 
+struct st_warp_effects;
+
 enum {
     ST_MAX_STRIPS = 32
 };
@@ -51,6 +53,13 @@ static inline struct st_patch_filter st_patch_filter_of(const struct st_tiles *t
 void st_trace_footprints(const struct st_tiles *tiles, const struct st_size sizes[],
                          struct st_footprint footprints[]);
 
+/* The same for one patch, and for one sample point that may move by @reach. */
+void st_trace_patch(const struct st_tiles *tiles, const struct st_patch *patch,
+                    const struct st_warp_effects *effects, const struct st_size sizes[],
+                    struct st_footprint footprints[]);
+void st_trace_point(const struct st_sample_point *point, int32_t reach,
+                    const struct st_size sizes[], struct st_footprint footprints[]);
+
 static inline bool st_box_is_inside(struct st_rect box, struct st_size size)
 {
     return box.left >= 0 && box.top >= 0 && box.right <= size.width && box.bottom <= size.height;
@@ -61,7 +70,15 @@ static inline bool st_box_is_inside(struct st_rect box, struct st_size size)
 bool st_tiles_prove(const struct st_tiles *tiles, const struct st_rig *rig,
                     const struct st_size sizes[], GError **error);
 
-/* The part of that which concerns the pyramid. */
+/* The part of that which concerns one tile, given the @effects of a warp that has been proved. */
+bool st_tile_prove(const struct st_tiles *tiles, uint32_t tile, const struct st_rig *rig,
+                   const struct st_size sizes[], const struct st_warp_effects *effects,
+                   GError **error);
+
+/* The part that concerns the offsets of all patches, for when only the pyramid is new. */
+bool st_offsets_prove(const struct st_tiles *tiles, GError **error);
+
+/* The part that concerns the pyramid. */
 bool st_pyramid_prove(const struct st_pyramid *pyramid, int camera_count, GError **error);
 
 /* And the part that concerns an atlas, which is not empty. */

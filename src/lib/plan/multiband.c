@@ -9,414 +9,14 @@
  * That equals blending the cameras' own pyramids, but it needs only their differences, which are
  * known in the overlaps and are smooth enough to carry on beyond them. So no black border or mask
  * enters a band, and where one camera has all the weight there is nothing to compute. */
+#include "lib/plan/multiband.h"
+
 #include <string.h>
 
-#include "lib/plan/remap.h"
-#include "lib/plan/warp_tables.h"
-#include "lib/util/thread.h"
+#include "lib/plan/band_weights.h"
+#include "lib/plan/sums.h"
 
-G_STATIC_ASSERT(ST_FINEST_BAND_PX == 1 << ST_OFFSET_SHIFT);
-
-/* The levels: a grid for each band, how each rests on the next, and samples of the overlaps */
-
-enum {
-    MAX_LEVELS = ST_MAX_PASSES / 2,
-    MAX_LEVEL_SAMPLES = 6, /* at one node; cameras that see it less well have no seam near it */
-};
-
-/* The nodes of all the grids are numbered in one run, the finest's first. */
-struct child {
-    uint32_t node;
-    float weight; /* in its parent */
-};
-
-struct st_pyramid_levels {
-    const struct st_remap *remap; /* borrowed */
-    int count;
-    struct st_grid grids[MAX_LEVELS]; /* the finest first */
-    uint32_t first[MAX_LEVELS + 1];   /* each grid's first node, and then the number of all */
-
-    struct st_corners *parents; /* of each node but the coarsest's, on the next grid */
-    uint32_t *first_child;      /* of each node, and one past the last */
-    struct child *children;
-
-    /* Of the finest's nodes that several cameras see. */
-    uint32_t *first_sample;
-    struct st_placed_point *samples;
-    struct st_warp_entry *entries; /* one for each of those, if the remap mesh has an atlas */
-
-    struct st_grid_position (*tiles)[ST_OFFSET_NODES]; /* where each tile's mesh of offsets lies */
-};
-
-/* The pixel of a tile at node @i of its mesh of offsets; the far ones lie just outside it. */
-static int offset_column(int i)
-{
-    return i % st_mesh_columns(ST_OFFSET_SHIFT) << ST_OFFSET_SHIFT;
-}
-
-static int offset_row(int i)
-{
-    return i / st_mesh_columns(ST_OFFSET_SHIFT) << ST_OFFSET_SHIFT;
-}
-
-/* Appends those of @from to @to, and frees it. */
-static void move_items(GArray *to, GArray *from)
-{
-    if (from->len > 0)
-        g_array_append_vals(to, from->data, from->len);
-    g_array_unref(from);
-}
-
-/* Turns each count, which lies one place after its owner, into where the next one's items start. */
-static void add_up_counts(uint32_t first[], uint32_t owners)
-{
-    for (uint32_t i = 0; i < owners; i++)
-        first[i + 1] += first[i];
-}
-
-/* Also counts the children of each. */
-static void find_parents(struct st_pyramid_levels *levels)
-{
-    const struct st_grid *grids = levels->grids;
-
-    levels->parents = g_new0(struct st_corners, levels->first[levels->count - 1]);
-    levels->first_child = g_new0(uint32_t, levels->first[levels->count] + 1);
-    for (int level = 0; level + 1 < levels->count; level++)
-        for (uint32_t node = 0; node < grids[level].count; node++) {
-            struct st_corners *parents = &levels->parents[levels->first[level] + node];
-
-            *parents =
-                st_grid_corners(&grids[level + 1], st_grid_node_position(&grids[level], node));
-            for (int i = 0; i < 4; i++) {
-                parents->nodes[i] += levels->first[level + 1];
-                levels->first_child[parents->nodes[i] + 1]++;
-            }
-        }
-}
-
-static void find_children(struct st_pyramid_levels *levels)
-{
-    const uint32_t nodes = levels->first[levels->count];
-    g_autofree uint32_t *found = g_new0(uint32_t, nodes);
-
-    add_up_counts(levels->first_child, nodes);
-    levels->children = g_new(struct child, levels->first_child[nodes]);
-    for (uint32_t node = 0; node < levels->first[levels->count - 1]; node++)
-        for (int i = 0; i < 4; i++) {
-            const uint32_t parent = levels->parents[node].nodes[i];
-
-            levels->children[levels->first_child[parent] + found[parent]++] =
-                (struct child){ node, levels->parents[node].weights[i] };
-        }
-}
-
-struct sampling {
-    struct st_pyramid_levels *levels;
-    GArray **rows; /* struct st_placed_point, for each row of the finest grid */
-};
-
-static void place_row_of_samples(void *context, int row)
-{
-    const struct sampling *job = context;
-    const struct st_remap *remap = job->levels->remap;
-    const struct st_grid *grid = &job->levels->grids[0];
-
-    job->rows[row] = g_array_new(FALSE, FALSE, sizeof(struct st_placed_point));
-    for (uint32_t node = grid->first[row]; node < grid->first[row + 1]; node++) {
-        struct st_placed_point samples[MAX_LEVEL_SAMPLES];
-        const int count = st_grid_place_points(
-            grid, node, remap->models, st_rig_all_cameras(&remap->rig), MAX_LEVEL_SAMPLES, samples);
-
-        job->levels->first_sample[node + 1] = count;
-        g_array_append_vals(job->rows[row], samples, count);
-    }
-}
-
-static void find_samples(struct st_pyramid_levels *levels)
-{
-    const struct st_grid *grid = &levels->grids[0];
-    g_autofree GArray **rows = g_new(GArray *, grid->rows);
-    GArray *all = g_array_new(FALSE, FALSE, sizeof(struct st_placed_point));
-
-    levels->first_sample = g_new0(uint32_t, grid->count + 1);
-    st_workers_run(st_background_workers(), grid->rows, place_row_of_samples,
-                   &(struct sampling){ levels, rows });
-    add_up_counts(levels->first_sample, grid->count);
-    for (int row = 0; row < grid->rows; row++)
-        move_items(all, rows[row]);
-    levels->samples = (void *)g_array_free(all, FALSE);
-}
-
-static void find_row_of_entries(void *context, int row)
-{
-    struct st_pyramid_levels *levels = context;
-    const struct st_atlas_plan *plan = levels->remap->atlas_plan;
-    const struct st_grid *grid = &levels->grids[0];
-
-    for (uint32_t node = grid->first[row]; node < grid->first[row + 1]; node++) {
-        if (levels->first_sample[node] == levels->first_sample[node + 1])
-            continue;
-
-        const struct st_point4 point = st_grid_point(grid, node);
-        struct st_band_part parts[ST_MAX_CAMERAS];
-
-        st_band_parts(&plan->band, st_rig_all_cameras(&levels->remap->rig), point, parts);
-        for (uint32_t i = levels->first_sample[node]; i < levels->first_sample[node + 1]; i++) {
-            const struct st_sample_point *sample = &levels->samples[i].point;
-
-            if (levels->samples[i].quality > 0)
-                levels->entries[i] = st_warp_entry_at(plan, sample->source, parts[sample->source],
-                                                      point, sample->at);
-        }
-    }
-}
-
-/* Like a mesh of positions, it carries a cube's face on past its edge. */
-static void place_row_of_tiles(void *context, int row)
-{
-    struct st_pyramid_levels *levels = context;
-    const struct st_panorama *panorama = &levels->remap->rig.panorama;
-
-    for (int column = 0; column < levels->remap->columns; column++) {
-        const int left = column * ST_TILE_WIDTH, top = row * ST_TILE_HEIGHT;
-        const int face = st_panorama_face(
-            panorama, (struct st_rect){ left, left + ST_TILE_WIDTH, top, top + ST_TILE_HEIGHT });
-
-        for (int i = 0; i < ST_OFFSET_NODES; i++) {
-            const int x = left + offset_column(i), y = top + offset_row(i);
-            struct st_point4 point;
-
-            st_panorama_face_points(panorama, face, (struct st_rect){ x, x + 1, y, y + 1 }, &point);
-            levels->tiles[row * levels->remap->columns + column][i] =
-                st_grid_position_of(&levels->grids[0], (struct st_point){ x, y }, point);
-        }
-    }
-}
-
-struct st_pyramid_levels *st_pyramid_levels_new(const struct st_remap *remap)
-{
-    const struct st_rig *rig = &remap->rig;
-    /* A band fades over about two steps of its grid. */
-    const double growth =
-        st_radians(rig->feather) * st_panorama_scale(&rig->panorama) / 2 / ST_FINEST_BAND_PX;
-
-    if (rig->blend != ST_BLEND_MULTIBAND || growth < 0.5)
-        return NULL;
-
-    struct st_pyramid_levels *levels = g_new0(struct st_pyramid_levels, 1);
-
-    levels->remap = remap;
-    levels->count = (int)CLAMP(lround(log2(growth)) + 1, 1, MAX_LEVELS);
-    for (int i = 0; i < levels->count; i++) {
-        st_grid_init(&levels->grids[i], &rig->panorama,
-                     ST_FINEST_BAND_PX * (i ? pow(growth, i / (levels->count - 1.0)) : 1));
-        levels->first[i + 1] = levels->first[i] + levels->grids[i].count;
-    }
-    find_parents(levels);
-    find_children(levels);
-    find_samples(levels);
-    if (remap->atlas_plan) {
-        levels->entries =
-            g_new0(struct st_warp_entry, levels->first_sample[levels->grids[0].count]);
-        st_workers_run(st_background_workers(), levels->grids[0].rows, find_row_of_entries, levels);
-    }
-    levels->tiles = g_malloc_n(remap->tile_count, sizeof(*levels->tiles));
-    st_workers_run(st_background_workers(), remap->rows, place_row_of_tiles, levels);
-    return levels;
-}
-
-void st_pyramid_levels_free(struct st_pyramid_levels *levels)
-{
-    if (!levels)
-        return;
-    for (int i = 0; i < levels->count; i++)
-        st_grid_clear(&levels->grids[i]);
-    g_free(levels->parents);
-    g_free(levels->first_child);
-    g_free(levels->children);
-    g_free(levels->first_sample);
-    g_free(levels->samples);
-    g_free(levels->entries);
-    g_free(levels->tiles);
-    g_free(levels);
-}
-
-size_t st_pyramid_levels_bytes(const struct st_pyramid_levels *levels)
-{
-    const uint32_t nodes = levels->first[levels->count], finest = levels->grids[0].count;
-
-    return levels->first[levels->count - 1] * sizeof(*levels->parents) +
-           ((size_t)nodes + finest) * sizeof(uint32_t) +
-           levels->first_child[nodes] * sizeof(*levels->children) +
-           levels->first_sample[finest] * sizeof(*levels->samples) +
-           (levels->entries ? levels->first_sample[finest] * sizeof(*levels->entries) : 0) +
-           levels->remap->tile_count * sizeof(*levels->tiles);
-}
-
-/* The sparse matrix: collects sample points and sums in any order, and sorts them into passes */
-
-/* Stands for a value until the matrix is finished; zero is a value that is zero. Its high bits are
- * its page: from 1, one for each camera's sample points, which keeps a warp to one texture; then
- * one for each pass. */
-typedef uint32_t value_id;
-
-enum {
-    INDEX_BITS = 26,
-    FIRST_PASS_PAGE = 1 + ST_MAX_CAMERAS,
-    PAGES = FIRST_PASS_PAGE + ST_MAX_PASSES,
-};
-
-struct open_term {
-    value_id value;
-    float weight;
-};
-
-struct page {
-    GArray *sums;  /* struct st_sum, of the page's own terms */
-    GArray *terms; /* struct st_term, with ids for values */
-    GArray *open;  /* struct open_term */
-};
-
-struct matrix_builder {
-    GArray *points[ST_MAX_CAMERAS];
-    struct page pages[ST_MAX_PASSES];
-};
-
-static void init_builder(struct matrix_builder *builder)
-{
-    for (int i = 0; i < ST_MAX_CAMERAS; i++)
-        builder->points[i] = g_array_new(FALSE, FALSE, sizeof(struct st_sample_point));
-    for (int i = 0; i < ST_MAX_PASSES; i++)
-        builder->pages[i] = (struct page){ g_array_new(FALSE, FALSE, sizeof(struct st_sum)),
-                                           g_array_new(FALSE, FALSE, sizeof(struct st_term)),
-                                           g_array_new(FALSE, FALSE, sizeof(struct open_term)) };
-}
-
-static value_id make_id(int page, guint index)
-{
-    return (uint32_t)page << INDEX_BITS | index;
-}
-
-static value_id add_sample(struct matrix_builder *builder, const struct st_sample_point *point)
-{
-    const GArray *points = g_array_append_vals(builder->points[point->source], point, 1);
-
-    return make_id(1 + point->source, points->len - 1);
-}
-
-/* Each pass has one open sum at a time. Its terms come from sample points or earlier passes. */
-static void add_term(struct matrix_builder *builder, int pass, value_id value, float weight)
-{
-    GArray *open = builder->pages[pass].open;
-    const struct open_term term = { value, weight };
-
-    if (!value || weight == 0)
-        return;
-    for (guint i = 0; i < open->len; i++)
-        if (g_array_index(open, struct open_term, i).value == value) {
-            g_array_index(open, struct open_term, i).weight += weight;
-            return;
-        }
-    g_array_append_val(open, term);
-}
-
-/* Closes the open sum and keeps it, even if it has no terms, so that a run of them lie side by
- * side. Opposite weights round to opposite numbers, so that equal cameras differ by exactly
- * nothing. */
-static void keep_sum(struct matrix_builder *builder, int pass)
-{
-    struct page *page = &builder->pages[pass];
-    struct st_sum sum = { page->terms->len, page->terms->len };
-
-    g_array_set_size(page->terms, sum.first + page->open->len);
-    for (guint i = 0; i < page->open->len; i++) {
-        const struct open_term open = g_array_index(page->open, struct open_term, i);
-        const struct st_term term = { open.value,
-                                      (int32_t)lrintf(open.weight * (1 << ST_TERM_BITS)) };
-
-        if (term.weight != 0)
-            g_array_index(page->terms, struct st_term, sum.end++) = term;
-    }
-    g_array_set_size(page->terms, sum.end);
-    g_array_set_size(page->open, 0);
-    g_array_append_val(page->sums, sum);
-}
-
-/* The first of the last @count sums. Returns zero if none has any terms, and drops all but the
- * first
- * @shared, which are another run's too. */
-static value_id end_run(struct matrix_builder *builder, int pass, int count, int shared)
-{
-    struct page *page = &builder->pages[pass];
-    const guint first = page->sums->len - count;
-
-    if (g_array_index(page->sums, struct st_sum, first).first < page->terms->len)
-        return make_id(FIRST_PASS_PAGE + pass, first);
-    g_array_set_size(page->sums, first + shared);
-    return 0;
-}
-
-static value_id end_sum(struct matrix_builder *builder, int pass)
-{
-    keep_sum(builder, pass);
-    return end_run(builder, pass, 1, 0);
-}
-
-/* @firsts has the value of each page's first item. */
-static uint32_t value_of(const uint32_t firsts[PAGES], value_id id)
-{
-    return firsts[id >> INDEX_BITS] + (id & ((1 << INDEX_BITS) - 1));
-}
-
-/* Empties the builder, and turns the offsets of @patch_filters from ids into values' numbers. */
-static struct st_pyramid finish_matrix(struct matrix_builder *builder,
-                                       struct st_patch_filter patch_filters[], uint32_t count)
-{
-    GArray *points = g_array_new(FALSE, FALSE, sizeof(struct st_sample_point));
-    GArray *sums = g_array_new(FALSE, FALSE, sizeof(struct st_sum));
-    GArray *terms = g_array_new(FALSE, FALSE, sizeof(struct st_term));
-    struct st_pyramid pyramid = { NULL };
-    uint32_t firsts[PAGES] = { 0 };
-
-    for (int camera = 0; camera < ST_MAX_CAMERAS; camera++) {
-        firsts[1 + camera] = points->len;
-        pyramid.passes.cameras |= (uint32_t)(builder->points[camera]->len > 0) << camera;
-        move_items(points, builder->points[camera]);
-    }
-    for (int pass = 0; pass < ST_MAX_PASSES; pass++) {
-        const struct page *page = &builder->pages[pass];
-
-        firsts[FIRST_PASS_PAGE + pass] = points->len + sums->len;
-        for (guint i = 0; i < page->sums->len; i++) {
-            g_array_index(page->sums, struct st_sum, i).first += terms->len;
-            g_array_index(page->sums, struct st_sum, i).end += terms->len;
-        }
-        if (page->sums->len > 0)
-            pyramid.passes.ends[pyramid.passes.count++] = sums->len + page->sums->len;
-        move_items(sums, page->sums);
-        move_items(terms, page->terms);
-        g_array_unref(page->open);
-    }
-    for (guint i = 0; i < terms->len; i++) {
-        struct st_term *term = &g_array_index(terms, struct st_term, i);
-
-        term->value = value_of(firsts, term->value);
-    }
-    for (uint32_t i = 0; i < count; i++)
-        patch_filters[i].offsets = value_of(firsts, patch_filters[i].offsets);
-    pyramid.point_count = points->len;
-    pyramid.sum_count = sums->len;
-    pyramid.term_count = terms->len;
-    pyramid.points = (void *)g_array_free(points, FALSE);
-    pyramid.sums = (void *)g_array_free(sums, FALSE);
-    pyramid.terms = (void *)g_array_free(terms, FALSE);
-    return pyramid;
-}
-
-/* The blend. Everything is worked out on demand, from the tiles up, so only what they need is ever
- * listed. */
-
-#define MIN_WEIGHT (1.0f / 256) /* of a camera in a band; less changes no level */
+/* Everything is worked out on demand, from the tiles up, so only what they need is ever made. */
 
 enum {
     /* A mesh of offsets may be interpolated straight from this level. From a coarser one, it would
@@ -425,140 +25,70 @@ enum {
     MESH_COLUMNS = (ST_TILE_WIDTH >> ST_OFFSET_SHIFT) + 1,
 };
 
-/* What is known of one camera, or one pair of them, at one node. */
-struct entry {
-    uint32_t next; /* the node's next entry; 0 ends the list */
+/* What is known of one pair of cameras at one node. It does not depend on the weights. */
+struct difference {
+    uint32_t next; /* the node's next; 0 ends the list */
     uint32_t key;
-    float amount;
-    value_id value;
+    float confidence;
+    st_value_id id;
+    bool is_made;
 };
 
-/* A short list of entries for each node. */
-struct node_table {
-    uint32_t *first;
-    GArray *entries;
+/* Where a patch's mesh of offsets lies in the last pass. */
+struct mesh_place {
+    uint32_t patch, first;
 };
 
-struct blend {
+struct st_multiband {
     const struct st_pyramid_levels *levels;
-    struct matrix_builder builder;
-    value_id *sample_ids;          /* for each level sample, once it is used */
-    struct node_table weights;     /* by camera; they are yet to be divided by their sum */
-    struct node_table differences; /* by pair, with the confidence for an amount */
-    struct node_table offsets;     /* by camera */
+    struct st_sums *matrix;
+    struct st_band_weights weights;
+
+    st_value_id *sample_ids; /* for each level sample, once it is used */
+    uint32_t *new_samples;   /* those that have come into use, and have yet to be traced */
+    uint32_t new_sample_count;
+
+    uint32_t *first_difference; /* for each node */
+    GArray *differences;
+
+    st_value_id *offset_ids; /* for each node and camera */
+    uint32_t *made;          /* for each node, the cameras whose offsets have been, as bits */
+    struct st_node_set stale;
+
+    st_value_id (*mesh_ids)[ST_OFFSET_NODES]; /* for each patch */
+    uint32_t *meshed; /* for each tile, column by column: the cameras that need offsets, as bits */
+    bool *is_stale;   /* for each tile */
+
+    /* The tiles whose meshes rest on each node of the finest grid. NULL until it has reserved. */
+    uint32_t *first_reader, *readers;
+
+    /* Of the last layout. */
+    struct mesh_place *places;
+    uint32_t place_count;
+    uint32_t *samples; /* for each sample point */
 };
-
-static struct node_table node_table_new(const struct st_pyramid_levels *levels)
-{
-    GArray *entries = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(struct entry)), 1);
-
-    return (struct node_table){ g_new0(uint32_t, levels->first[levels->count]), entries };
-}
-
-static void node_table_free(struct node_table table)
-{
-    g_free(table.first);
-    g_array_unref(table.entries);
-}
 
 /* Valid until the next is added. */
-static struct entry *entry_at(struct node_table table, uint32_t index)
+static struct difference *find_difference(const struct st_multiband *blend, uint32_t node,
+                                          uint32_t key)
 {
-    return index ? &g_array_index(table.entries, struct entry, index) : NULL;
-}
+    for (uint32_t i = blend->first_difference[node]; i;) {
+        struct difference *each = &g_array_index(blend->differences, struct difference, i);
 
-static struct entry *find_entry(struct node_table table, uint32_t node, uint32_t key)
-{
-    struct entry *entry = entry_at(table, table.first[node]);
-
-    while (entry && entry->key != key)
-        entry = entry_at(table, entry->next);
-    return entry;
-}
-
-static struct entry *add_entry(struct node_table table, uint32_t node, struct entry entry)
-{
-    entry.next = table.first[node];
-    table.first[node] = table.entries->len;
-    g_array_append_val(table.entries, entry);
-    return entry_at(table, table.first[node]);
-}
-
-/* Weights: the blend map's own, blurred from each grid to the next */
-
-static void spread_weight(struct blend *blend, const struct st_corners *corners, int camera,
-                          float weight)
-{
-    for (int i = 0; i < 4; i++) {
-        struct entry *entry = find_entry(blend->weights, corners->nodes[i], camera);
-
-        if (!entry)
-            entry = add_entry(blend->weights, corners->nodes[i], (struct entry){ .key = camera });
-        entry->amount += weight * corners->weights[i];
+        if (each->key == key)
+            return each;
+        i = each->next;
     }
-}
-
-static void spread_tile_weights(struct blend *blend, const struct st_blend_map *map, int tile)
-{
-    struct st_tile_weights weights;
-
-    st_blend_map_tile_weights(map, tile, &weights);
-    for (int i = 0; i < ST_OFFSET_NODES; i++) {
-        const int x = offset_column(i), y = offset_row(i);
-        const int pixel = MIN(y, ST_TILE_HEIGHT - 1) * ST_TILE_WIDTH + MIN(x, ST_TILE_WIDTH - 1);
-        /* The nodes on its edges are its neighbours' too. */
-        const float area = (x % ST_TILE_WIDTH ? 1 : 0.5f) * (y % ST_TILE_HEIGHT ? 1 : 0.5f);
-        const struct st_corners corners =
-            st_grid_corners(&blend->levels->grids[0], blend->levels->tiles[tile][i]);
-
-        for (uint32_t left = weights.cameras; left; left &= left - 1) {
-            const int camera = __builtin_ctz(left), weight = weights.of[camera][pixel];
-
-            if (weight > 0)
-                spread_weight(blend, &corners, camera, area * (float)weight);
-        }
-    }
-}
-
-static void blur_weights(struct blend *blend, const struct st_blend_map *map)
-{
-    const struct st_pyramid_levels *levels = blend->levels;
-
-    for (int tile = 0; tile < map->remap->tile_count; tile++)
-        spread_tile_weights(blend, map, tile);
-    for (uint32_t node = 0; node < levels->first[levels->count - 1]; node++)
-        for (uint32_t i = blend->weights.first[node]; i;) {
-            const struct entry entry = *entry_at(blend->weights, i);
-
-            spread_weight(blend, &levels->parents[node], (int)entry.key, entry.amount);
-            i = entry.next;
-        }
-}
-
-static float total_weight(const struct blend *blend, uint32_t node)
-{
-    const struct node_table table = blend->weights;
-    float total = 0;
-
-    for (struct entry *entry = entry_at(table, table.first[node]); entry;
-         entry = entry_at(table, entry->next))
-        total += entry->amount;
-    return total;
+    return NULL;
 }
 
 /* Those with a weight that counts at any of @corners, as bits. */
-static uint32_t cameras_at(const struct blend *blend, const struct st_corners *corners)
+static uint32_t cameras_at(const struct st_multiband *blend, const struct st_corners *corners)
 {
-    const struct node_table table = blend->weights;
     uint32_t cameras = 0;
 
-    for (int i = 0; i < 4; i++) {
-        const float least = MIN_WEIGHT * total_weight(blend, corners->nodes[i]);
-
-        for (struct entry *entry = entry_at(table, table.first[corners->nodes[i]]); entry;
-             entry = entry_at(table, entry->next))
-            cameras |= (uint32_t)(corners->weights[i] > 0 && entry->amount > least) << entry->key;
-    }
+    for (int i = 0; i < 4; i++)
+        cameras |= corners->weights[i] > 0 ? blend->weights.strong[corners->nodes[i]] : 0;
     return cameras;
 }
 
@@ -570,7 +100,7 @@ static int difference_pass(int level)
     return level - 1;
 }
 
-static int offset_pass(const struct blend *blend, int level)
+static int offset_pass(const struct st_multiband *blend, int level)
 {
     return 2 * blend->levels->count - 3 - level;
 }
@@ -590,14 +120,16 @@ static const struct st_placed_point *find_sample(const struct st_pyramid_levels 
     return NULL;
 }
 
-static value_id sample_id(struct blend *blend, uint32_t node, int camera)
+static st_value_id sample_id(struct st_multiband *blend, uint32_t node, int camera)
 {
     const struct st_placed_point *sample = find_sample(blend->levels, node, camera);
-    value_id *id = &blend->sample_ids[sample - blend->levels->samples];
+    const uint32_t index = sample - blend->levels->samples;
 
-    if (!*id)
-        *id = add_sample(&blend->builder, &sample->point);
-    return *id;
+    if (!blend->sample_ids[index]) {
+        blend->sample_ids[index] = st_sums_add_point(blend->matrix, camera, index);
+        blend->new_samples[blend->new_sample_count++] = index;
+    }
+    return blend->sample_ids[index];
 }
 
 /* A pair and its reverse share their entries, which are for the one that starts at the lower. */
@@ -608,7 +140,7 @@ static uint32_t key_of(struct pair pair)
 
 /* Zero where the difference is unknown. It falls towards the edge of either picture, which is also
  * where a lens is darkest and least sharp. */
-static float confidence_in(struct blend *blend, struct pair pair, int level, uint32_t node)
+static float confidence_in(struct st_multiband *blend, struct pair pair, int level, uint32_t node)
 {
     const struct st_pyramid_levels *levels = blend->levels;
 
@@ -619,23 +151,26 @@ static float confidence_in(struct blend *blend, struct pair pair, int level, uin
         return to ? (float)MIN(from->quality, to->quality) : 0;
     }
 
-    const struct entry *known = find_entry(blend->differences, node, key_of(pair));
-    struct entry entry = { .key = key_of(pair) };
+    const struct difference *known = find_difference(blend, node, key_of(pair));
+    struct difference made = { blend->first_difference[node], key_of(pair) };
 
     if (known)
-        return known->amount;
+        return known->confidence;
     for (uint32_t i = levels->first_child[node]; i < levels->first_child[node + 1]; i++)
-        entry.amount += levels->children[i].weight *
-                        confidence_in(blend, pair, level - 1, levels->children[i].node);
-    return add_entry(blend->differences, node, entry)->amount;
+        made.confidence += levels->children[i].weight *
+                           confidence_in(blend, pair, level - 1, levels->children[i].node);
+    blend->first_difference[node] = blend->differences->len;
+    g_array_append_val(blend->differences, made);
+    return made.confidence;
 }
 
-static void add_difference(struct blend *blend, int pass, struct pair pair, int level,
+static void add_difference(struct st_multiband *blend, int pass, struct pair pair, int level,
                            uint32_t node, float weight);
 
 /* Whether only bands two levels up or more depend on @node, each of whose nodes averages about
  * fifty of its level. A seam that moves could come anywhere. */
-static bool is_far_from_seam(const struct blend *blend, struct pair pair, int level, uint32_t node)
+static bool is_far_from_seam(const struct st_multiband *blend, struct pair pair, int level,
+                             uint32_t node)
 {
     const struct st_pyramid_levels *levels = blend->levels;
 
@@ -661,7 +196,7 @@ static float hash_fraction(uint32_t number)
 }
 
 /* Each is as likely as its part of the @total confidence. A regular choice would alias a fence. */
-static uint32_t draw_child(struct blend *blend, struct pair pair, int level, uint32_t node,
+static uint32_t draw_child(struct st_multiband *blend, struct pair pair, int level, uint32_t node,
                            float total)
 {
     const struct st_pyramid_levels *levels = blend->levels;
@@ -670,7 +205,7 @@ static uint32_t draw_child(struct blend *blend, struct pair pair, int level, uin
 
     for (uint32_t i = levels->first_child[node]; i < levels->first_child[node + 1] && left >= 0;
          i++) {
-        const struct child child = levels->children[i];
+        const struct st_child child = levels->children[i];
         const float part = child.weight * confidence_in(blend, pair, level - 1, child.node);
 
         drawn = part > 0 ? child.node : drawn;
@@ -681,50 +216,52 @@ static uint32_t draw_child(struct blend *blend, struct pair pair, int level, uin
 
 /* The mean of its children, as far as they are known. Far from the seam one stands for them all
  * (stratified sampling), so that a wide overlap takes few sample points. */
-static value_id difference_at(struct blend *blend, struct pair pair, int level, uint32_t node)
+static st_value_id difference_at(struct st_multiband *blend, struct pair pair, int level,
+                                 uint32_t node)
 {
     const struct st_pyramid_levels *levels = blend->levels;
     const float total = confidence_in(blend, pair, level, node);
-    const value_id known = find_entry(blend->differences, node, key_of(pair))->value;
+    struct difference *difference = find_difference(blend, node, key_of(pair));
 
-    if (known || total == 0)
-        return known;
+    if (difference->is_made || total == 0)
+        return st_sums_value(blend->matrix, difference->id);
     if (is_far_from_seam(blend, pair, level, node)) {
         add_difference(blend, difference_pass(level), pair, level - 1,
                        draw_child(blend, pair, level, node, total), 1);
     } else {
         for (uint32_t i = levels->first_child[node]; i < levels->first_child[node + 1]; i++) {
-            const struct child child = levels->children[i];
+            const struct st_child child = levels->children[i];
             const float part = child.weight * confidence_in(blend, pair, level - 1, child.node);
 
             add_difference(blend, difference_pass(level), pair, level - 1, child.node,
                            part / total);
         }
     }
-    return find_entry(blend->differences, node, key_of(pair))->value =
-               end_sum(&blend->builder, difference_pass(level));
+    difference = find_difference(blend, node, key_of(pair));
+    difference->is_made = true;
+    return st_sums_end_sum(blend->matrix, difference_pass(level), &difference->id);
 }
 
 /* To the open sum of @pass. */
-static void add_difference(struct blend *blend, int pass, struct pair pair, int level,
+static void add_difference(struct st_multiband *blend, int pass, struct pair pair, int level,
                            uint32_t node, float weight)
 {
     if (weight == 0)
         return;
     if (level == 0) {
-        add_term(&blend->builder, pass, sample_id(blend, node, pair.to), weight);
-        add_term(&blend->builder, pass, sample_id(blend, node, pair.from), -weight);
+        st_sums_add_term(blend->matrix, pass, sample_id(blend, node, pair.to), weight);
+        st_sums_add_term(blend->matrix, pass, sample_id(blend, node, pair.from), -weight);
         return;
     }
 
     const struct pair upward = { MIN(pair.from, pair.to), MAX(pair.from, pair.to) };
-    add_term(&blend->builder, pass, difference_at(blend, upward, level, node),
-             pair.from < pair.to ? weight : -weight);
+    st_sums_add_term(blend->matrix, pass, difference_at(blend, upward, level, node),
+                     pair.from < pair.to ? weight : -weight);
 }
 
 /* A band is what one grid has of the difference, less what the next has. */
-static void add_band(struct blend *blend, int pass, struct pair pair, int level, uint32_t node,
-                     float weight)
+static void add_band(struct st_multiband *blend, int pass, struct pair pair, int level,
+                     uint32_t node, float weight)
 {
     add_difference(blend, pass, pair, level, node, weight);
     for (int i = 0; i < 4 && level + 1 < blend->levels->count; i++) {
@@ -738,25 +275,25 @@ static void add_band(struct blend *blend, int pass, struct pair pair, int level,
 /* Offsets: the weighted bands, collapsed */
 
 /* Each other camera's band at @node, by its weight at the node @weight_node. */
-static void add_weighted_bands(struct blend *blend, int pass, int camera, int level, uint32_t node,
-                               uint32_t weight_node, float weight)
+static void add_weighted_bands(struct st_multiband *blend, int pass, int camera, int level,
+                               uint32_t node, uint32_t weight_node, float weight)
 {
-    const struct node_table table = blend->weights;
-    const float total = total_weight(blend, weight_node);
+    const struct st_band_weights *weights = &blend->weights;
+    const float *amounts = weights->amounts + (size_t)weight_node * weights->cameras;
 
-    for (struct entry *entry = entry_at(table, table.first[weight_node]); entry;
-         entry = entry_at(table, entry->next)) {
-        const struct pair pair = { camera, (int)entry->key };
+    for (uint32_t left = weights->strong[weight_node] & ~(UINT32_C(1) << camera); left;
+         left &= left - 1) {
+        const struct pair pair = { camera, __builtin_ctz(left) };
 
-        if (pair.to != camera && entry->amount > MIN_WEIGHT * total &&
-            confidence_in(blend, pair, level, node) > 0)
-            add_band(blend, pass, pair, level, node, weight * entry->amount / total);
+        if (confidence_in(blend, pair, level, node) > 0)
+            add_band(blend, pass, pair, level, node,
+                     weight * amounts[pair.to] / weights->totals[weight_node]);
     }
 }
 
 /* A band holds waves of up to four steps of its grid, so it fades by the next one's weights. By
  * its own it would change over within a wave, which shows as a step. */
-static void add_bands(struct blend *blend, int pass, int camera, int level, uint32_t node,
+static void add_bands(struct st_multiband *blend, int pass, int camera, int level, uint32_t node,
                       float weight)
 {
     if (level + 1 == blend->levels->count) {
@@ -770,25 +307,33 @@ static void add_bands(struct blend *blend, int pass, int camera, int level, uint
                            weight * parents->weights[i]);
 }
 
-static void add_offsets(struct blend *blend, int pass, int camera, int level,
+static void add_offsets(struct st_multiband *blend, int pass, int camera, int level,
                         const struct st_corners *corners);
 
-static value_id offset_at(struct blend *blend, int camera, int level, uint32_t node)
+static st_value_id *offset_id(const struct st_multiband *blend, int camera, uint32_t node)
 {
-    const struct entry *known = find_entry(blend->offsets, node, camera);
+    return &blend->offset_ids[(size_t)node * blend->weights.cameras + camera];
+}
+
+static st_value_id make_offset(struct st_multiband *blend, int camera, int level, uint32_t node)
+{
     const int pass = offset_pass(blend, level);
 
-    if (known)
-        return known->value;
     add_offsets(blend, pass, camera, level + 1, &blend->levels->parents[node]);
     add_bands(blend, pass, camera, level, node, 1);
+    blend->made[node] |= UINT32_C(1) << camera;
+    return st_sums_end_sum(blend->matrix, pass, offset_id(blend, camera, node));
+}
 
-    const struct entry entry = { .key = camera, .value = end_sum(&blend->builder, pass) };
-    return add_entry(blend->offsets, node, entry)->value;
+static st_value_id offset_at(struct st_multiband *blend, int camera, int level, uint32_t node)
+{
+    return blend->made[node] >> camera & 1
+               ? st_sums_value(blend->matrix, *offset_id(blend, camera, node))
+               : make_offset(blend, camera, level, node);
 }
 
 /* Interpolates them between @corners, into the open sum of @pass. */
-static void add_offsets(struct blend *blend, int pass, int camera, int level,
+static void add_offsets(struct st_multiband *blend, int pass, int camera, int level,
                         const struct st_corners *corners)
 {
     for (int i = 0; i < 4; i++) {
@@ -797,13 +342,16 @@ static void add_offsets(struct blend *blend, int pass, int camera, int level,
         if (level + 1 == blend->levels->count)
             add_bands(blend, pass, camera, level, corners->nodes[i], corners->weights[i]);
         else
-            add_term(&blend->builder, pass, offset_at(blend, camera, level, corners->nodes[i]),
-                     corners->weights[i]);
+            st_sums_add_term(blend->matrix, pass,
+                             offset_at(blend, camera, level, corners->nodes[i]),
+                             corners->weights[i]);
     }
 }
 
+/* Meshes */
+
 /* Whether their level's band may add to @camera's offsets at any of @corners. */
-static bool has_band(const struct blend *blend, int camera, const struct st_corners *corners)
+static bool has_band(const struct st_multiband *blend, int camera, const struct st_corners *corners)
 {
     uint32_t cameras = 0;
 
@@ -813,7 +361,8 @@ static bool has_band(const struct blend *blend, int camera, const struct st_corn
 }
 
 /* Most lie far from a seam, where the finest levels would only interpolate the next. */
-static void add_mesh_node(struct blend *blend, int camera, struct st_grid_position position)
+static st_value_id make_mesh_node(struct st_multiband *blend, int camera,
+                                  struct st_grid_position position, st_value_id *id)
 {
     const struct st_pyramid_levels *levels = blend->levels;
     const int pass = offset_pass(blend, -1);
@@ -827,93 +376,254 @@ static void add_mesh_node(struct blend *blend, int camera, struct st_grid_positi
             corners.nodes[i] += levels->first[level];
         if (level >= coarsest || has_band(blend, camera, &corners)) {
             add_offsets(blend, pass, camera, level, &corners);
-            keep_sum(&blend->builder, pass);
-            return;
+            return st_sums_end_sum(blend->matrix, pass, id);
         }
     }
 }
 
-/* Zero if the camera's picture needs no offsets in that tile. If the last mesh that was kept is its
- * own of the tile above, it @follows that, and they share the row between them. */
-static value_id mesh_of(struct blend *blend, uint32_t tile, int camera, bool follows)
+static uint32_t *meshed_at(const struct st_multiband *blend, int column, int row)
 {
-    const struct st_pyramid_levels *levels = blend->levels;
-    const struct st_grid_position *positions = levels->tiles[tile];
-    const int pass = offset_pass(blend, -1);
-    const int shared = follows && !memcmp(levels->tiles[tile - levels->remap->columns] +
-                                              ST_OFFSET_NODES - MESH_COLUMNS,
-                                          positions, MESH_COLUMNS * sizeof(*positions))
-                           ? MESH_COLUMNS
-                           : 0;
-
-    for (int i = shared; i < ST_OFFSET_NODES; i++)
-        add_mesh_node(blend, camera, positions[i]);
-    return end_run(&blend->builder, pass, ST_OFFSET_NODES, shared);
+    return &blend->meshed[(size_t)column * blend->levels->remap->rows + row];
 }
 
-/* The index of @camera's patch in @tile; -1 if it has none. */
-static int64_t find_patch(const struct st_tiles *tiles, uint32_t tile, int camera)
+static void make_meshes(struct st_multiband *blend, const struct st_tiles *tiles, int tile)
 {
-    uint32_t index = tile;
+    uint32_t index = tile, cameras = 0;
 
-    while (tiles->patches[index].source != camera)
-        if (!(index = tiles->patches[index].next))
-            return -1;
-    return index;
+    do {
+        const int camera = tiles->patches[index].source;
+
+        for (int i = 0; i < ST_OFFSET_NODES && camera < ST_MAX_CAMERAS; i++)
+            if (make_mesh_node(blend, camera, blend->levels->tiles[tile][i],
+                               &blend->mesh_ids[index][i]))
+                cameras |= UINT32_C(1) << camera;
+        ((struct st_patch_filter *)tiles->patch_filters)[index].offsets = 0;
+    } while ((index = tiles->patches[index].next));
+    *meshed_at(blend, tile % tiles->columns, tile / tiles->columns) = cameras;
 }
 
-static void add_column_of_meshes(struct blend *blend, const struct st_tiles *tiles, int column,
-                                 int camera, struct st_patch_filter patch_filters[])
+/* Whether @tile's mesh starts with the row at which that of the tile above ends. */
+static bool joins_above(const struct st_pyramid_levels *levels, int tile)
 {
-    value_id above = 0;
+    return !memcmp(levels->tiles[tile - levels->remap->columns] + ST_OFFSET_NODES - MESH_COLUMNS,
+                   levels->tiles[tile], MESH_COLUMNS * sizeof(**levels->tiles));
+}
+
+/* Meshes one below the other share the row between them. */
+static void list_meshes(struct st_multiband *blend, const struct st_tiles *tiles, int column,
+                        int camera)
+{
+    const uint32_t *meshed = meshed_at(blend, column, 0);
 
     for (int row = 0; row < tiles->rows; row++) {
-        const uint32_t tile = row * tiles->columns + column;
-        const int64_t patch = find_patch(tiles, tile, camera);
+        const int tile = row * tiles->columns + column;
+        uint32_t patch = tile;
 
-        above = patch < 0 ? 0 : mesh_of(blend, tile, camera, above != 0);
-        if (patch >= 0)
-            patch_filters[patch].offsets = above;
+        if (!(meshed[row] >> camera & 1))
+            continue;
+        while (tiles->patches[patch].source != camera)
+            patch = tiles->patches[patch].next;
+
+        const bool follows = row > 0 && meshed[row - 1] >> camera & 1;
+        const int shared = follows && joins_above(blend->levels, tile) ? MESH_COLUMNS : 0;
+        const uint32_t end =
+            st_sums_list_results(blend->matrix, offset_pass(blend, -1),
+                                 blend->mesh_ids[patch] + shared, ST_OFFSET_NODES - shared);
+        blend->places[blend->place_count++] = (struct mesh_place){ patch, end - ST_OFFSET_NODES };
     }
 }
 
-/* Of the samples that are used, while the builder still has their points. */
-static void list_entries(const struct blend *blend, GArray *entries)
+/* Updates */
+
+void st_multiband_note_tile(struct st_multiband *blend, const struct st_blend_map *map, int tile)
+{
+    st_band_weights_set_tile(&blend->weights, map, tile);
+    blend->is_stale[tile] = true;
+}
+
+/* An offset's terms depend on its parents' weights, and on which of their offsets are zero. A node
+ * at which either has changed is in the weights' set. */
+static void remake_offsets(struct st_multiband *blend, int level)
 {
     const struct st_pyramid_levels *levels = blend->levels;
-    uint32_t firsts[PAGES] = { 0 };
+    struct st_node_set *changed = &blend->weights.changed;
 
-    for (int camera = 1; camera < ST_MAX_CAMERAS; camera++)
-        firsts[1 + camera] = firsts[camera] + blend->builder.points[camera - 1]->len;
-    for (uint32_t i = 0; i < levels->first_sample[levels->grids[0].count]; i++)
-        if (blend->sample_ids[i] && levels->entries[i].radius > 0) {
-            struct st_warp_entry entry = levels->entries[i];
+    for (uint32_t i = 0; i < changed->counts[level + 1]; i++) {
+        const uint32_t parent = st_node_set_at(changed, level + 1, i);
 
-            entry.target = value_of(firsts, blend->sample_ids[i]);
-            g_array_append_val(entries, entry);
+        for (uint32_t j = levels->first_child[parent]; j < levels->first_child[parent + 1]; j++)
+            st_node_set_add(&blend->stale, level, levels->children[j].node);
+    }
+    for (uint32_t i = 0; i < blend->stale.counts[level]; i++) {
+        const uint32_t node = st_node_set_at(&blend->stale, level, i);
+
+        for (uint32_t left = blend->made[node]; left; left &= left - 1) {
+            const int camera = __builtin_ctz(left);
+            const st_value_id before = offset_at(blend, camera, level, node);
+
+            if (make_offset(blend, camera, level, node) != before)
+                st_node_set_add(changed, level, node);
+        }
+    }
+}
+
+static void find_stale_tiles(struct st_multiband *blend)
+{
+    for (int level = blend->levels->count - 2; level >= 0; level--)
+        remake_offsets(blend, level);
+    for (uint32_t i = 0; i < blend->weights.changed.counts[0]; i++) {
+        const uint32_t node = st_node_set_at(&blend->weights.changed, 0, i);
+
+        for (uint32_t j = blend->first_reader[node]; j < blend->first_reader[node + 1]; j++)
+            blend->is_stale[blend->readers[j]] = true;
+    }
+    st_node_set_empty(&blend->stale);
+}
+
+void st_multiband_update(struct st_multiband *blend, struct st_blend_map *map)
+{
+    struct st_tiles *tiles = &map->tiles;
+
+    st_band_weights_blur(&blend->weights);
+    if (blend->readers)
+        find_stale_tiles(blend);
+    st_node_set_empty(&blend->weights.changed);
+
+    blend->place_count = 0;
+    for (int column = 0; column < tiles->columns; column++) {
+        uint32_t cameras = 0;
+
+        for (int row = 0, tile = column; row < tiles->rows; row++, tile += tiles->columns) {
+            if (blend->is_stale[tile])
+                make_meshes(blend, tiles, tile);
+            blend->is_stale[tile] = false;
+            cameras |= *meshed_at(blend, column, row);
+        }
+        for (; cameras; cameras &= cameras - 1)
+            list_meshes(blend, tiles, column, __builtin_ctz(cameras));
+    }
+    st_sums_lay_out(blend->matrix, &tiles->pyramid);
+}
+
+void st_multiband_write(struct st_multiband *blend, struct st_blend_map *map)
+{
+    const struct st_pyramid *pyramid = &map->tiles.pyramid;
+    struct st_sample_point *points = (struct st_sample_point *)pyramid->points;
+    struct st_patch_filter *filters = (struct st_patch_filter *)map->tiles.patch_filters;
+
+    st_sums_write(blend->matrix, (struct st_sum *)pyramid->sums, (struct st_term *)pyramid->terms,
+                  blend->samples);
+    for (uint32_t i = 0; i < pyramid->point_count; i++)
+        points[i] = blend->levels->samples[blend->samples[i]].point;
+    for (uint32_t i = 0; i < blend->place_count; i++)
+        filters[blend->places[i].patch].offsets =
+            pyramid->point_count + st_pass_start(&pyramid->passes, pyramid->passes.count - 1) +
+            blend->places[i].first;
+}
+
+const struct st_warp_entry *st_multiband_point_entry(const struct st_multiband *blend,
+                                                     uint32_t point)
+{
+    return &blend->levels->entries[blend->samples[point]];
+}
+
+void st_multiband_trace_new_points(struct st_multiband *blend, struct st_footprint footprints[])
+{
+    const struct st_pyramid_levels *levels = blend->levels;
+
+    while (blend->new_sample_count > 0) {
+        const uint32_t i = blend->new_samples[--blend->new_sample_count];
+
+        st_trace_point(&levels->samples[i].point,
+                       levels->entries ? levels->entries[i].radius * ST_POSITION_ONE : 0,
+                       levels->remap->sizes, footprints);
+    }
+}
+
+/* Its life */
+
+struct st_multiband *st_multiband_new(const struct st_blend_map *map)
+{
+    const struct st_remap *remap = map->remap;
+    const struct st_pyramid_levels *levels = remap->levels;
+    const size_t nodes = levels->first[levels->count];
+    const uint32_t samples = st_pyramid_levels_count_points(levels);
+    struct st_multiband *blend = g_new(struct st_multiband, 1);
+
+    *blend = (struct st_multiband){
+        .levels = levels,
+        .matrix = st_sums_new(),
+        .sample_ids = g_new0(st_value_id, samples),
+        .new_samples = g_new(uint32_t, samples),
+        .first_difference = g_new0(uint32_t, nodes),
+        .differences = g_array_set_size(g_array_new(FALSE, FALSE, sizeof(struct difference)), 1),
+        .offset_ids = g_new0(st_value_id, remap->rig.camera_count * nodes),
+        .made = g_new0(uint32_t, nodes),
+        .mesh_ids = g_malloc0_n(map->tiles.patch_count, sizeof(*blend->mesh_ids)),
+        .meshed = g_new0(uint32_t, remap->tile_count),
+        .is_stale = g_new0(bool, remap->tile_count),
+        .places = g_new(struct mesh_place, map->tiles.patch_count),
+        .samples = g_new(uint32_t, samples),
+    };
+    st_band_weights_init(&blend->weights, levels);
+    st_node_set_init(&blend->stale, levels);
+    return blend;
+}
+
+/* Counts each node's readers or, once there is room, lists them backwards from its end. */
+static void visit_readers(struct st_multiband *blend)
+{
+    const struct st_pyramid_levels *levels = blend->levels;
+    g_autofree int *last = g_new0(int, levels->first[1]); /* a tile, from 1 */
+
+    for (int tile = 0; tile < levels->remap->tile_count; tile++)
+        for (int i = 0; i < ST_OFFSET_NODES; i++) {
+            const struct st_corners corners =
+                st_grid_corners(&levels->grids[0], levels->tiles[tile][i]);
+
+            for (const uint32_t *node = corners.nodes; node < corners.nodes + 4; node++) {
+                if (last[*node] != tile + 1 && blend->readers)
+                    blend->readers[--blend->first_reader[*node]] = tile;
+                else if (last[*node] != tile + 1)
+                    blend->first_reader[*node]++;
+                last[*node] = tile + 1;
+            }
         }
 }
 
-void st_multiband(struct st_blend_map *map, struct st_patch_filter patch_filters[],
-                  GArray *point_entries)
+void st_multiband_reserve(struct st_multiband *blend)
 {
-    const struct st_pyramid_levels *levels = map->remap->levels;
-    struct st_tiles *tiles = &map->tiles;
-    g_autofree value_id *sample_ids =
-        g_new0(value_id, levels->first_sample[levels->grids[0].count]);
-    struct blend blend = { levels, .sample_ids = sample_ids, .weights = node_table_new(levels),
-                           .differences = node_table_new(levels),
-                           .offsets = node_table_new(levels) };
+    const uint32_t nodes = blend->levels->first[1];
 
-    init_builder(&blend.builder);
-    blur_weights(&blend, map);
-    for (int column = 0; column < tiles->columns; column++)
-        for (int camera = 0; camera < map->remap->rig.camera_count; camera++)
-            add_column_of_meshes(&blend, tiles, column, camera, patch_filters);
-    if (levels->entries)
-        list_entries(&blend, point_entries);
-    tiles->pyramid = finish_matrix(&blend.builder, patch_filters, tiles->patch_count);
-    node_table_free(blend.weights);
-    node_table_free(blend.differences);
-    node_table_free(blend.offsets);
+    blend->first_reader = g_new0(uint32_t, nodes + 1);
+    visit_readers(blend);
+    for (uint32_t node = 1; node <= nodes; node++)
+        blend->first_reader[node] += blend->first_reader[node - 1];
+    blend->readers = g_new(uint32_t, blend->first_reader[nodes]);
+    visit_readers(blend);
+    st_sums_reserve(blend->matrix);
+    st_array_reserve(blend->differences);
+}
+
+void st_multiband_free(struct st_multiband *blend)
+{
+    if (!blend)
+        return;
+    st_sums_free(blend->matrix);
+    st_band_weights_clear(&blend->weights);
+    st_node_set_clear(&blend->stale);
+    g_array_unref(blend->differences);
+    g_free(blend->sample_ids);
+    g_free(blend->new_samples);
+    g_free(blend->first_difference);
+    g_free(blend->offset_ids);
+    g_free(blend->made);
+    g_free(blend->mesh_ids);
+    g_free(blend->meshed);
+    g_free(blend->is_stale);
+    g_free(blend->first_reader);
+    g_free(blend->readers);
+    g_free(blend->places);
+    g_free(blend->samples);
+    g_free(blend);
 }

@@ -2,6 +2,8 @@
  * displacement to its entry's radius. So nothing here depends on the flow or on the clearances. */
 #include "lib/plan/parallax_bounds.h"
 
+#include <string.h>
+
 #include "lib/plan/atlas.h"
 
 static bool prove_section(const struct st_atlas *atlas, const struct st_section *section,
@@ -52,8 +54,19 @@ static struct st_node resting_place(const struct st_tiles *tiles, uint32_t i)
                                                 : tiles->pyramid.points[target].at;
 }
 
-/* @taken has a flag for each node, and then for each sample point. */
-static bool prove_entry(const struct st_tiles *tiles, uint32_t i, bool taken[], GError **error)
+static void note_reach(const struct st_tiles *tiles, uint32_t i, struct st_warp_effects *effects)
+{
+    const struct st_warp *warp = &tiles->parallax.warp;
+    const struct st_warp_entry *entry = &warp->entries[i];
+    const struct st_node rest = resting_place(tiles, i);
+    int32_t *reaches = i < warp->first_point ? effects->node_reaches : effects->point_reaches;
+
+    reaches[entry->target] = entry->radius * ST_POSITION_ONE +
+                             MAX(ABS(entry->base.x - rest.x), ABS(entry->base.y - rest.y));
+}
+
+static bool prove_entry(const struct st_tiles *tiles, uint32_t i, struct st_warp_effects *effects,
+                        GError **error)
 {
     const struct st_warp_entry *entry = &tiles->parallax.warp.entries[i];
     const bool of_node = i < tiles->parallax.warp.first_point;
@@ -63,7 +76,7 @@ static bool prove_entry(const struct st_tiles *tiles, uint32_t i, bool taken[], 
     if (entry->target >= count)
         return st_fail(error, "moves %s %u of %u", kind, entry->target, count);
 
-    bool *flag = taken + (of_node ? 0 : tiles->node_count) + entry->target;
+    bool *flag = (of_node ? effects->nodes_taken : effects->points_taken) + entry->target;
     if (*flag)
         return st_fail(error, "moves %s %u, as another does", kind, entry->target);
     *flag = true;
@@ -75,25 +88,32 @@ static bool prove_entry(const struct st_tiles *tiles, uint32_t i, bool taken[], 
         !stays_in_range(resting_place(tiles, i), 0) || entry->shading < 0 ||
         ABS((int64_t)entry->x) > ST_MAX_ATLAS_PIXELS / ST_ATLAS_CELL << ST_ATLAS_BITS)
         return st_fail(error, "would overflow");
+    note_reach(tiles, i, effects);
     return true;
 }
 
-/* Pairs take their entries in turn, from @next on. */
-static bool prove_pair(const struct st_tiles *tiles, uint32_t index, uint64_t *next,
-                       uint32_t block_pairs[], GError **error)
+bool st_warp_entries_prove(const struct st_tiles *tiles, uint32_t first, uint32_t count,
+                           struct st_warp_effects *effects, GError **error)
+{
+    for (uint32_t i = first; i < first + count; i++)
+        if (!prove_entry(tiles, i, effects, error))
+            return st_fail_in(error, "warp entry %u ", i);
+    return true;
+}
+
+static bool prove_pair(const struct st_tiles *tiles, uint32_t index, uint32_t block_pairs[],
+                       GError **error)
 {
     const struct st_warp *warp = &tiles->parallax.warp;
     const struct st_warp_pair *pair = &warp->pairs[index];
     const uint8_t *weights = warp->weights + (size_t)index * 2 * ST_TILE_PIXELS;
+    int most = 0;
 
-    if (pair->first_entry != *next)
-        return st_fail(error, "starts at entry %u", pair->first_entry);
     for (int i = 0; i < 2; i++) {
         const uint32_t block = pair->weights[i];
 
         if (pair->cell_shifts[i] > ST_MAX_CELL_SHIFT)
             return st_fail(error, "has cells of 2^%d pixels", pair->cell_shifts[i]);
-        *next += st_mesh_nodes(pair->cell_shifts[i]);
         if (block == ST_NO_WEIGHTS)
             continue;
         if (block >= tiles->weight_blocks)
@@ -102,20 +122,25 @@ static bool prove_pair(const struct st_tiles *tiles, uint32_t index, uint64_t *n
             return st_fail(error, "rewrites block %u, as another does", block);
         block_pairs[block] = index + 1;
     }
-    if (*next > warp->first_single)
+    if ((uint64_t)pair->first_entry + st_pair_entries(*pair) > warp->first_single)
         return st_fail(error, "ends beyond the pairs' %u entries", warp->first_single);
     for (int i = 0; i < ST_TILE_PIXELS; i++)
-        if (weights[i] + weights[ST_TILE_PIXELS + i] > ST_WEIGHT_ONE)
-            return st_fail(error, "has weights that add up to more than one");
-    return true;
+        most = MAX(most, weights[i] + weights[ST_TILE_PIXELS + i]);
+    return most <= ST_WEIGHT_ONE || st_fail(error, "has weights that add up to more than one");
 }
 
+bool st_warp_pair_prove(const struct st_tiles *tiles, uint32_t index,
+                        struct st_warp_effects *effects, GError **error)
+{
+    return prove_pair(tiles, index, effects->block_pairs, error) ||
+           st_fail_in(error, "warp pair %u ", index);
+}
+
+/* An entry before the first single one that is in no pair is never run. */
 static bool prove_warp(const struct st_tiles *tiles, struct st_warp_effects *effects,
                        GError **error)
 {
     const struct st_warp *warp = &tiles->parallax.warp;
-    g_autofree bool *taken = g_new0(bool, (size_t)tiles->node_count + tiles->pyramid.point_count);
-    uint64_t next = 0;
 
     if (warp->first_single > warp->first_point || warp->first_point > warp->entry_count)
         return st_fail(error, "its warp divides %u entries at %u and %u", warp->entry_count,
@@ -123,15 +148,15 @@ static bool prove_warp(const struct st_tiles *tiles, struct st_warp_effects *eff
     if ((warp->entry_count && !warp->entries) ||
         (warp->pair_count && !(warp->pairs && warp->weights)))
         return st_fail(error, "its warp lacks a table");
-    for (uint32_t i = 0; i < warp->entry_count; i++)
-        if (!prove_entry(tiles, i, taken, error))
-            return st_fail_in(error, "warp entry %u ", i);
-    effects->block_pairs = g_new0(uint32_t, tiles->weight_blocks);
+    st_warp_effects_init(effects, tiles->node_count, tiles->pyramid.point_count,
+                         tiles->weight_blocks);
     for (uint32_t i = 0; i < warp->pair_count; i++)
-        if (!prove_pair(tiles, i, &next, effects->block_pairs, error))
-            return st_fail_in(error, "warp pair %u ", i);
-    st_warp_find_reaches(tiles, effects);
-    return true;
+        if (!st_warp_pair_prove(tiles, i, effects, error) ||
+            !st_warp_entries_prove(tiles, warp->pairs[i].first_entry,
+                                   st_pair_entries(warp->pairs[i]), effects, error))
+            return false;
+    return st_warp_entries_prove(tiles, warp->first_single, warp->entry_count - warp->first_single,
+                                 effects, error);
 }
 
 bool st_parallax_prove(const struct st_tiles *tiles, int camera_count,
@@ -155,14 +180,42 @@ void st_warp_find_reaches(const struct st_tiles *tiles, struct st_warp_effects *
         return;
     effects->node_reaches = g_new0(int32_t, tiles->node_count);
     effects->point_reaches = g_new0(int32_t, tiles->pyramid.point_count);
-    for (uint32_t i = 0; i < warp->entry_count; i++) {
-        const struct st_warp_entry *entry = &warp->entries[i];
-        const struct st_node rest = resting_place(tiles, i);
-        int32_t *reaches = i < warp->first_point ? effects->node_reaches : effects->point_reaches;
+    for (const struct st_warp_pair *pair = warp->pairs; pair < warp->pairs + warp->pair_count;
+         pair++)
+        for (int i = 0; i < st_pair_entries(*pair); i++)
+            note_reach(tiles, pair->first_entry + i, effects);
+    for (uint32_t i = warp->first_single; i < warp->entry_count; i++)
+        note_reach(tiles, i, effects);
+}
 
-        reaches[entry->target] = entry->radius * ST_POSITION_ONE +
-                                 MAX(ABS(entry->base.x - rest.x), ABS(entry->base.y - rest.y));
-    }
+void st_warp_effects_init(struct st_warp_effects *effects, uint32_t nodes, uint32_t points,
+                          uint32_t blocks)
+{
+    *effects = (struct st_warp_effects){ g_new0(int32_t, nodes), g_new0(int32_t, points),
+                                         g_new0(uint32_t, blocks), g_new0(bool, nodes),
+                                         g_new0(bool, points) };
+}
+
+void st_warp_effects_set_pair(struct st_warp_effects *effects, const struct st_warp_pair *pair,
+                              uint32_t number)
+{
+    for (int i = 0; i < 2; i++)
+        if (pair->weights[i] != ST_NO_WEIGHTS)
+            effects->block_pairs[pair->weights[i]] = number;
+}
+
+void st_warp_effects_free_node(struct st_warp_effects *effects, uint32_t node)
+{
+    effects->nodes_taken[node] = false;
+    effects->node_reaches[node] = 0;
+}
+
+void st_warp_effects_free_points(struct st_warp_effects *effects, uint32_t count)
+{
+    if (count == 0)
+        return;
+    memset(effects->points_taken, 0, count * sizeof(*effects->points_taken));
+    memset(effects->point_reaches, 0, count * sizeof(*effects->point_reaches));
 }
 
 void st_warp_effects_clear(struct st_warp_effects *effects)
@@ -170,4 +223,6 @@ void st_warp_effects_clear(struct st_warp_effects *effects)
     g_clear_pointer(&effects->node_reaches, g_free);
     g_clear_pointer(&effects->point_reaches, g_free);
     g_clear_pointer(&effects->block_pairs, g_free);
+    g_clear_pointer(&effects->nodes_taken, g_free);
+    g_clear_pointer(&effects->points_taken, g_free);
 }

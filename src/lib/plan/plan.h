@@ -1,9 +1,11 @@
 /* The plan: a rig compiled into tables that a kernel can follow without knowing any lens.
- * Both of its parts are immutable and reference-counted, so any thread may use them. Building one
- * takes long and uses every core: keep it off the frame thread. */
+ * Both of its parts are reference-counted, and immutable but for the blend maps of a reviser, so
+ * any thread may use them. Building one takes long and uses every core: keep it off the frame
+ * thread. */
 #pragma once
 
 #include "lib/plan/bounds.h"
+#include "lib/plan/tables.h"
 #include "lib/rig/camera_model.h"
 
 #define ST_NO_ENTRIES UINT32_MAX
@@ -51,6 +53,16 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(StRemap, st_remap_unref)
 
 int64_t st_remap_bytes(const struct st_remap *remap); /* of memory in use */
 
+enum {
+    ST_CHUNK_BYTES = 16384 /* in which changes to a table are noted, and uploaded */
+};
+
+/* Of a table that is revised in place. Zeroed, the table never changes. */
+struct st_table_room {
+    size_t bytes;        /* to which it may grow */
+    uint64_t *revisions; /* for each chunk, the last that changed it */
+};
+
 /* The blend map: for each tile, which cameras make it and with what weights. */
 typedef struct st_blend_map {
     int references;
@@ -58,6 +70,9 @@ typedef struct st_blend_map {
     uint32_t live; /* the cameras that it is shared among, as bits */
     struct st_tiles tiles;
     struct st_footprint footprints[ST_MAX_CAMERAS];
+
+    uint64_t revision; /* from 1 in a reviser's; otherwise 0 */
+    struct st_table_room rooms[ST_TABLES];
 } StBlendMap;
 
 #define ST_ALL_CAMERAS UINT32_MAX
@@ -89,17 +104,15 @@ struct st_label_image {
 
 struct st_label_image st_blend_map_labels(const struct st_blend_map *map);
 
-/* New weights for a few tiles. */
-struct st_revision {
-    const bool *changes; /* for each tile */
+/* Notes that the present revision has changed @count elements of a table, if that has a room. */
+void st_blend_map_touch(struct st_blend_map *map, enum st_table_number number, uint32_t first,
+                        uint32_t count);
 
-    /* Called for each tile that changes, on any thread. Only the live cameras that see some of it
-     * may get weight, and each pixel's weights must sum to ST_WEIGHT_ONE. */
-    void (*get_weights)(const void *context, int tile, struct st_tile_weights *weights);
-    const void *context;
+struct st_byte_range {
+    size_t first, end;
 };
 
-/* The result has passed the proof of bounds, as every blend map has. All revisions from one remap
- * mesh have the very same tables of nodes and of shading gains, so a device loads those once. */
-struct st_blend_map *st_blend_map_revise(const struct st_blend_map *map,
-                                         const struct st_revision *revision, GError **error);
+/* Moves @range, which starts zeroed, on to the next part of a table that has changed after revision
+ * @since. After revision 0 all has. Returns false if there is no more. */
+bool st_blend_map_next_change(const struct st_blend_map *map, enum st_table_number number,
+                              uint64_t since, struct st_byte_range *range);

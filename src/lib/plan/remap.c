@@ -1,6 +1,7 @@
 /* The remap mesh: fits a mesh to what each camera sees of each tile. */
 #include "lib/plan/remap.h"
 
+#include "lib/plan/pyramid_levels.h"
 #include "lib/plan/warp_tables.h"
 #include "lib/util/thread.h"
 

@@ -19,6 +19,13 @@ struct st_tile_sources {
 /* Those of @cameras, as bits, that may see some of @tile. */
 struct st_tile_sources st_remap_sources(const struct st_remap *remap, int tile, uint32_t cameras);
 
+/* The last of its chain, with the remap mesh's own nodes. */
+static inline struct st_patch st_source_patch(const struct st_tile_source *source)
+{
+    return (struct st_patch){ source->mesh, .source = source->camera,
+                              .cell_shift = source->cell_shift, .clamps = source->clamps };
+}
+
 enum {
     ST_APRON_WIDTH = ST_TILE_WIDTH + 2,
     ST_APRON_HEIGHT = ST_TILE_HEIGHT + 2,
@@ -56,15 +63,6 @@ double st_antialias_reach_at_masks(const struct st_camera_model *model,
  * then leave the picture. Returns whether any patch needs a filter. */
 bool st_antialias(struct st_blend_map *map, struct st_patch_filter patch_filters[]);
 
-/* multiband.c */
-
-/* The part of a Laplacian pyramid that does not depend on the seams. NULL if the rig's blend has no
- * bands beyond the blend map's weights. Borrows from @remap. */
-struct st_pyramid_levels *st_pyramid_levels_new(const struct st_remap *remap);
-void st_pyramid_levels_free(struct st_pyramid_levels *levels); /* takes NULL */
-size_t st_pyramid_levels_bytes(const struct st_pyramid_levels *levels);
-
-/* Gives @map its pyramid, and fills in the offsets of @patch_filters, one for each patch. Appends
- * to @point_entries a struct st_warp_entry for each sample point that follows the flow. */
-void st_multiband(struct st_blend_map *map, struct st_patch_filter patch_filters[],
-                  GArray *point_entries);
+/* The same for one patch of a camera, with its @weights. */
+bool st_antialias_patch(const struct st_blend_map *map, struct st_patch *patch,
+                        const uint8_t weights[], struct st_patch_filter *patch_filter);

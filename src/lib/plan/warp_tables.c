@@ -232,13 +232,6 @@ struct st_warp_entry st_warp_entry_at(const struct st_atlas_plan *plan, int came
 
 /* A blend map's tables */
 
-struct builder {
-    struct st_blend_map *map;
-    GArray *paired, *single; /* struct st_warp_entry */
-    GArray *pairs;           /* struct st_warp_pair */
-    GByteArray *weights;
-};
-
 /* -1 if it stays where it is. */
 static int partner_of(const struct st_blend_map *map, const struct st_warp_entry *entry)
 {
@@ -308,15 +301,8 @@ struct st_warp_entry st_source_warp_entry(const struct st_blend_map *map,
     return entry;
 }
 
-/* A patch that follows the flow. */
-struct warped {
-    struct st_patch *patch;
-    const struct st_tile_source *source;
-    int partner; /* the one that displaces it most */
-};
-
 static bool find_warped(const struct st_blend_map *map, int tile, struct st_patch *patch,
-                        struct warped *warped)
+                        struct st_warped_patch *warped)
 {
     const struct st_remap *remap = map->remap;
     const struct st_tile_source *source =
@@ -325,7 +311,7 @@ static bool find_warped(const struct st_blend_map *map, int tile, struct st_patc
 
     if (source->entries == ST_NO_ENTRIES)
         return false;
-    *warped = (struct warped){ patch, source, 0 };
+    *warped = (struct st_warped_patch){ patch, source, 0, -1 };
     for (int i = 0; i < st_patch_nodes(patch); i++) {
         const struct st_warp_entry *entry = &remap->warp_entries[source->entries + i];
         const int partner = partner_of(map, entry);
@@ -336,82 +322,131 @@ static bool find_warped(const struct st_blend_map *map, int tile, struct st_patc
     return totals[warped->partner] > 0;
 }
 
-/* A pair's patch has entries even for the nodes that never move. */
-static void add_entries(struct builder *builder, const struct warped *warped, bool paired)
+int st_find_warped_patches(const struct st_blend_map *map, int tile,
+                           struct st_warped_patch warped[ST_MAX_CAMERAS])
 {
-    const struct st_tiles *tiles = &builder->map->tiles;
+    struct st_patch *patches = (struct st_patch *)map->tiles.patches;
+    uint32_t index = tile;
+    int count = 0;
+
+    do {
+        if (patches[index].source < ST_MAX_CAMERAS)
+            count += find_warped(map, tile, &patches[index], &warped[count]);
+    } while ((index = patches[index].next));
+
+    for (int i = 0; i < count; i++)
+        for (int mate = 0; mate < count; mate++)
+            if (warped[mate].patch->source == warped[i].partner &&
+                warped[mate].partner == warped[i].patch->source)
+                warped[i].mate = mate;
+    return count;
+}
+
+struct st_warp_pair st_warp_pair_of(const struct st_warped_patch *first,
+                                    const struct st_warped_patch *second, uint32_t first_entry)
+{
+    struct st_warp_pair pair = { first_entry };
+
+    for (int i = 0; i < 2; i++) {
+        const struct st_patch *patch = i ? second->patch : first->patch;
+
+        pair.weights[i] = patch->next ? patch->weights : ST_NO_WEIGHTS;
+        pair.cell_shifts[i] = patch->cell_shift;
+    }
+    return pair;
+}
+
+/* A pair's patch has entries even for the nodes that never move. */
+uint32_t st_list_warp_entries(const struct st_blend_map *map, const struct st_warped_patch *warped,
+                              struct st_warp_entry entries[])
+{
+    const struct st_tiles *tiles = &map->tiles;
     struct st_patch *patch = warped->patch;
-    const struct st_camera_model *model = &builder->map->remap->models[patch->source];
+    const struct st_camera_model *model = &map->remap->models[patch->source];
     const struct st_patch_filter filter = st_patch_filter_of(tiles, patch);
+    uint32_t count = 0;
     int radius = 0;
 
     for (int i = 0; i < st_patch_nodes(patch); i++) {
-        struct st_warp_entry entry = st_source_warp_entry(builder->map, warped->source, i, filter);
+        struct st_warp_entry entry = st_source_warp_entry(map, warped->source, i, filter);
 
         entry.target = patch->mesh + i;
         radius = MAX(radius, entry.radius);
-        if (paired || entry.radius > 0)
-            g_array_append_val(paired ? builder->paired : builder->single, entry);
+        if (warped->mate >= 0 || entry.radius > 0)
+            entries[count++] = entry;
     }
     patch->clamps |= !st_box_is_inside(
         st_warped_patch_box(tiles, patch, filter, radius * ST_POSITION_ONE), model->size);
+    return count;
 }
 
-static void add_pair(struct builder *builder, int tile, const struct warped *first,
-                     const struct warped *second)
+uint32_t st_list_point_entries(const struct st_blend_map *map, const struct st_multiband *multiband,
+                               struct st_warp_entry entries[])
 {
-    struct st_warp_pair pair = { .first_entry = builder->paired->len };
+    uint32_t count = 0;
+
+    for (uint32_t i = 0; i < map->tiles.pyramid.point_count; i++) {
+        const struct st_sample_point *point = &map->tiles.pyramid.points[i];
+        const struct st_camera_model *model = &map->remap->models[point->source];
+        struct st_warp_entry entry = *st_multiband_point_entry(multiband, i);
+
+        entry.target = i;
+        if (st_camera_has_masks(model->camera))
+            keep_clear_of_masks(
+                &entry, model,
+                length_of(st_tap_reach(point->tap_step, ST_SAMPLE_LUMA_TAPS, ST_SAMPLE_LUMA_TAPS)));
+        if (entry.radius > 0 && partner_of(map, &entry) >= 0)
+            entries[count++] = entry;
+    }
+    return count;
+}
+
+/* Tables without gaps, for fixed seams */
+
+struct builder {
+    struct st_blend_map *map;
+    GArray *paired, *single; /* struct st_warp_entry */
+    GArray *pairs;           /* struct st_warp_pair */
+    GByteArray *weights;
+};
+
+static void add_entries(struct builder *builder, const struct st_warped_patch *warped)
+{
+    struct st_warp_entry entries[ST_MAX_NODES];
+    const uint32_t count = st_list_warp_entries(builder->map, warped, entries);
+
+    g_array_append_vals(warped->mate < 0 ? builder->single : builder->paired, entries, count);
+}
+
+static void add_pair(struct builder *builder, int tile, const struct st_warped_patch *first,
+                     const struct st_warped_patch *second)
+{
+    const struct st_warp_pair pair = st_warp_pair_of(first, second, builder->paired->len);
     struct st_tile_weights weights;
 
     st_blend_map_tile_weights(builder->map, tile, &weights);
     for (int i = 0; i < 2; i++) {
-        const struct warped *warped = i ? second : first;
+        const struct st_warped_patch *warped = i ? second : first;
 
-        pair.weights[i] = warped->patch->next ? warped->patch->weights : ST_NO_WEIGHTS;
-        pair.cell_shifts[i] = warped->patch->cell_shift;
         g_byte_array_append(builder->weights, weights.of[warped->patch->source], ST_TILE_PIXELS);
-        add_entries(builder, warped, true);
+        add_entries(builder, warped);
     }
     g_array_append_val(builder->pairs, pair);
 }
 
 static void add_tile(struct builder *builder, int tile)
 {
-    struct st_patch *patches = (struct st_patch *)builder->map->tiles.patches;
-    struct warped warped[ST_MAX_CAMERAS];
-    uint32_t index = tile;
-    int count = 0;
+    struct st_warped_patch warped[ST_MAX_CAMERAS];
+    const int count = st_find_warped_patches(builder->map, tile, warped);
 
-    do {
-        if (patches[index].source < ST_MAX_CAMERAS)
-            count += find_warped(builder->map, tile, &patches[index], &warped[count]);
-    } while ((index = patches[index].next));
-
-    for (int i = 0; i < count; i++) {
-        int mate = 0;
-
-        while (mate < count && !(warped[mate].patch->source == warped[i].partner &&
-                                 warped[mate].partner == warped[i].patch->source))
-            mate++;
-        if (mate == count)
-            add_entries(builder, &warped[i], false);
-        else if (mate > i)
-            add_pair(builder, tile, &warped[i], &warped[mate]);
-    }
+    for (int i = 0; i < count; i++)
+        if (warped[i].mate < 0)
+            add_entries(builder, &warped[i]);
+        else if (warped[i].mate > i)
+            add_pair(builder, tile, &warped[i], &warped[warped[i].mate]);
 }
 
-static void add_point(const struct st_blend_map *map, struct st_warp_entry entry, GArray *entries)
-{
-    const struct st_sample_point *point = &map->tiles.pyramid.points[entry.target];
-
-    keep_clear_of_masks(
-        &entry, &map->remap->models[point->source],
-        length_of(st_tap_reach(point->tap_step, ST_SAMPLE_LUMA_TAPS, ST_SAMPLE_LUMA_TAPS)));
-    if (entry.radius > 0 && partner_of(map, &entry) >= 0)
-        g_array_append_val(entries, entry);
-}
-
-void st_add_warp_tables(struct st_blend_map *map, const GArray *point_entries)
+void st_add_warp_tables(struct st_blend_map *map, const struct st_multiband *multiband)
 {
     g_autoptr(GArray) single = g_array_new(FALSE, FALSE, sizeof(struct st_warp_entry));
     GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct st_warp_entry));
@@ -426,10 +461,11 @@ void st_add_warp_tables(struct st_blend_map *map, const GArray *point_entries)
     warp->first_single = entries->len;
     if (single->len > 0)
         g_array_append_vals(entries, single->data, single->len);
-    warp->first_point = entries->len;
-    for (guint i = 0; i < point_entries->len; i++)
-        add_point(map, g_array_index(point_entries, struct st_warp_entry, i), entries);
-    warp->entry_count = entries->len;
+    warp->entry_count = warp->first_point = entries->len;
+    g_array_set_size(entries, warp->first_point + map->tiles.pyramid.point_count);
+    if (map->tiles.pyramid.point_count > 0)
+        warp->entry_count += st_list_point_entries(
+            map, multiband, &g_array_index(entries, struct st_warp_entry, warp->first_point));
     warp->pair_count = builder.pairs->len;
     warp->entries = (void *)g_array_free(entries, FALSE);
     warp->pairs = (void *)g_array_free(builder.pairs, FALSE);

@@ -1,7 +1,6 @@
 #include "lib/seam/finder.h"
 
 #include "lib/seam/stages.h"
-#include "lib/util/thread.h"
 
 #define CLEANUP_S 1.0 /* between tries to undo what is no longer needed */
 #define PROTECT_S 0.5 /* for which a node stays protected once its risk has gone */
@@ -26,6 +25,7 @@ struct st_seam_finder {
     struct st_cost_map cost_map;
     struct st_labeling labeling;
     struct st_seam_weights weights;
+    struct st_seam_pixels pixels;
 
     /* For each node. */
     bool *is_protected;  /* as the blend map has them */
@@ -45,6 +45,7 @@ struct st_seam_finder *st_seam_finder_new(struct st_blend_map *fixed)
     st_cost_map_init(&finder->cost_map, grid, fixed->remap->rig.blend == ST_BLEND_MULTIBAND);
     st_labeling_init(&finder->labeling, grid);
     st_seam_weights_init(&finder->weights, grid);
+    st_seam_pixels_init(&finder->pixels, &finder->weights);
     finder->is_protected = st_seam_array(grid, bool, grid->graph.count);
     finder->risky_until = st_seam_array(grid, double, grid->graph.count);
     for (uint32_t node = 0; node < grid->graph.count; node++)
@@ -57,7 +58,6 @@ void st_seam_finder_free(struct st_seam_finder *finder)
 {
     if (!finder)
         return;
-    st_blend_map_unref(finder->weights.last);
     st_labeling_clear(&finder->labeling);
     st_seam_grid_clear(&finder->grid);
     g_free(finder);
@@ -114,31 +114,16 @@ static bool has_stale_protection(const struct st_seam_finder *finder, double sec
            100 * stale >= MIN_STALE_PERCENT * total;
 }
 
-struct move {
-    struct st_seam_finder *finder;
-    struct st_blend_map **map;
-    GError **error;
-    bool made;
-};
-
-static void make_move(void *data)
-{
-    struct move *move = data;
-
-    move->made = st_seam_weights_apply(&move->finder->weights, move->map, move->error);
-}
-
-bool st_seam_finder_update(struct st_seam_finder *finder, const struct st_sample samples[],
-                           const struct st_camera_table *table, double seconds,
-                           struct st_blend_map **moved, GError **error)
+struct st_revision st_seam_finder_update(struct st_seam_finder *finder,
+                                         const struct st_sample samples[],
+                                         const struct st_camera_table *table, double seconds)
 {
     const bool has_changed = st_difference_map_update(&finder->difference_map, samples, table) ||
                              finder->cost_map.has_margins;
     const bool cleans_up = seconds >= finder->cleanup_at;
 
-    *moved = NULL;
     if (!has_changed && !cleans_up)
-        return true;
+        return (struct st_revision){ NULL };
     if (cleans_up)
         finder->cleanup_at = seconds + CLEANUP_S;
     st_cost_map_update(&finder->cost_map, &finder->difference_map, finder->warped.has_run_out,
@@ -147,7 +132,7 @@ bool st_seam_finder_update(struct st_seam_finder *finder, const struct st_sample
     const bool has_ghost = update_risks(finder, seconds);
     if (!st_labeling_improve(&finder->labeling, finder->cost_map.costs, seconds, cleans_up) &&
         !has_ghost && !(cleans_up && has_stale_protection(finder, seconds)))
-        return true;
+        return (struct st_revision){ NULL };
 
     for (uint32_t i = 0; i < finder->grid.overlap_count; i++) {
         const uint32_t node = finder->grid.overlaps[i].node;
@@ -155,9 +140,5 @@ bool st_seam_finder_update(struct st_seam_finder *finder, const struct st_sample
         finder->is_protected[node] = needs_protection(finder, node, seconds);
     }
     st_seam_weights_update(&finder->weights, finder->labeling.labels, finder->is_protected);
-
-    /* A new blend map takes every core for longer than a frame. */
-    struct move move = { finder, moved, error };
-    st_run_in_background(make_move, &move);
-    return move.made;
+    return st_seam_pixels_revise(&finder->pixels);
 }

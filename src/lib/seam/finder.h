@@ -1,10 +1,10 @@
-/* Dynamic seams: finds where the seams should run, and makes the blend maps that follow them. It
- * keeps no clock, so the same samples give the same blend maps. One thread at a time. It is slow,
- * so a live frame thread leaves it to an analyser. */
+/* Dynamic seams: finds where the seams should run, and the weights that follow them. It keeps no
+ * clock, so the same samples give the same weights. One thread at a time. It allocates only when it
+ * is made, but takes milliseconds, so a live frame thread leaves it to an analyser. */
 #pragma once
 
 #include "lib/backend/camera_table.h"
-#include "lib/plan/plan.h"
+#include "lib/plan/reviser.h"
 
 struct st_seam_finder;
 
@@ -21,8 +21,8 @@ const struct st_sample_point *st_seam_finder_follow(struct st_seam_finder *finde
                                                     const struct st_flow_vector flow[]);
 
 /* Takes @samples of all those points, from the frames of @table, whose colours and gains it uses.
- * @seconds never falls. Sets @moved to a new blend map if the seams or their feathers have moved,
- * and otherwise to NULL. */
-bool st_seam_finder_update(struct st_seam_finder *finder, const struct st_sample samples[],
-                           const struct st_camera_table *table, double seconds,
-                           struct st_blend_map **moved, GError **error);
+ * @seconds never falls. Returns the tiles whose seams or feathers have moved since the last update,
+ * which may be none, for a reviser of the fixed map. That is valid until the next update. */
+struct st_revision st_seam_finder_update(struct st_seam_finder *finder,
+                                         const struct st_sample samples[],
+                                         const struct st_camera_table *table, double seconds);

@@ -7,6 +7,7 @@
 #include "lib/backend/camera_table.h"
 #include "lib/plan/band.h"
 #include "lib/plan/remap.h"
+#include "lib/plan/reviser.h"
 
 /* grid.c */
 
@@ -27,6 +28,7 @@ struct st_graph {
 
 enum {
     ST_NO_CAMERA = ST_MAX_CAMERAS,
+    ST_NODE_WEIGHT_ONE = 255,
     ST_MAX_SEAM_SHIFT = 30, /* steps that a seam may move from its fixed place */
 };
 
@@ -204,13 +206,6 @@ struct st_seam_weights {
     struct st_distance_transform region, reach, room;
     uint32_t *open, *seam_nodes;
     float *strongest, *totals; /* of the shares of each node's other cameras */
-
-    /* From the nodes to the pixels. */
-    struct st_blend_map *last; /* referenced; the finder lets it go */
-    uint8_t *last_shares;      /* those of the last blend map */
-    int step;                  /* pixels between the points of a tile at which the grid is read */
-    uint32_t *first;           /* for each tile and one more, where its nodes begin */
-    uint32_t *tile_nodes;      /* those that each tile reads, if several live cameras see it */
 };
 
 void st_seam_weights_init(struct st_seam_weights *weights, const struct st_seam_grid *grid);
@@ -222,7 +217,26 @@ void st_seam_weights_update(struct st_seam_weights *weights, const uint8_t label
 /* How much of @node the cameras other than its @label have, from 0 to 1. */
 float st_seam_weights_leakage(const struct st_seam_weights *weights, uint32_t node, int label);
 
-/* Sets @map to a new one that follows the shares, or to NULL if the last one does. Only the tiles
- * that change are weighted again, so it is far quicker than st_blend_map_new(). */
-bool st_seam_weights_apply(struct st_seam_weights *weights, struct st_blend_map **map,
-                           GError **error);
+static inline uint8_t *st_seam_shares_at(const struct st_seam_weights *weights, uint32_t node)
+{
+    return weights->shares + (size_t)node * weights->cameras;
+}
+
+/* pixels.c */
+
+/* From the shares on the nodes to the weights of each tile's pixels. */
+struct st_seam_pixels {
+    const struct st_seam_weights *weights; /* borrowed */
+    uint8_t *last_shares;                  /* those of the last revision */
+    bool *differs;                         /* for each node */
+    uint32_t *changes;                     /* tiles */
+
+    struct st_shared_tile **tiles; /* NULL for one that fewer than two live cameras see */
+};
+
+/* This is slow. */
+void st_seam_pixels_init(struct st_seam_pixels *pixels, const struct st_seam_weights *weights);
+
+/* The tiles whose shares have changed since the last call, which may be none. It is valid until
+ * they change again. */
+struct st_revision st_seam_pixels_revise(struct st_seam_pixels *pixels);

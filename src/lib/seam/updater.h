@@ -1,4 +1,4 @@
-/* Runs the seam finder on an analyser, and keeps the blend map that it last made. For the frame
+/* Runs the seam finder on an analyser, and keeps the blend maps that follow it. For the frame
  * thread. */
 #pragma once
 
@@ -12,12 +12,13 @@ struct st_seam_updater {
     struct st_loaded_map *shown;
 
     /* The analyser's. It owns every map, so that the frame thread frees none. */
-    struct st_blend_map *fixed; /* that the finder is for */
+    struct st_blend_map *fixed; /* that the finder is for; NULL after a failure */
     struct st_seam_finder *finder;
-    struct st_blend_map *unloaded; /* a move that has yet to be loaded */
-    struct st_loaded_map *latest;  /* NULL for the fixed seams */
-    struct st_loaded_map *former;  /* in use until the latest is collected */
-    bool is_outdated;              /* the latest is of an earlier finder */
+    struct st_reviser *reviser;
+    GPtrArray *maps;              /* the reviser's, loaded; they take turns */
+    struct st_loaded_map *latest; /* one of those, or NULL for the fixed seams */
+    struct st_loaded_map *former; /* an earlier finder's, in use until the latest is collected */
+    bool is_collected;            /* since the former was the latest */
     int64_t time_ns;
     double seconds; /* runs on where time jumps back */
 };

@@ -246,23 +246,42 @@ static uint32_t choose_first_column(const struct st_tiles *tiles)
     return first;
 }
 
-/* Gives table @number a buffer of its own. One that has changed once will again, and may grow. */
-static uint8_t *make_room(struct st_cuda *cuda, struct st_loaded_map *loaded, int number,
-                          size_t bytes, bool has_changed, GError **error)
+static bool has_room(const struct st_loaded_map *loaded, int number, size_t bytes)
 {
-    struct st_cuda_buffer *buffer = loaded->buffers[number] = st_cuda_buffer_take(
-        cuda, ST_CUDA_DEVICE, loaded->family, bytes, has_changed ? bytes / 2 : 0, error);
+    const struct st_cuda_buffer *buffer = loaded->buffers[number];
 
+    return buffer && buffer->capacity >= bytes;
+}
+
+/* Gives table @number a buffer of its own, unless it has one from the revision before. */
+static uint8_t *make_room(struct st_cuda *cuda, struct st_loaded_map *loaded, int number,
+                          size_t bytes, GError **error)
+{
+    if (!has_room(loaded, number, bytes)) {
+        st_cuda_buffer_unref(cuda, loaded->buffers[number]);
+        loaded->buffers[number] =
+            st_cuda_buffer_take(cuda, ST_CUDA_DEVICE, loaded->family,
+                                bytes + st_loaded_map_headroom(loaded, number, bytes), 0, error);
+    }
+
+    const struct st_cuda_buffer *buffer = loaded->buffers[number];
     return buffer && paint_guard(cuda, ST_CUDA_DEVICE, buffer->data + bytes, error) ? buffer->data
                                                                                     : NULL;
 }
 
-static bool can_share(const struct st_tiles *own, const struct st_tiles *other, int number)
+static bool is_written(const struct st_loaded_map *loaded, int number)
 {
-    const struct st_table a = st_tiles_table(own, number), b = st_tiles_table(other, number);
+    return st_tiles_warp_table(&loaded->source, number) || st_loaded_map_revises(loaded, number);
+}
 
-    return !st_tiles_warp_table(own, number) && !st_tiles_warp_table(other, number) &&
-           a.count == b.count && (a.data == b.data || !memcmp(a.data, b.data, st_table_bytes(a)));
+static bool can_share(const struct st_loaded_map *own, const struct st_loaded_map *other,
+                      int number)
+{
+    const struct st_table a = st_tiles_table(&own->source, number);
+    const struct st_table b = st_tiles_table(&other->source, number);
+
+    return !is_written(own, number) && !is_written(other, number) && a.count == b.count &&
+           (a.data == b.data || !memcmp(a.data, b.data, st_table_bytes(a)));
 }
 
 static bool load_table(struct st_cuda *cuda, struct st_loaded_map *loaded, int number,
@@ -270,19 +289,19 @@ static bool load_table(struct st_cuda *cuda, struct st_loaded_map *loaded, int n
 {
     const struct st_table table = st_tiles_table(&loaded->source, number);
     const size_t bytes = st_table_bytes(table);
-    uint8_t *copy = NULL;
+    const bool is_new = !has_room(loaded, number, bytes);
 
-    if (bytes > 0 && sibling && can_share(&loaded->source, &sibling->source, number)) {
-        struct st_cuda_buffer *shared = ref_buffer(cuda, sibling->buffers[number]);
+    if (bytes > 0 && sibling && can_share(loaded, sibling, number)) {
+        loaded->buffers[number] = ref_buffer(cuda, sibling->buffers[number]);
+    } else if (st_loaded_map_revises(loaded, number) || (bytes > 0 && is_new)) {
+        uint8_t *copy = make_room(cuda, loaded, number, bytes, error);
 
-        loaded->buffers[number] = shared;
-        copy = shared->data;
-    } else if (bytes > 0) {
-        copy = make_room(cuda, loaded, number, bytes, sibling != NULL, error);
-        if (!copy || !st_cuda_send(cuda, copy, table.data, bytes, cuda->background, error))
+        if (!copy || !st_loaded_map_send(loaded, number, copy, is_new, error))
             return false;
     }
-    st_tiles_set_table(&loaded->kernel, number, copy, table.count);
+
+    const struct st_cuda_buffer *buffer = loaded->buffers[number];
+    st_tiles_set_table(&loaded->kernel, number, bytes > 0 ? buffer->data : NULL, table.count);
     return true;
 }
 
@@ -297,11 +316,12 @@ bool st_cuda_load(struct st_loaded_map *loaded, const struct st_loaded_map *sibl
         if (!load_table(cuda, loaded, i, sibling, error))
             return false;
 
+    /* Guard zones are painted without waiting. */
     pyramid->values = NULL;
     if (value_bytes == 0)
-        return true;
-    pyramid->values =
-        (void *)make_room(cuda, loaded, ST_TABLES, value_bytes, sibling != NULL, error);
+        return !cuda->base.info.checked ||
+               st_cuda_await_stream(cuda, cuda->background, false, error);
+    pyramid->values = (void *)make_room(cuda, loaded, ST_TABLES, value_bytes, error);
     if (!pyramid->values || !st_cuda_await_stream(cuda, cuda->background, false, error))
         return false;
 
