@@ -1,7 +1,9 @@
-/* The tone curve as the whole-number kernels take it, and where they can do without it. C only.
+/* The tone curve as the whole-number kernels take it. C only.
  *
- * Below its shoulder the curve is a plain gain and offset, which one matrix applies for a third of
- * the work. So a patch that lies wholly below takes that way. The two differ only in rounding. */
+ * Below its shoulder the curve is a plain gain and offset, which one matrix applies to Y, U and V.
+ * So a pixel gets that, less what the shoulder holds back of each colour's change. Mostly that is
+ * exactly nothing, and vector code need not work it out. Where the gains are too great or too small
+ * for the difference to be precise, the whole curve is applied to R, G and B. */
 #pragma once
 
 #include <stdbool.h>
@@ -30,12 +32,34 @@ static inline int32_t st_total_gain(int32_t gain, int32_t shading)
     return 2 * st_clamp(st_high_product(gain, shading), 0, ST_MAX_TOTAL_GAIN / 2);
 }
 
+/* What is asked of the pixels at one node of a mesh. Offsets have ST_SAMPLE_BITS. */
+struct ST_ALIGNED(8) st_correction {
+    int16_t factor, offset[3];
+};
+
 /* One camera's way through the curve. */
 struct st_curve {
     struct st_rgb_matrix from_camera, from_offsets;
-    int16_t gains[3];          /* in 1/ST_SHADING_ONE */
-    int16_t to_panorama[3][3]; /* with the dimming */
-    int16_t own_black, black;  /* the luma of black: the camera's, and the panorama's */
+    int16_t gains[3];               /* in 1/ST_SHADING_ONE */
+    int16_t to_panorama[3][3];      /* with the dimming */
+    int16_t own_black, black;       /* the luma of black: the camera's, and the panorama's */
+    struct st_correction coding[3]; /* each colour's part in st_code_correction() */
+    int32_t most_shading;           /* at which that matrix serves; negative if it never does */
+};
+
+enum {
+    ST_MAX_MATRIX_GAIN = 3 * ST_SHADING_ONE,
+    /* Up to that gain there is room for a finer fraction than ST_TONE_BITS. The difference needs
+     * it. */
+    ST_FINE_BITS = ST_SAMPLE_BITS + ST_SHADING_BITS - 15,
+
+    /* The limit of a rise is the first less a level times the second, in 15 bits. */
+    ST_RISE_FROM_BLACK = ST_WHITE * ST_RISE_EIGHTHS / 8,
+    ST_RISE_PER_LEVEL = (1 << 15) * ST_RISE_EIGHTHS / 8,
+
+    /* The knee takes off the square of the way into it, over four times its half width. */
+    ST_KNEE = ST_KNEE_LEVELS << ST_SAMPLE_BITS,
+    ST_KNEE_SCALE = (1 << 15) / (4 * ST_KNEE_LEVELS),
 };
 
 static inline struct st_curve st_curve_of(const struct st_launch *launch, int camera)
@@ -50,103 +74,54 @@ static inline struct st_curve st_curve_of(const struct st_launch *launch, int ca
         .black = (int16_t)launch->black,
     };
 
+    int32_t strongest = 2 * source->gain;
+    bool dims = false;
+
     for (int c = 0; c < 3; c++) {
         const int32_t gain = st_tone_gain(&source->tone, c) << (ST_SHADING_BITS - ST_GAIN_BITS);
         const int32_t dimming = st_tone_dimming(&source->tone, c);
 
         curve.gains[c] = (int16_t)st_clamp(gain, 0, INT16_MAX);
         for (int row = 0; row < 3; row++)
-            curve.to_panorama[row][c] =
+            curve.to_panorama[row][c] = curve.coding[c].offset[row] =
                 (int16_t)((int32_t)coding->from_rgb[row][c] * dimming / ST_LEAST_GAIN);
+        strongest = st_max(strongest, gain);
+        dims |= dimming < ST_LEAST_GAIN;
     }
+    curve.coding[0].factor = (int16_t)st_min(2 * source->gain, INT16_MAX);
+    curve.most_shading =
+        dims || strongest > INT16_MAX ? -1 : ST_MAX_MATRIX_GAIN * ST_SHADING_ONE / strongest;
     return curve;
 }
 
-/* A local correction's offsets of R, G and B as those of the panorama's Y, U and V. */
-static inline void st_code_offsets(const struct st_curve *curve, int32_t offsets[3])
+/* From ST_SAMPLE_BITS of fraction to @bits. */
+static inline int32_t st_tone_of(int32_t level, int bits)
 {
-    const int32_t red = offsets[0], green = offsets[1], blue = offsets[2];
-
-    for (int row = 0; row < 3; row++) {
-        const int16_t *m = curve->to_panorama[row];
-
-        offsets[row] =
-            st_high_product(red, m[0]) + st_high_product(green, m[1]) + st_high_product(blue, m[2]);
-    }
+    return st_high_product(level, 1 << (15 - ST_SAMPLE_BITS + bits));
 }
 
-/* Of a patch's levels, as the camera coded them. */
-struct st_extremes {
-    int32_t most_luma, least_u, most_u, least_v, most_v;
-};
-
-/* The bounds of what is asked of a patch. It starts as ST_NO_DEMANDS. */
-struct st_demands {
-    int32_t least_shading, most_shading;
-    int32_t most_local, most_offset; /* that may be added to R, G or B; never negative */
-};
-
-#define ST_NO_DEMANDS ((struct st_demands){ .least_shading = INT16_MAX })
-
-static inline void st_demand_shading(struct st_demands *demands, int32_t shading)
+/* Takes a shading gain and offsets of R, G and B to the gain that goes with the source's matrix, in
+ * 1/ST_SHADING_ONE, and offsets of the panorama's Y, U and V. For no more than the most shading. */
+static inline struct st_correction st_code_correction(const struct st_curve *curve,
+                                                      struct st_correction own)
 {
-    demands->least_shading = st_min(demands->least_shading, shading);
-    demands->most_shading = st_max(demands->most_shading, shading);
+    struct st_correction coded = { (
+        int16_t)(4 * st_high_product(own.factor, curve->coding[0].factor)) };
+
+    for (int row = 0; row < 3; row++)
+        for (int c = 0; c < 3; c++)
+            coded.offset[row] += st_high_product(own.offset[c], curve->to_panorama[row][c]);
+    return coded;
 }
 
-static inline void st_demand_local(struct st_demands *demands, int32_t offset)
+/* How far pixel @i of a tile lies into its cell, in 15 bits. */
+static inline int32_t st_cell_way(int i, int cell_shift)
 {
-    demands->most_local = st_max(demands->most_local, offset);
+    return (i << (15 - cell_shift)) & INT16_MAX;
 }
 
-/* No matrix makes more of luma than 5/4, or of chroma than 9/4. */
-static inline void st_demand_offsets(struct st_demands *demands, struct st_sample offsets)
+/* Never beyond @from or @to. */
+static inline int32_t st_part_way(int32_t from, int32_t to, int32_t way)
 {
-    const int32_t chroma = st_max(st_magnitude(offsets.u), st_magnitude(offsets.v));
-
-    demands->most_offset = st_max(demands->most_offset, (5 * offsets.y + 9 * chroma + 3) / 4);
-}
-
-/* @most is the highest level of a colour, and @offset the most that is added to it. */
-static inline bool st_colour_is_below_shoulder(int32_t most, int32_t gain, int32_t offset,
-                                               const struct st_demands *demands)
-{
-    const int32_t weakest = gain * demands->least_shading >> ST_SHADING_BITS;
-    const int32_t strongest = gain * demands->most_shading >> ST_SHADING_BITS;
-    const int32_t level = st_max(most, 0);
-
-    /* With less gain the darkest levels would be nearest to the shoulder; more would not fit. */
-    if (weakest < ST_SHADING_ONE * (8 - ST_RISE_EIGHTHS) / 8 || strongest > 3 * ST_SHADING_ONE)
-        return false;
-
-    const int32_t rise = (level * (strongest - ST_SHADING_ONE) >> ST_SHADING_BITS) + offset;
-    return (strongest <= ST_SHADING_ONE && offset == 0) ||
-           rise + (ST_KNEE_LEVELS << ST_SAMPLE_BITS) <= (ST_WHITE - level) * ST_RISE_EIGHTHS / 8;
-}
-
-static inline bool st_is_below_shoulder(const struct st_source *source,
-                                        const struct st_curve *curve, struct st_extremes levels,
-                                        const struct st_demands *demands)
-{
-    const struct st_rgb_matrix *m = &curve->from_camera;
-    const int32_t offset = demands->most_local + demands->most_offset;
-    const int32_t grey =
-        (levels.most_luma - (curve->own_black << ST_SAMPLE_BITS)) * m->luma >> ST_LUMA_TO_RGB_BITS;
-    const int32_t tints[3] = {
-        (levels.most_v - ST_NEUTRAL) * m->red_v,
-        (levels.least_u - ST_NEUTRAL) * m->green_u + (levels.least_v - ST_NEUTRAL) * m->green_v,
-        (levels.most_u - ST_NEUTRAL) * m->blue_u,
-    };
-
-    /* The least of R, G and B is never above the grey. */
-    if (grey > (ST_FADE_END - ST_FADE_LEVELS) << ST_SAMPLE_BITS ||
-        source->gain >= 4 * ST_GAIN_ONE ||
-        source->gain * demands->most_shading > ST_MAX_TOTAL_GAIN * ST_SHADING_ONE)
-        return false;
-    for (int c = 0; c < 3; c++)
-        if (curve->gains[c] <= 2 * ST_LEAST_GAIN || /* it may be dimming */
-            !st_colour_is_below_shoulder(grey + (tints[c] >> ST_CHROMA_TO_RGB_BITS),
-                                         curve->gains[c], offset, demands))
-            return false;
-    return true;
+    return from + st_high_product(to - from, way);
 }

@@ -46,12 +46,12 @@ struct pair {
     int32_t left, right, u, v;
 };
 
-/* @tone has ST_TONE_BITS, and is from the panorama's @black or from neutral. */
-static inline int32_t level_of(int32_t tone, int channel, int black)
+/* @tone has @bits of fraction, and is from the panorama's @black or from neutral. */
+static inline int32_t level_of(int32_t tone, int bits, int channel, int black)
 {
-    const int32_t pivot = (channel == ST_Y ? black : 128) << ST_TONE_BITS;
+    const int32_t pivot = (channel == ST_Y ? black : 128) << bits;
 
-    return clamp(pivot + tone, 255 << ST_TONE_BITS) << (ST_SAMPLE_BITS - ST_TONE_BITS);
+    return clamp(pivot + tone, 255 << bits) << (ST_SAMPLE_BITS - bits);
 }
 
 static inline int32_t row_product(const int16_t row[3], int32_t a, int32_t b, int32_t c)
@@ -69,32 +69,42 @@ static inline int32_t convert_tone(const struct st_source *source, int channel, 
     return st_high_product(mixed, gain);
 }
 
-/* To the panorama's colours, without the tone curve. @offsets have ST_TONE_BITS, and @black is the
- * panorama's. */
-static inline struct pair convert_and_offset(const struct st_source *source, struct pair in,
-                                             int32_t gain, struct pair offsets, int black)
+static inline struct pair convert_tones(const struct st_source *source, struct pair in,
+                                        int32_t gain)
 {
-    return (struct pair){
-        level_of(convert_tone(source, ST_Y, in.left, in, gain) + offsets.left, ST_Y, black),
-        level_of(convert_tone(source, ST_Y, in.right, in, gain) + offsets.right, ST_Y, black),
-        level_of(convert_tone(source, ST_U, in.left, in, gain) + offsets.u, ST_U, black),
-        level_of(convert_tone(source, ST_V, in.left, in, gain) + offsets.v, ST_V, black),
-    };
+    return (struct pair){ convert_tone(source, ST_Y, in.left, in, gain),
+                          convert_tone(source, ST_Y, in.right, in, gain),
+                          convert_tone(source, ST_U, in.left, in, gain),
+                          convert_tone(source, ST_V, in.left, in, gain) };
 }
 
+static inline struct pair levels_of(struct pair tones, int bits, int black)
+{
+    return (struct pair){ level_of(tones.left, bits, ST_Y, black),
+                          level_of(tones.right, bits, ST_Y, black),
+                          level_of(tones.u, bits, ST_U, black),
+                          level_of(tones.v, bits, ST_V, black) };
+}
+
+/* To the panorama's colours, without the tone curve. @black is the panorama's. */
 static inline struct pair convert_pair(const struct st_source *source, struct pair in, int32_t gain,
                                        int black)
 {
-    return convert_and_offset(source, in, gain, (struct pair){ 0 }, black);
+    return levels_of(convert_tones(source, in, gain), ST_TONE_BITS, black);
 }
 
 /* The tone curve */
 
-/* What is asked of a pair. Offsets have ST_SAMPLE_BITS. */
+/* An st_correction at a pair. Its offsets have the bits of the tones. */
+struct field {
+    int32_t factor, offset[3];
+};
+
+/* What is asked of a pair. */
 struct correction {
-    int32_t shading;     /* with the local gain */
-    int32_t local[3];    /* offsets of R, G and B */
-    struct pair offsets; /* of a multiband blend */
+    int bits; /* of fraction in tones: ST_FINE_BITS with the matrix, and otherwise ST_TONE_BITS */
+    struct field own, coded;
+    struct pair offsets; /* of a multiband blend, with ST_SAMPLE_BITS */
 };
 
 static inline void to_rgb(const struct st_rgb_matrix *m, int32_t luma, int32_t u, int32_t v,
@@ -107,95 +117,148 @@ static inline void to_rgb(const struct st_rgb_matrix *m, int32_t luma, int32_t u
     rgb[2] = grey + st_high_product(u, m->blue_u);
 }
 
-/* From ST_SAMPLE_BITS of fraction to ST_TONE_BITS. */
-static inline int32_t tone_of(int32_t level)
-{
-    return st_high_product(level, ST_GAIN_ONE);
-}
-
-/* The part of a fall, in 15 bits, that a colour gets whose least level is @least: a smoothstep. */
+/* The part of a fall, in 15 bits, that is held back of a colour whose least level is @least: a
+ * smoothstep. */
 static inline int32_t fade_at(int32_t least)
 {
-    const int32_t way = clamp((ST_FADE_END << ST_SAMPLE_BITS) - least, ST_FADE - 1)
-                        << ST_FADE_SHIFT;
+    const int32_t way = clamp(least - ST_FADE_START, ST_FADE - 1) << ST_FADE_SHIFT;
     const int32_t square = st_high_product(way, way);
 
     return square + 2 * st_high_product(square, INT16_MAX - way);
 }
 
-/* What @level gets of the @change that is asked for. Both changes have ST_TONE_BITS. */
-static inline int32_t shoulder(int32_t level, int32_t change, int32_t fade)
+/* What is held back of @change to @level, if it is a rise. Both changes have @bits of fraction. */
+static inline int32_t held_rise(int32_t level, int32_t change, int bits)
 {
-    const int32_t most = ST_RISE_FROM_BLACK - st_high_product(level, ST_RISE_PER_LEVEL);
-    const int32_t knee = clamp(ST_KNEE - st_magnitude(change - most), ST_KNEE) << ST_KNEE_SHIFT;
-    const int32_t rise = st_min(change, most) - st_high_product(knee, knee);
-    const int32_t fall = st_high_product(st_min(change, 0), fade);
+    const int fewer = ST_SAMPLE_BITS - bits;
+    const int32_t most =
+        (ST_RISE_FROM_BLACK >> fewer) - st_high_product(level, ST_RISE_PER_LEVEL >> fewer);
+    const int32_t knee = st_max((ST_KNEE >> fewer) - st_magnitude(change - most), 0);
+    const int32_t rise =
+        st_min(change, most) - st_high_product(knee, knee * (ST_KNEE_SCALE >> bits));
 
-    return rise > fall ? rise : fall;
+    return st_max(change, 0) - st_max(rise, 0);
 }
 
-/* The R, G and B, with ST_TONE_BITS, of the pixel of @in that has @luma and @luma_offset. */
-static inline void tone_pixel(const struct st_curve *curve, const struct correction *by,
-                              struct pair in, int32_t luma, int32_t luma_offset, int32_t out[3])
+/* A pixel's R, G and B, and the changes that are asked of them, as tones. */
+struct colours {
+    int32_t tone[3], change[3], held_rise[3], fall[3];
+    int32_t fade;
+};
+
+/* Of the pixel of @in that has @luma and @luma_offset. */
+static inline struct colours colours_of(const struct st_curve *curve, const struct correction *by,
+                                        struct pair in, int32_t luma, int32_t luma_offset)
 {
+    const int finer = 1 << (by->bits - ST_TONE_BITS);
     int32_t own[3], offsets[3];
 
     to_rgb(&curve->from_camera,
            (luma - (curve->own_black << ST_SAMPLE_BITS)) * (1 << (15 - ST_LUMA_TO_RGB_BITS)),
            (in.u - ST_NEUTRAL) * (1 << (15 - ST_CHROMA_TO_RGB_BITS)),
            (in.v - ST_NEUTRAL) * (1 << (15 - ST_CHROMA_TO_RGB_BITS)), own);
-    to_rgb(&curve->from_offsets, luma_offset, by->offsets.u, by->offsets.v, offsets);
+    to_rgb(&curve->from_offsets, luma_offset * finer, by->offsets.u * finer, by->offsets.v * finer,
+           offsets);
 
-    const int32_t fade = fade_at(st_min(st_min(own[0], own[1]), own[2]));
+    struct colours pixel = { .fade = fade_at(st_min(st_min(own[0], own[1]), own[2])) };
     for (int c = 0; c < 3; c++) {
         const int32_t level = st_min(own[c], INT16_MAX);
-        const int32_t growth = st_total_gain(curve->gains[c], by->shading) - ST_GAIN_ONE;
-        const int32_t change = st_high_product(level, growth) + tone_of(by->local[c]) + offsets[c];
+        const int32_t growth = st_total_gain(curve->gains[c], by->own.factor) - ST_GAIN_ONE;
 
-        out[c] = tone_of(level) + shoulder(level, change, fade);
+        pixel.tone[c] = st_tone_of(level, by->bits);
+        pixel.change[c] = st_high_product(level, growth * finer) + by->own.offset[c] + offsets[c];
+        pixel.held_rise[c] = held_rise(level, pixel.change[c], by->bits);
+        pixel.fall[c] = st_min(pixel.change[c], 0);
     }
+    return pixel;
 }
 
 static inline int32_t from_rgb(const struct st_curve *curve, int channel, const int32_t rgb[3])
 {
-    return level_of(row_product(curve->to_panorama[channel], rgb[0], rgb[1], rgb[2]), channel,
-                    curve->black);
+    return row_product(curve->to_panorama[channel], rgb[0], rgb[1], rgb[2]);
+}
+
+static inline int32_t curved_tone(const struct st_curve *curve, int channel,
+                                  const struct colours *pixel)
+{
+    int32_t rgb[3];
+
+    for (int c = 0; c < 3; c++)
+        rgb[c] = pixel->tone[c] + pixel->change[c] - pixel->held_rise[c] -
+                 st_high_product(pixel->fall[c], pixel->fade);
+    return from_rgb(curve, channel, rgb);
+}
+
+/* What @channel gets after the matrix: its offsets, less what is held back. */
+static inline int32_t adjustment(const struct st_curve *curve, const struct correction *by,
+                                 int channel, int32_t offset, const struct colours *pixel)
+{
+    return by->coded.offset[channel] + st_tone_of(offset, by->bits) -
+           from_rgb(curve, channel, pixel->held_rise) -
+           st_high_product(from_rgb(curve, channel, pixel->fall), pixel->fade);
 }
 
 /* To the panorama's colours, through the tone curve. */
-static inline struct pair tone_pair(const struct st_curve *curve, const struct correction *by,
-                                    struct pair in)
+static inline struct pair tone_pair(const struct st_source *source, const struct st_curve *curve,
+                                    const struct correction *by, struct pair in)
 {
-    int32_t left[3], right[3];
+    const struct colours left = colours_of(curve, by, in, in.left, by->offsets.left);
+    const struct colours right = colours_of(curve, by, in, in.right, by->offsets.right);
+    struct pair tones;
 
-    tone_pixel(curve, by, in, in.left, by->offsets.left, left);
-    tone_pixel(curve, by, in, in.right, by->offsets.right, right);
-    return (struct pair){ from_rgb(curve, ST_Y, left), from_rgb(curve, ST_Y, right),
-                          from_rgb(curve, ST_U, left), from_rgb(curve, ST_V, left) };
+    if (by->bits == ST_FINE_BITS) {
+        tones = convert_tones(source, in, by->coded.factor);
+        tones.left += adjustment(curve, by, ST_Y, by->offsets.left, &left);
+        tones.right += adjustment(curve, by, ST_Y, by->offsets.right, &right);
+        tones.u += adjustment(curve, by, ST_U, by->offsets.u, &left);
+        tones.v += adjustment(curve, by, ST_V, by->offsets.v, &left);
+    } else {
+        tones = (struct pair){ curved_tone(curve, ST_Y, &left), curved_tone(curve, ST_Y, &right),
+                               curved_tone(curve, ST_U, &left), curved_tone(curve, ST_V, &left) };
+    }
+    return levels_of(tones, by->bits, curve->black);
 }
 
-/* The same below the shoulder. The local offsets are from st_code_offsets(). */
-static inline struct pair scale_pair(const struct st_source *source, const struct correction *by,
-                                     struct pair in, int black)
+/* Of a patch or a sample point. */
+static inline int tone_bits(const struct st_curve *curve, int32_t most_shading)
 {
-    const struct pair offsets = { tone_of(by->local[ST_Y] + by->offsets.left),
-                                  tone_of(by->local[ST_Y] + by->offsets.right),
-                                  tone_of(by->local[ST_U] + by->offsets.u),
-                                  tone_of(by->local[ST_V] + by->offsets.v) };
-    const int32_t gain = st_total_gain(2 * source->gain, by->shading);
-
-    return convert_and_offset(source, in, gain, offsets, black);
+    return most_shading <= curve->most_shading ? ST_FINE_BITS : ST_TONE_BITS;
 }
 
 /* At a mesh node or a sample point. */
-static inline struct correction correction_at(const struct st_launch *launch, int camera,
-                                              struct st_node at, int32_t shading)
+static inline struct st_correction correction_at(const struct st_launch *launch, int camera,
+                                                 struct st_node at, int32_t shading)
 {
     const struct st_local *grid = st_launch_local(launch, camera);
     const struct st_local_node local = grid ? st_local_at(grid, at) : (struct st_local_node){ 0 };
 
-    return (struct correction){ st_local_shading(shading, local),
-                                { local.offset[0], local.offset[1], local.offset[2] } };
+    return (struct st_correction){ st_local_shading(shading, local),
+                                   { local.offset[0], local.offset[1], local.offset[2] } };
+}
+
+/* At @way from one node to the next. */
+static inline struct field field_across(struct st_correction from, struct st_correction to,
+                                        int32_t way, int bits)
+{
+    struct field field = { st_part_way(from.factor, to.factor, way) };
+
+    for (int i = 0; i < 3; i++)
+        field.offset[i] = st_tone_of(st_part_way(from.offset[i], to.offset[i], way), bits);
+    return field;
+}
+
+static inline struct pair tone_point(const struct st_launch *launch,
+                                     const struct st_sample_point *point, struct pair in)
+{
+    const struct st_curve curve = st_curve_of(launch, point->source);
+    const struct st_correction own =
+        correction_at(launch, point->source, point->at, point->shading);
+    const struct st_correction coded = st_code_correction(&curve, own);
+    const int bits = tone_bits(&curve, own.factor);
+    const struct correction by = { bits, field_across(own, own, 0, bits),
+                                   field_across(coded, coded, 0, bits) };
+
+    return tone_pair(&launch->sources[point->source], &curve, &by, in);
 }
 
 /* The gain that convert_pair() takes in a launch that clips. */
@@ -265,11 +328,7 @@ struct st_sample st_reference_correct_point(const struct st_launch *launch,
     struct pair pair = { own.y, own.y, own.u, own.v };
 
     if (st_point_is_toned(launch, point) && !launch->clips) {
-        const struct st_curve curve = st_curve_of(launch, point->source);
-        const struct correction by =
-            correction_at(launch, point->source, point->at, point->shading);
-
-        pair = tone_pair(&curve, &by, pair);
+        pair = tone_point(launch, point, pair);
     } else if (source->converts || point->shading != ST_SHADING_ONE) {
         pair = convert_pair(source, pair, clipping_gain(source, point->shading), launch->black);
     }
@@ -492,39 +551,36 @@ static inline int32_t between(const int32_t corners[4], int cell_shift, int x, i
 
 /* Nodes beyond the table get none: reading their positions has been reported. */
 static void correct_nodes(const struct st_launch *launch, const struct st_patch *patch,
-                          struct correction nodes[ST_MAX_NODES])
+                          struct st_correction nodes[ST_MAX_NODES])
 {
     const struct st_tiles *tiles = &launch->tiles;
 
     for (int i = 0; i < st_mesh_nodes(patch->cell_shift); i++) {
         const int64_t node = (int64_t)patch->mesh + i;
 
-        nodes[i] = (struct correction){ 0 };
+        nodes[i] = (struct st_correction){ 0 };
         if (node < tiles->node_count)
             nodes[i] =
                 correction_at(launch, patch->source, tiles->nodes[node],
                               tiles->shading_gains ? tiles->shading_gains[node] : ST_SHADING_ONE);
-        if (launch->clips)
-            nodes[i].shading = clipping_gain(&launch->sources[patch->source], nodes[i].shading);
     }
 }
 
-static inline struct correction correction_between(const struct correction nodes[], int cell_shift,
-                                                   int x, int y)
+static inline struct field field_between(const struct st_correction nodes[], int bits,
+                                         int cell_shift, int x, int y)
 {
-    int corners[4];
-    int32_t gains[4], local[3][4];
+    const int32_t across = st_cell_way(x, cell_shift), down = st_cell_way(y, cell_shift);
+    int at[4];
 
-    find_corners(cell_shift, x, y, corners);
-    for (int i = 0; i < 4; i++) {
-        gains[i] = nodes[corners[i]].shading;
-        for (int c = 0; c < 3; c++)
-            local[c][i] = nodes[corners[i]].local[c];
-    }
-    return (struct correction){ between(gains, cell_shift, x, y),
-                                { between(local[0], cell_shift, x, y),
-                                  between(local[1], cell_shift, x, y),
-                                  between(local[2], cell_shift, x, y) } };
+    find_corners(cell_shift, x, y, at);
+
+    const struct field top = field_across(nodes[at[0]], nodes[at[1]], across, bits);
+    const struct field bottom = field_across(nodes[at[2]], nodes[at[3]], across, bits);
+    struct field field = { st_part_way(top.factor, bottom.factor, down) };
+
+    for (int i = 0; i < 3; i++)
+        field.offset[i] = st_part_way(top.offset[i], bottom.offset[i], down);
+    return field;
 }
 
 /* For the pair at @x, @y, out of @offsets that count as @most at most. */
@@ -545,74 +601,58 @@ static inline struct pair offsets_between(const struct st_sample offsets[ST_OFFS
                           between(u, ST_OFFSET_SHIFT, x, y), between(v, ST_OFFSET_SHIFT, x, y) };
 }
 
-/* What a launch that clips has in place of tone_pair(). Its shading is a clipping_gain(). */
-static inline struct pair clip_pair(const struct st_launch *launch, const struct st_source *source,
-                                    const struct correction *by, struct pair in)
+/* What a launch that clips has in place of tone(). @offsets may be NULL, here and there. */
+static void clip(const struct st_launch *launch, const struct st_patch *patch,
+                 const struct st_sample offsets[ST_OFFSET_NODES], struct tile *tile)
 {
-    if (source->converts || launch->tiles.shading_gains)
-        in = convert_pair(source, in, by->shading, launch->black);
-    return (struct pair){ clamp(in.left + by->offsets.left, ST_WHITE),
-                          clamp(in.right + by->offsets.right, ST_WHITE),
-                          clamp(in.u + by->offsets.u, ST_WHITE),
-                          clamp(in.v + by->offsets.v, ST_WHITE) };
-}
+    const struct st_source *source = &launch->sources[patch->source];
+    struct st_correction nodes[ST_MAX_NODES];
 
-static struct st_extremes extremes_of(const struct tile *tile)
-{
-    struct st_extremes found = { .least_u = INT16_MAX, .least_v = INT16_MAX };
+    correct_nodes(launch, patch, nodes);
+    for (int y = 0; y < ST_TILE_HEIGHT; y++)
+        for (int x = 0; x < ST_TILE_WIDTH; x += 2) {
+            const struct pair by =
+                offsets ? offsets_between(offsets, INT16_MAX, x, y) : (struct pair){ 0 };
+            struct pair in = tile->pairs[y][x / 2];
+            int32_t gains[4];
+            int corners[4];
 
-    for (int i = 0; i < ST_TILE_HEIGHT * PAIRS; i++) {
-        const struct pair pair = tile->pairs[i / PAIRS][i % PAIRS];
-
-        found = (struct st_extremes){ st_max(found.most_luma, st_max(pair.left, pair.right)),
-                                      st_min(found.least_u, pair.u), st_max(found.most_u, pair.u),
-                                      st_min(found.least_v, pair.v), st_max(found.most_v, pair.v) };
-    }
-    return found;
-}
-
-/* @offsets may be NULL, here and below. */
-static struct st_demands demands_of(const struct correction nodes[], int count,
-                                    const struct st_sample offsets[ST_OFFSET_NODES])
-{
-    struct st_demands demands = ST_NO_DEMANDS;
-
-    for (int i = 0; i < count; i++) {
-        st_demand_shading(&demands, nodes[i].shading);
-        for (int c = 0; c < 3; c++)
-            st_demand_local(&demands, nodes[i].local[c]);
-    }
-    for (int i = 0; offsets && i < ST_OFFSET_NODES; i++)
-        st_demand_offsets(&demands, offsets[i]);
-    return demands;
+            find_corners(patch->cell_shift, x, y, corners);
+            for (int i = 0; i < 4; i++)
+                gains[i] = clipping_gain(source, nodes[corners[i]].factor);
+            if (source->converts || launch->tiles.shading_gains)
+                in = convert_pair(source, in, between(gains, patch->cell_shift, x, y),
+                                  launch->black);
+            tile->pairs[y][x / 2] =
+                (struct pair){ clamp(in.left + by.left, ST_WHITE),
+                               clamp(in.right + by.right, ST_WHITE), clamp(in.u + by.u, ST_WHITE),
+                               clamp(in.v + by.v, ST_WHITE) };
+        }
 }
 
 static void tone(const struct st_launch *launch, const struct st_patch *patch,
                  const struct st_sample offsets[ST_OFFSET_NODES], struct tile *tile)
 {
-    const struct st_source *source = &launch->sources[patch->source];
     const struct st_curve curve = st_curve_of(launch, patch->source);
-    struct correction nodes[ST_MAX_NODES];
+    struct st_correction own[ST_MAX_NODES], coded[ST_MAX_NODES];
+    int32_t most_shading = 0;
 
-    correct_nodes(launch, patch, nodes);
+    correct_nodes(launch, patch, own);
+    for (int i = 0; i < st_mesh_nodes(patch->cell_shift); i++) {
+        coded[i] = st_code_correction(&curve, own[i]);
+        most_shading = st_max(most_shading, own[i].factor);
+    }
 
-    const int count = st_mesh_nodes(patch->cell_shift);
-    const struct st_demands demands = demands_of(nodes, count, offsets);
-    const bool is_below = st_is_below_shoulder(source, &curve, extremes_of(tile), &demands);
-    for (int i = 0; is_below && i < count; i++)
-        st_code_offsets(&curve, nodes[i].local);
-
+    const int bits = tone_bits(&curve, most_shading);
     for (int y = 0; y < ST_TILE_HEIGHT; y++)
         for (int x = 0; x < ST_TILE_WIDTH; x += 2) {
-            struct correction by = correction_between(nodes, patch->cell_shift, x, y);
+            struct correction by = { bits, field_between(own, bits, patch->cell_shift, x, y),
+                                     field_between(coded, bits, patch->cell_shift, x, y) };
             struct pair *pair = &tile->pairs[y][x / 2];
 
             if (offsets)
-                by.offsets =
-                    offsets_between(offsets, launch->clips ? INT16_MAX : ST_MAX_OFFSET, x, y);
-            *pair = launch->clips ? clip_pair(launch, source, &by, *pair)
-                    : is_below    ? scale_pair(source, &by, *pair, launch->black)
-                                  : tone_pair(&curve, &by, *pair);
+                by.offsets = offsets_between(offsets, ST_MAX_OFFSET, x, y);
+            *pair = tone_pair(&launch->sources[patch->source], &curve, &by, *pair);
         }
 }
 
@@ -634,10 +674,12 @@ static void draw_picture(struct st_checker *checker, const struct st_launch *lau
     if (tiles->patch_filters)
         patch_filter = st_check_filter(checker, tiles, tiles->patch_filters[index]);
     filter(checker, tiles, source, patch, patch_filter, tile);
-    if (st_patch_filter_has_offsets(tiles, patch_filter))
-        tone(launch, patch, tiles->pyramid.values + patch_filter.offsets, tile);
-    else if (st_camera_is_toned(launch, patch->source))
-        tone(launch, patch, NULL, tile);
+
+    const struct st_sample *offsets = st_patch_filter_has_offsets(tiles, patch_filter)
+                                          ? tiles->pyramid.values + patch_filter.offsets
+                                          : NULL;
+    if (offsets || st_camera_is_toned(launch, patch->source))
+        (launch->clips ? clip : tone)(launch, patch, offsets, tile);
     else if (source->converts)
         convert(source, launch->black, tile);
 }

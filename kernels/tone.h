@@ -79,14 +79,7 @@ ST_INLINE int32_t st_limited_offset(int32_t offset)
 
 /* The curve's constants as the whole-number kernels use them. */
 enum {
-    /* The limit of a rise, with ST_TONE_BITS, is the first less a level times the second. */
-    ST_RISE_FROM_BLACK = (255 << ST_TONE_BITS) * ST_RISE_EIGHTHS / 8,
-    ST_RISE_PER_LEVEL = ST_GAIN_ONE * ST_RISE_EIGHTHS / 8,
-
-    /* The knee takes off the square of the way into it, over four times its half width. */
-    ST_KNEE = ST_KNEE_LEVELS << ST_TONE_BITS,
-    ST_KNEE_SHIFT = 3, /* of both factors, before the product loses 15 bits */
-
     ST_FADE = ST_FADE_LEVELS << ST_SAMPLE_BITS,
+    ST_FADE_START = (ST_FADE_END << ST_SAMPLE_BITS) - ST_FADE,
     ST_FADE_SHIFT = 4, /* takes that to 15 bits */
 };

@@ -62,11 +62,24 @@ ST_STEP __m256i excess(__m256i a, __m256i b)
     return _mm256_subs_epu16(a, b);
 }
 
-ST_STEP int least_lane(__m256i value)
+ST_STEP __m256i lesser_unsigned(__m256i a, __m256i b)
 {
-    return _mm_extract_epi16(_mm_minpos_epu16(_mm_min_epu16(_mm256_castsi256_si128(value),
-                                                            _mm256_extracti128_si256(value, 1))),
-                             0);
+    return _mm256_min_epu16(a, b);
+}
+
+ST_STEP __m256i half_of(__m256i value)
+{
+    return _mm256_avg_epu16(value, _mm256_setzero_si256());
+}
+
+ST_STEP bool any_exceeds(__m256i a, __m256i b)
+{
+    return _mm256_movemask_epi8(_mm256_cmpgt_epi16(a, b));
+}
+
+ST_STEP __m256i shuffle(__m256i value, __m256i order)
+{
+    return _mm256_shuffle_epi8(value, order);
 }
 
 ST_STEP __m256i join(__m128i first, __m128i second)
@@ -213,26 +226,6 @@ ST_STEP void interpolate_mesh(struct st_lanes *out, const int16_t *nodes, int si
 
 /* Taps */
 
-ST_STEP struct split split(__m256i position, struct st_axis axis, bool halved, bool clamps)
-{
-    const int bits = ST_POSITION_BITS + halved;
-
-    if (halved || clamps)
-        position = _mm256_subs_epu16(position, splat(axis.start));
-
-    __m256i sample = _mm256_srli_epi16(position, bits);
-    __m256i rest = _mm256_and_si256(position, splat((1 << bits) - 1));
-
-    if (clamps) {
-        sample = _mm256_min_epu16(sample, splat(axis.last));
-        rest =
-            _mm256_min_epu16(subtract(position, _mm256_slli_epi16(sample, bits)), splat(1 << bits));
-    }
-    if (halved) /* rounds as st_chroma_position() */
-        rest = _mm256_avg_epu16(rest, _mm256_setzero_si256());
-    return (struct split){ sample, add(rest, rest) };
-}
-
 ST_STEP struct wide tap_offsets(__m256i across, __m256i down, struct st_plane plane)
 {
     const __m256i strides = words(plane.step, plane.pitch);
@@ -325,20 +318,47 @@ ST_STEP struct rows gather_64(struct reader from, const uint32_t at[6])
 
 /* Filtering */
 
+/* Without clamping, half the weights of the upper samples fit signed bytes, once the far corner's
+ * part is left out and they are negated. Then one multiplication does the work of three. */
+ST_STEP struct weights weights_of(__m256i across, __m256i down, bool clamps)
+{
+    if (clamps)
+        return (struct weights){ { add(across, across), add(down, down),
+                                   multiply_rounded(shift_up(across, 7), shift_up(down, 2)) } };
+    return (struct weights){ {
+        subtract(add(across, down) ^ splat(ST_POSITION_ONE), shift_up(across, 8)),
+        down,
+        multiply_rounded(add(across, across), shift_up(down, 8)),
+    } };
+}
+
 /* Terms may wrap, since their sum fits. */
-ST_STEP __m256i interpolate(struct rows samples, struct weights weights)
+ST_STEP __m256i interpolate(struct rows samples, struct weights weights, bool clamps)
 {
     const __m256i right_less_left = splat(0x01ff);
     const __m256i upper_slope = _mm256_maddubs_epi16(samples.upper, right_less_left);
     const __m256i lower_slope = _mm256_maddubs_epi16(samples.lower, right_less_left);
-    const __m256i fall = subtract(even_bytes(samples.lower), even_bytes(samples.upper));
-    const __m256i twist = subtract(lower_slope, upper_slope);
-    __m256i level = _mm256_slli_epi16(samples.upper, ST_FILTER_BITS);
+    __m256i level;
 
-    level = add(level, _mm256_mullo_epi16(upper_slope, weights.across));
-    level = add(level, _mm256_mullo_epi16(fall, weights.down));
-    level = add(level, _mm256_mullo_epi16(twist, weights.both));
-    return _mm256_srli_epi16(level, ST_FILTER_BITS - ST_SAMPLE_BITS);
+    if (clamps) {
+        const __m256i fall = subtract(even_bytes(samples.lower), even_bytes(samples.upper));
+
+        level = add(add(shift_up(samples.upper, ST_FILTER_BITS),
+                        _mm256_mullo_epi16(upper_slope, weights.of[0])),
+                    _mm256_mullo_epi16(fall, weights.of[1]));
+    } else {
+        const __m256i half = subtract(_mm256_maddubs_epi16(samples.lower, weights.of[1]),
+                                      _mm256_maddubs_epi16(samples.upper, weights.of[0]));
+
+        level = add(half, half);
+    }
+    level = add(level, _mm256_mullo_epi16(subtract(lower_slope, upper_slope), weights.of[2]));
+    return shift_down(level, ST_FILTER_BITS - ST_SAMPLE_BITS);
+}
+
+ST_STEP __m256i weigh_tap(__m256i level, int weight)
+{
+    return _mm256_mulhi_epu16(level, splat((int16_t)(2 * weight)));
 }
 
 ST_STEP struct rows shuffle_rows(struct rows rows, __m256i order)
@@ -375,85 +395,133 @@ ST_STEP struct rows unzip(struct rows a, struct rows b, bool odd)
     return odd ? seconds(a, b) : firsts(a, b);
 }
 
+/* A shuffle that takes two of each four bytes, into both quarters of each half. */
+ST_STEP __m256i choose_luma(__m256i skipped)
+{
+    return add(_mm256_mullo_epi16(skipped, splat(0x0101)), _mm256_set1_epi64x(0x0d0c090805040100));
+}
+
 /* Of eight taps in a packed format. */
-struct packed {
-    struct rows luma;   /* two samples for each, in the first 8 bytes of each half */
-    struct rows chroma; /* U, V, U, V for each */
+struct eight_taps {
+    struct rows luma;   /* the chosen two of each */
+    struct rows chroma; /* in each half, U and U of four, and then their V and V */
 };
 
-ST_STEP struct packed gather_packed(struct reader from, const uint32_t luma_at[8],
-                                    const uint32_t chroma_at[8], __m256i luma_then_chroma)
+ST_STEP struct eight_taps gather_eight(struct reader from, const uint32_t at[8], __m256i choice,
+                                       bool luma_first)
 {
-    const struct rows a = shuffle_rows(gather_64(from, chroma_at), luma_then_chroma);
-    const struct rows b = shuffle_rows(gather_64(from, chroma_at + 2), luma_then_chroma);
+    const __m128i of_uyvy = _mm_setr_epi8(0, 4, 8, 12, 2, 6, 10, 14, 1, 3, 5, 7, 9, 11, 13, 15);
+    const __m256i order = _mm256_broadcastsi128_si256(of_uyvy) ^ _mm256_set1_epi8(luma_first);
+    const struct rows a = shuffle_rows(gather_64(from, at), order);
+    const struct rows b = shuffle_rows(gather_64(from, at + 2), order);
 
-    /* Each lane has four luma samples, of which the tap skips one for every two bytes. */
-    const __m256i bytes = _mm256_sub_epi32(load(luma_at), load(chroma_at));
-    const __m256i skipped =
-        _mm256_shuffle_epi8(_mm256_srli_epi32(bytes, 1), _mm256_set1_epi64x(0x0c0c080804040000));
-    const __m256i wanted = _mm256_add_epi8(skipped, _mm256_set1_epi64x(0x0d0c090805040100));
-
-    return (struct packed){ shuffle_rows(firsts(a, b), wanted), seconds(a, b) };
+    return (struct eight_taps){ shuffle_rows(seconds(a, b), choice),
+                                { _mm256_unpacklo_epi32(a.upper, b.upper),
+                                  _mm256_unpacklo_epi32(a.lower, b.lower) } };
 }
 
-static void filter_packed(struct st_levels *out, const struct st_plane *plane,
-                          const struct st_taps taps[3], bool luma_first, struct st_lines ahead)
+ST_STEP struct packed gather_packed(struct reader from, const uint32_t at[LANES], __m256i choice,
+                                    bool luma_first)
 {
-    const struct reader from = reader_of(plane);
-    const __m256i luma_then_chroma = unzip_order(!luma_first);
+    const struct eight_taps low = gather_eight(from, at, choice, luma_first);
+    const struct eight_taps high = gather_eight(from, at + 8, choice, luma_first);
 
-    for (int row = 0; row < ST_TILE_HEIGHT; row++) {
-        const uint32_t *left = taps[ST_LEFT].offsets[row], *right = taps[ST_RIGHT].offsets[row];
-        const uint32_t *chroma = taps[ST_CB].offsets[row];
-
-        st_prefetch_slice(ahead, row);
-
-        const struct packed low = gather_packed(from, left, chroma, luma_then_chroma);
-        const struct packed high = gather_packed(from, left + 8, chroma + 8, luma_then_chroma);
-
-        store(out->part[ST_LEFT].at[row],
-              interpolate(firsts(low.luma, high.luma), weights_of(&taps[ST_LEFT], row, 0)));
-        interpolate_chroma(&out->part[ST_CB], row, 0, low.chroma, high.chroma,
-                           weights_of(&taps[ST_CB], row, 0));
-
-        const struct rows right_low = shuffle_rows(gather_32(from, right), luma_then_chroma);
-        const struct rows right_high = shuffle_rows(gather_32(from, right + 8), luma_then_chroma);
-
-        store(out->part[ST_RIGHT].at[row],
-              interpolate(firsts(right_low, right_high), weights_of(&taps[ST_RIGHT], row, 0)));
-    }
-}
-
-static void add_tap(struct st_levels *sum, const struct st_levels *tap, int weight)
-{
-    const __m256i doubled = splat((int16_t)(2 * weight));
-
-    for (int part = 0; part < ST_PARTS; part++)
-        for (int row = 0; row < ST_TILE_HEIGHT; row++)
-            store(sum->part[part].at[row],
-                  add(load(sum->part[part].at[row]),
-                      _mm256_mulhi_epu16(load(tap->part[part].at[row]), doubled)));
+    return (struct packed){ BLEND_ROWS(low.luma, high.luma, 0xcc), firsts(low.chroma, high.chroma),
+                            seconds(low.chroma, high.chroma) };
 }
 
 /* Colour */
 
-ST_STEP node_lanes widen_node(const struct st_local_node *node)
+ST_STEP __m256i each_node(struct st_correction node)
 {
-    return (node_lanes)_mm_cvtepi16_epi32(_mm_loadl_epi64((const void *)node));
+    return _mm256_set1_epi64x(READ(int64_t, &node));
 }
 
-ST_STEP void narrow_node(struct st_local_node *to, node_lanes value)
+ST_STEP __m256i load_shading(const int16_t *gains)
 {
-    _mm_storel_epi64((void *)to, _mm_packs_epi32((__m128i)value, (__m128i)value));
+    return _mm256_cvtepu16_epi64(_mm_loadl_epi64((const void *)gains));
+}
+
+ST_STEP __m256i load_halves(const void *first, const void *second)
+{
+    return join(_mm_loadu_si128(first), _mm_loadu_si128(second));
+}
+
+ST_STEP struct st_correction greatest_node(__m256i nodes)
+{
+    const __m128i two =
+        _mm_max_epi16(_mm256_castsi256_si128(nodes), _mm256_extracti128_si256(nodes, 1));
+    struct st_correction node;
+
+    _mm_storel_epi64((void *)&node, _mm_max_epi16(two, _mm_srli_si128(two, 8)));
+    return node;
+}
+
+ST_STEP __m256i both_axes(int32_t x, int32_t y)
+{
+    return _mm256_blend_epi32(_mm256_set1_epi32(x), _mm256_set1_epi32(y), 0xaa);
+}
+
+/* st_local_place() of four nodes. */
+ST_STEP __m256i local_places(const struct st_local *local, const struct st_node *mesh)
+{
+    const __m256i from_origin =
+        _mm256_sub_epi32(load(mesh), both_axes(local->x.origin, local->y.origin));
+    const __m256i inside = _mm256_min_epi32(_mm256_max_epi32(from_origin, _mm256_setzero_si256()),
+                                            both_axes(local->x.length, local->y.length));
+    const __m256i places = _mm256_srli_epi32(
+        _mm256_mullo_epi32(inside, both_axes(local->x.scale, local->y.scale)), ST_LOCAL_SCALE_BITS);
+
+    return _mm256_min_epi32(places, _mm256_set1_epi32(ST_LOCAL_CELLS * ST_LOCAL_PLACE_ONE - 1));
+}
+
+/* st_local_mix() in two cells, given the weights of their upper and of their lower corners. */
+ST_STEP __m256i mix_corners(const struct st_local_node *first, const struct st_local_node *second,
+                            __m256i upper, __m256i lower)
+{
+    const __m256i zip = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15));
+    const __m256i top = shuffle(load_halves(first, second), zip);
+    const __m256i bottom =
+        shuffle(load_halves(first + ST_LOCAL_NODES, second + ST_LOCAL_NODES), zip);
+    const __m256i sum =
+        _mm256_add_epi32(_mm256_madd_epi16(top, upper), _mm256_madd_epi16(bottom, lower));
+
+    return _mm256_srai_epi32(
+        _mm256_add_epi32(sum, _mm256_set1_epi32(1 << (2 * ST_LOCAL_PLACE_BITS - 1))),
+        2 * ST_LOCAL_PLACE_BITS);
+}
+
+ST_STEP __m256i look_up(const struct st_local *local, const struct st_node *mesh)
+{
+    const __m256i places = local_places(local, mesh);
+    const __m256i way = places & _mm256_set1_epi32(ST_LOCAL_PLACE_ONE - 1);
+    const __m256i sides =
+        _mm256_slli_epi32(way, 16) | _mm256_sub_epi32(_mm256_set1_epi32(ST_LOCAL_PLACE_ONE), way);
+    const __m256i by_row = _mm256_set_epi64x(0x0f0e0f0e0d0c0d0c, 0x0706070605040504,
+                                             0x0f0e0f0e0d0c0d0c, 0x0706070605040504);
+    const __m256i weights =
+        _mm256_mullo_epi16(_mm256_shuffle_epi32(sides, 0xa0), shuffle(sides, by_row));
+    const __m256i cells = _mm256_srli_epi32(places, ST_LOCAL_PLACE_BITS);
+    const struct st_local_node *nodes = local->nodes;
+    uint32_t at[8];
+
+    store(at, _mm256_madd_epi16(_mm256_packs_epi32(cells, cells), words(1, ST_LOCAL_NODES)));
+    __asm__("" : "+m"(at)); /* quicker than taking them from the register */
+    return _mm256_packs_epi32(
+        mix_corners(nodes + at[0], nodes + at[4], _mm256_shuffle_epi32(weights, 0x00),
+                    _mm256_shuffle_epi32(weights, 0x55)),
+        mix_corners(nodes + at[1], nodes + at[5], _mm256_shuffle_epi32(weights, 0xaa),
+                    _mm256_shuffle_epi32(weights, 0xff)));
 }
 
 /* Adding the pivot saturates at white, and taking the room off again saturates at zero. */
-ST_STEP __m256i level_of(__m256i tone, int pivot)
+ST_STEP __m256i level_of(__m256i tone, int pivot, int bits)
 {
-    const int room = INT16_MAX - (255 << ST_TONE_BITS);
+    const int room = INT16_MAX - (255 << bits);
 
     return shift_up(excess(add_saturating(tone, splat(room + pivot)), splat(room)),
-                    ST_SAMPLE_BITS - ST_TONE_BITS);
+                    ST_SAMPLE_BITS - bits);
 }
 
 /* Storing */
@@ -469,27 +537,26 @@ ST_STEP __m256i zip_bytes(__m256i even, __m256i odd)
 }
 
 /* The bytes of @part and of the next one, in turn. Packing limits tones, at no cost. */
-ST_STEP __m256i zip_parts(struct parts row, const struct st_conversion *by, int part)
+ST_STEP __m256i zip_parts(struct parts row, struct view view, int part)
 {
-    if (!by)
+    if (!view.by)
         return zip_bytes(round_off(row.of[part], ST_SAMPLE_BITS),
                          round_off(row.of[part + 1], ST_SAMPLE_BITS));
 
-    const __m256i bias = splat(pivot_of(by, part) + (1 << (ST_TONE_BITS - 1)));
+    const __m256i bias = splat(pivot_of(view, part) + (1 << (bits_of(view) - 1)));
     const __m256i bytes =
-        _mm256_packus_epi16(_mm256_srai_epi16(add(row.of[part], bias), ST_TONE_BITS),
-                            _mm256_srai_epi16(add(row.of[part + 1], bias), ST_TONE_BITS));
+        _mm256_packus_epi16(_mm256_srai_epi16(add(row.of[part], bias), bits_of(view)),
+                            _mm256_srai_epi16(add(row.of[part + 1], bias), bits_of(view)));
 
     return _mm256_shuffle_epi8(bytes, _mm256_broadcastsi128_si256(_mm_setr_epi8(
                                           0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15)));
 }
 
-ST_STEP void write_422(struct st_tile_target to, const struct st_drawing *drawing,
-                       const struct st_conversion *by, bool streams)
+ST_STEP void write_422(struct st_tile_target to, struct view view, bool streams)
 {
     for (int y = 0; y < ST_TILE_HEIGHT; y++) {
-        const struct parts row = parts_of(drawing, by, y, 0);
-        const __m256i luma = zip_parts(row, by, ST_LEFT), chroma = zip_parts(row, by, ST_CB);
+        const struct parts row = parts_of(view, y, 0);
+        const __m256i luma = zip_parts(row, view, ST_LEFT), chroma = zip_parts(row, view, ST_CB);
         const __m256i low = _mm256_unpacklo_epi8(chroma, luma);
         const __m256i high = _mm256_unpackhi_epi8(chroma, luma);
         const __m256i first = _mm256_permute2x128_si256(low, high, 0x20);
@@ -506,17 +573,16 @@ ST_STEP void write_422(struct st_tile_target to, const struct st_drawing *drawin
     }
 }
 
-ST_STEP void write_420(struct st_tile_target to, const struct st_drawing *drawing,
-                       const struct st_conversion *by, bool is_planar)
+ST_STEP void write_420(struct st_tile_target to, struct view view, bool is_planar)
 {
     for (int y = 0; y < ST_TILE_HEIGHT / 2; y++) {
-        const struct parts upper = parts_of(drawing, by, 2 * y, 0);
-        const struct parts lower = parts_of(drawing, by, 2 * y + 1, 0);
-        const __m256i u = round_off(sum_of_levels(upper, lower, by, ST_CB), ST_SAMPLE_BITS + 1);
-        const __m256i v = round_off(sum_of_levels(upper, lower, by, ST_CR), ST_SAMPLE_BITS + 1);
+        const struct parts upper = parts_of(view, 2 * y, 0);
+        const struct parts lower = parts_of(view, 2 * y + 1, 0);
+        const __m256i u = round_off(sum_of_levels(upper, lower, view, ST_CB), ST_SAMPLE_BITS + 1);
+        const __m256i v = round_off(sum_of_levels(upper, lower, view, ST_CR), ST_SAMPLE_BITS + 1);
 
-        store(to.data[0] + 2 * y * to.pitch[0], zip_parts(upper, by, ST_LEFT));
-        store(to.data[0] + (2 * y + 1) * to.pitch[0], zip_parts(lower, by, ST_LEFT));
+        store(to.data[0] + 2 * y * to.pitch[0], zip_parts(upper, view, ST_LEFT));
+        store(to.data[0] + (2 * y + 1) * to.pitch[0], zip_parts(lower, view, ST_LEFT));
         if (is_planar) {
             const __m256i both =
                 _mm256_permute4x64_epi64(_mm256_packus_epi16(u, v), _MM_SHUFFLE(3, 1, 2, 0));
@@ -543,8 +609,6 @@ static void fence(void)
 const struct st_dsp st_dsp_avx2 = {
     SHARED_STEPS,
     .span = span,
-    .filter_packed = filter_packed,
-    .add_tap = add_tap,
     .stream_uyvy = stream_uyvy,
     .fence = fence,
 };

@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "kernels/channel.h"
 #include "kernels/cpu/prefetch.h"
 #include "kernels/curve.h"
 
@@ -14,7 +15,8 @@
 
 enum {
     ST_PAIRS = ST_TILE_WIDTH / 2,
-    ST_NODE_SLACK = 16, /* elements past a mesh of 16-bit values that may be loaded, and not used */
+    ST_NODE_SLACK =
+        16, /* elements past a mesh of gains or offsets that may be loaded, and not used */
 };
 
 /* What a pair has: the luma of each pixel, and the chroma at the left one. */
@@ -52,23 +54,37 @@ struct st_conversion {
     uint8_t own_black, black; /* the luma of black: the camera's, and the panorama's */
 };
 
-/* The pixels of a patch or a tile. Converting them is put off, since storing can do it for less. */
+/* What a drawing holds. Taking it to levels is put off, since storing can do that for less. */
+enum st_form {
+    ST_LEVELS,      /* in the panorama's colours */
+    ST_UNCONVERTED, /* levels in the camera's */
+    ST_TONES, /* the panorama's, from black and from neutral, with ST_FINE_BITS; not limited */
+};
+
+/* The pixels of a patch or a tile. */
 struct st_drawing {
     struct st_levels levels;
-    bool is_unconverted; /* only then is the conversion set */
-    struct st_conversion conversion;
+    enum st_form form;
+    struct st_conversion conversion; /* not set for ST_LEVELS */
 };
 
 enum {
     ST_OFFSET_BIAS = 1 << 14 /* is added to offsets, since meshes are interpolated without sign */
 };
 
-/* What the tone curve is asked to do to each pair of a patch. */
+/* What the tone curve is asked to do to a patch. */
 struct st_corrections {
-    struct st_lanes shading;     /* with the local gain */
-    struct st_lanes local[3];    /* offsets of R, G and B */
-    struct st_levels offsets;    /* of a multiband blend */
-    bool has_local, has_offsets; /* only then are those set */
+    const struct st_curve *curve;
+    int cell_shift;
+    struct st_correction least, most; /* of its own */
+
+    /* Of a multiband blend: Y, U and V, with ST_OFFSET_BIAS. Only then are they set. */
+    bool has_offsets;
+    int32_t most_offset; /* that they may add to R, G or B; never negative */
+    int16_t offsets[ST_CHANNELS][ST_OFFSET_NODES + ST_NODE_SLACK];
+
+    /* At each node: the shading gain with offsets of R, G and B, and st_code_correction() of it. */
+    struct st_correction own[ST_MAX_NODES + ST_NODE_SLACK], coded[ST_MAX_NODES + ST_NODE_SLACK];
 };
 
 /* Of the left and the right pixels: as a node's, but from the origin of a window. */
@@ -97,11 +113,27 @@ struct st_plane {
     bool clamps;
 };
 
+/* The part of a camera's picture that one patch reads. Within it positions fit 16 bits, so a vector
+ * holds twice as many. Borrows the picture. */
+struct st_window {
+    struct st_node origin;
+    enum st_format format;
+    /* In a packed format each starts at a whole pair; only I420 has a plane for V. */
+    struct st_plane planes[ST_CHANNELS];
+    struct st_lines boxes[ST_MAX_PLANES];
+};
+
 /* Where to read and how to weigh 2x2 samples. All four lie in the plane: a position on its far edge
  * has the samples before the edge, and a weight of one for the second. */
 struct st_taps {
-    struct st_lanes across, down;               /* 0 to 1 << ST_FILTER_BITS */
+    struct st_lanes weights[3];                 /* in the implementation's form */
     uint32_t offsets[ST_TILE_HEIGHT][ST_PAIRS]; /* bytes; a row's order is the implementation's */
+};
+
+/* One tap of a patch's filter, as struct st_filter has it. Zeroed, it is the only one. */
+struct st_tap {
+    struct st_node shift;
+    int32_t weight; /* at most a half */
 };
 
 /* A blend in progress. It starts zeroed. */
@@ -123,36 +155,29 @@ struct st_dsp {
     void (*locate)(struct st_positions *out, const struct st_node *mesh, int cell_shift,
                    struct st_node origin);
 
+    /* Takes one bilinear tap for each pixel, in the camera's colours. If @tap has a weight, that
+     * much of it is added to @out. Reads nothing but the taps' samples and, in a packed format, the
+     * bytes that share a pixel with those. Fetches @ahead as it goes. */
+    void (*sample)(struct st_levels *out, const struct st_window *window,
+                   const struct st_positions *at, struct st_tap tap,
+                   const struct st_lines ahead[ST_MAX_PLANES]);
+
+    /* The same in two steps, for one plane. */
     void (*find_taps)(struct st_taps *out, const struct st_plane *plane, const struct st_lanes *x,
                       const struct st_lanes *y);
-
-    /* The filters read nothing but their taps' samples and, in a packed format, the bytes that
-     * share a pixel with those. Each fetches @ahead as it goes. */
     void (*filter_planar)(struct st_lanes *out, const struct st_plane *plane,
                           const struct st_taps *taps, struct st_lines ahead);
     void (*filter_interleaved)(struct st_lanes out[2], const struct st_plane *plane,
                                const struct st_taps *taps, struct st_lines ahead);
-    /* @taps are those of ST_LEFT, ST_RIGHT and ST_CB. The four pixels of the chroma's taps include
-     * the two of the left luma's, so one read serves both. */
-    void (*filter_packed)(struct st_levels *out, const struct st_plane *plane,
-                          const struct st_taps taps[3], bool luma_first, struct st_lines ahead);
 
-    /* Adds one tap of a filter, whose @weight is at most a half. */
-    void (*add_tap)(struct st_levels *sum, const struct st_levels *tap, int weight);
-
-    /* Interpolates a mesh of values from 0 to INT16_MAX at the left or the right pixels. It has
-     * ST_NODE_SLACK after it. */
-    void (*spread)(struct st_lanes *out, const int16_t *nodes, int side, int cell_shift);
-    /* st_local_at() of @count nodes. */
-    void (*look_up)(struct st_local_node *out, const struct st_local *local,
-                    const struct st_node *mesh, int count);
-    struct st_extremes (*extremes)(const struct st_levels *levels);
-    /* Both take levels to the panorama's colours: through the tone curve, and below its shoulder.
-     * There the drawing's conversion is set, and the local offsets are of Y, U and V. */
-    void (*tone)(struct st_levels *levels, const struct st_curve *curve,
+    /* Fills in the nodes of @out, whose curve and cell shift are set, and their bounds. @local and
+     * @shading may be NULL. */
+    void (*correct_nodes)(struct st_corrections *out, const struct st_node *mesh,
+                          const struct st_local *local, const int16_t *shading);
+    /* Takes a camera's @levels through the tone curve, to ST_TONES. @out has its conversion. */
+    void (*tone)(struct st_drawing *out, const struct st_levels *levels,
                  const struct st_corrections *by);
-    void (*scale)(struct st_drawing *drawing, const struct st_corrections *by);
-    /* Changes only the levels, of a drawing that is unconverted. */
+    /* Takes the levels of a drawing in another form to ST_LEVELS. */
     void (*convert)(struct st_drawing *drawing);
 
     void (*blend_add)(struct st_sums *sums, const struct st_levels *levels, const uint8_t *weights);

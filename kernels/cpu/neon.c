@@ -61,9 +61,24 @@ ST_STEP uint16x8_t excess(uint16x8_t a, uint16x8_t b)
     return vqsubq_u16(a, b);
 }
 
-ST_STEP int least_lane(uint16x8_t value)
+ST_STEP uint16x8_t lesser_unsigned(uint16x8_t a, uint16x8_t b)
 {
-    return vminvq_u16(value);
+    return vminq_u16(a, b);
+}
+
+ST_STEP uint16x8_t half_of(uint16x8_t value)
+{
+    return vrshrq_n_u16(value, 1);
+}
+
+ST_STEP bool any_exceeds(uint16x8_t a, uint16x8_t b)
+{
+    return vmaxvq_u32((uint32x4_t)vcgtq_s16((int16x8_t)a, (int16x8_t)b));
+}
+
+ST_STEP uint16x8_t shuffle(uint16x8_t value, uint16x8_t order)
+{
+    return (uint16x8_t)vqtbl1q_u8((uint8x16_t)value, (uint8x16_t)order);
 }
 
 ST_STEP struct wide load_wide(const uint32_t from[8])
@@ -91,11 +106,6 @@ ST_STEP struct wide multiply_add(struct wide sum, uint16x8_t a, uint16x8_t b)
 ST_STEP uint16x8_t narrow(struct wide value, int bits)
 {
     return vcombine_u16(vmovn_u32(value.low >> bits), vmovn_u32(value.high >> bits));
-}
-
-ST_STEP uint16x8_t low_words(struct wide value)
-{
-    return vuzp1q_u16((uint16x8_t)value.low, (uint16x8_t)value.high);
 }
 
 ST_STEP uint16x8_t high_words(struct wide value)
@@ -217,25 +227,6 @@ static void interpolate_mesh(struct st_lanes *out, const int16_t *nodes, int sid
 
 /* Taps */
 
-ST_STEP struct split split(uint16x8_t position, struct st_axis axis, bool halved, bool clamps)
-{
-    const int bits = ST_POSITION_BITS + halved;
-
-    if (halved || clamps)
-        position = vqsubq_u16(position, splat(axis.start));
-
-    uint16x8_t sample = position >> bits;
-    uint16x8_t rest = vandq_u16(position, splat((1 << bits) - 1));
-
-    if (clamps) {
-        sample = vminq_u16(sample, splat(axis.last));
-        rest = vminq_u16(vmlsq_n_u16(position, sample, 1 << bits), splat(1 << bits));
-    }
-    if (halved) /* rounds as st_chroma_position() */
-        rest = vrshrq_n_u16(rest, 1);
-    return (struct split){ sample, vaddq_u16(rest, rest) };
-}
-
 ST_STEP struct wide tap_offsets(uint16x8_t across, uint16x8_t down, struct st_plane plane)
 {
     const uint16x8_t step = splat(plane.step);
@@ -293,8 +284,19 @@ ST_STEP struct rows unzip(struct rows a, struct rows b, bool odd)
 
 /* Filtering, of half a row at a time */
 
+/* Across, down, and of the far corner. */
+ST_STEP struct weights weights_of(uint16x8_t across, uint16x8_t down,
+                                  bool clamps __attribute__((unused)))
+{
+    const uint16x8_t both =
+        vrshrq_n_u16(vmulq_u16(across, down), 2 * ST_POSITION_BITS - ST_FILTER_BITS);
+
+    return (struct weights){ { add(across, across), add(down, down), both } };
+}
+
 /* Terms may wrap, since their sum fits. */
-ST_STEP uint16x8_t interpolate(struct rows samples, struct weights weights)
+ST_STEP uint16x8_t interpolate(struct rows samples, struct weights weights,
+                               bool clamps __attribute__((unused)))
 {
     const uint8x16_t left = vuzp1q_u8(samples.upper, samples.lower);
     const uint8x16_t right = vuzp2q_u8(samples.upper, samples.lower);
@@ -303,110 +305,98 @@ ST_STEP uint16x8_t interpolate(struct rows samples, struct weights weights)
     const uint16x8_t fall = vsubw_u8(vmovl_high_u8(left), vget_low_u8(left));
     uint16x8_t level = vshlq_n_u16((uint16x8_t)samples.upper, ST_FILTER_BITS);
 
-    level = vmlaq_u16(level, upper_slope, weights.across);
-    level = vmlaq_u16(level, fall, weights.down);
-    level = vmlaq_u16(level, vsubq_u16(lower_slope, upper_slope), weights.both);
+    level = vmlaq_u16(level, upper_slope, weights.of[0]);
+    level = vmlaq_u16(level, fall, weights.of[1]);
+    level = vmlaq_u16(level, vsubq_u16(lower_slope, upper_slope), weights.of[2]);
     return vshrq_n_u16(level, ST_FILTER_BITS - ST_SAMPLE_BITS);
 }
 
-/* Of four taps in a packed format. */
-struct packed {
-    uint32x4_t upper_luma, lower_luma; /* two samples in the low word of each lane */
-    struct rows chroma;                /* U, V, U, V for each */
-};
-
-ST_STEP struct packed gather_packed(struct reader from, const uint32_t luma_at[4],
-                                    const uint32_t chroma_at[4], bool luma_first)
+ST_STEP uint16x8_t weigh_tap(uint16x8_t level, int weight)
 {
-    const struct rows a = gather_64(from, chroma_at), b = gather_64(from, chroma_at + 2);
-    const struct rows luma = unzip(a, b, !luma_first);
-
-    /* Each lane has four luma samples, of which the tap skips one for every two bytes. */
-    const uint32x4_t back = vsubq_u32(vld1q_u32(chroma_at), vld1q_u32(luma_at));
-    const int32x4_t shift = (int32x4_t)vshlq_n_u32(back, 2);
-
-    return (struct packed){ vshlq_u32((uint32x4_t)luma.upper, shift),
-                            vshlq_u32((uint32x4_t)luma.lower, shift), unzip(a, b, luma_first) };
+    return (uint16x8_t)vqdmulhq_n_s16((int16x8_t)level, weight);
 }
 
-ST_STEP void filter_packed_half(struct st_levels *out, struct reader from,
-                                const struct st_taps taps[3], bool luma_first, int row, int lane)
+/* A look-up that takes two of each four bytes, out of two vectors. */
+ST_STEP uint16x8_t choose_luma(uint16x8_t skipped)
 {
-    const uint32_t *left_at = &taps[ST_LEFT].offsets[row][lane];
-    const uint32_t *right_at = &taps[ST_RIGHT].offsets[row][lane];
-    const uint32_t *chroma_at = &taps[ST_CB].offsets[row][lane];
-    const struct packed low = gather_packed(from, left_at, chroma_at, luma_first);
-    const struct packed high = gather_packed(from, left_at + 4, chroma_at + 4, luma_first);
-    const struct rows left = {
-        (uint8x16_t)low_words((struct wide){ low.upper_luma, high.upper_luma }),
-        (uint8x16_t)low_words((struct wide){ low.lower_luma, high.lower_luma }),
-    };
-    const struct rows right =
-        unzip(gather_32(from, right_at), gather_32(from, right_at + 4), !luma_first);
+    const uint16x8_t firsts = { 0x0100, 0x0504, 0x0908, 0x0d0c, 0x1110, 0x1514, 0x1918, 0x1d1c };
 
-    store(&out->part[ST_LEFT].at[row][lane],
-          interpolate(left, weights_of(&taps[ST_LEFT], row, lane)));
-    store(&out->part[ST_RIGHT].at[row][lane],
-          interpolate(right, weights_of(&taps[ST_RIGHT], row, lane)));
-    interpolate_chroma(&out->part[ST_CB], row, lane, low.chroma, high.chroma,
-                       weights_of(&taps[ST_CB], row, lane));
+    return vmlaq_n_u16(firsts, skipped, 0x0101);
 }
 
-ST_STEP void filter_packed_rows(struct st_levels *out, struct reader from,
-                                const struct st_taps taps[3], bool luma_first,
-                                struct st_lines ahead)
+ST_STEP uint8x16_t look_up_bytes(uint8x16_t low, uint8x16_t high, uint16x8_t choice)
 {
-    for (int row = 0; row < ST_TILE_HEIGHT; row++) {
-        st_prefetch_slice(ahead, row);
-        filter_packed_half(out, from, taps, luma_first, row, 0);
-        filter_packed_half(out, from, taps, luma_first, row, 8);
-    }
+    return vqtbl2q_u8((uint8x16x2_t){ { low, high } }, (uint8x16_t)choice);
 }
 
-static void filter_packed(struct st_levels *out, const struct st_plane *plane,
-                          const struct st_taps taps[3], bool luma_first, struct st_lines ahead)
+ST_STEP struct packed gather_packed(struct reader from, const uint32_t at[8], uint16x8_t choice,
+                                    bool luma_first)
 {
-    if (luma_first)
-        filter_packed_rows(out, reader_of(plane), taps, true, ahead);
-    else
-        filter_packed_rows(out, reader_of(plane), taps, false, ahead);
-}
+    const struct rows a = gather_64(from, at), b = gather_64(from, at + 2);
+    const struct rows low_luma = unzip(a, b, !luma_first), low = unzip(a, b, luma_first);
+    const struct rows c = gather_64(from, at + 4), d = gather_64(from, at + 6);
+    const struct rows high_luma = unzip(c, d, !luma_first), high = unzip(c, d, luma_first);
 
-static void add_tap(struct st_levels *sum, const struct st_levels *tap, int weight)
-{
-    for (int part = 0; part < ST_PARTS; part++)
-        for (int row = 0; row < ST_TILE_HEIGHT; row++)
-            for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
-                uint16_t *sums = &sum->part[part].at[row][lane];
-                const int16x8_t level = (int16x8_t)load(&tap->part[part].at[row][lane]);
-
-                store(sums, add(load(sums), (uint16x8_t)vqdmulhq_n_s16(level, weight)));
-            }
+    return (struct packed){ { look_up_bytes(low_luma.upper, high_luma.upper, choice),
+                              look_up_bytes(low_luma.lower, high_luma.lower, choice) },
+                            unzip(low, high, false),
+                            unzip(low, high, true) };
 }
 
 /* Colour */
 
-ST_STEP node_lanes widen_node(const struct st_local_node *node)
+ST_STEP uint16x8_t each_node(struct st_correction node)
 {
-    return (node_lanes)vmovl_s16(vld1_s16((const int16_t *)node));
+    return (uint16x8_t)vdupq_n_u64(READ(uint64_t, &node));
 }
 
-ST_STEP void narrow_node(struct st_local_node *to, node_lanes value)
+ST_STEP uint16x8_t load_shading(const int16_t *gains)
 {
-    vst1_s16((int16_t *)to, vmovn_s32((int32x4_t)value));
+    return (uint16x8_t)(uint64x2_t){ (uint16_t)gains[0], (uint16_t)gains[1] };
 }
 
-ST_STEP int16x8_t from_zero(struct parts tones, const struct st_conversion *by, int part)
+ST_STEP uint16x8_t load_halves(const void *first, const void *second __attribute__((unused)))
 {
-    return (int16x8_t)add(tones.of[part], splat(pivot_of(by, part)));
+    return load(first);
 }
 
-/* The shift saturates at zero. */
-ST_STEP uint16x8_t level_of(uint16x8_t tone, int pivot)
+ST_STEP struct st_correction greatest_node(uint16x8_t nodes)
 {
-    return vminq_u16(
-        vqshluq_n_s16((int16x8_t)add(tone, splat(pivot)), ST_SAMPLE_BITS - ST_TONE_BITS),
-        splat(ST_WHITE));
+    const int16x4_t most =
+        vmax_s16(vget_low_s16((int16x8_t)nodes), vget_high_s16((int16x8_t)nodes));
+
+    return (struct st_correction){ most[0], { most[1], most[2], most[3] } };
+}
+
+/* st_local_mix() */
+ST_STEP int16x4_t look_up_node(const struct st_local *local, struct st_node at)
+{
+    const struct st_local_cell cell = st_local_cell_at(local->x, local->y, at);
+    const int16x8_t top = (int16x8_t)load(local->nodes + cell.corner);
+    const int16x8_t bottom = (int16x8_t)load(local->nodes + cell.corner + ST_LOCAL_NODES);
+    const int16_t back = ST_LOCAL_PLACE_ONE - cell.across, up = ST_LOCAL_PLACE_ONE - cell.down;
+    int32x4_t sum = vmull_n_s16(vget_low_s16(top), back * up);
+
+    sum = vmlal_n_s16(sum, vget_high_s16(top), cell.across * up);
+    sum = vmlal_n_s16(sum, vget_low_s16(bottom), back * cell.down);
+    sum = vmlal_n_s16(sum, vget_high_s16(bottom), cell.across * cell.down);
+    return vrshrn_n_s32(sum, 2 * ST_LOCAL_PLACE_BITS);
+}
+
+ST_STEP uint16x8_t look_up(const struct st_local *local, const struct st_node *mesh)
+{
+    return (uint16x8_t)vcombine_s16(look_up_node(local, mesh[0]), look_up_node(local, mesh[1]));
+}
+
+ST_STEP int16x8_t from_zero(struct parts tones, struct view view, int part)
+{
+    return (int16x8_t)add(tones.of[part], splat(pivot_of(view, part)));
+}
+
+ST_STEP uint16x8_t level_of(uint16x8_t tone, int pivot, int bits)
+{
+    return shift_up(lesser(greater(add(tone, splat(pivot)), splat(0)), splat(255 << bits)),
+                    ST_SAMPLE_BITS - bits);
 }
 
 /* Storing */
@@ -415,39 +405,40 @@ struct line {
     struct parts low, high;
 };
 
-ST_STEP struct line line_of(const struct st_drawing *drawing, const struct st_conversion *by,
-                            int row)
+ST_STEP struct line line_of(struct view view, int row)
 {
-    return (struct line){ parts_of(drawing, by, row, 0), parts_of(drawing, by, row, LANES) };
+    return (struct line){ parts_of(view, row, 0), parts_of(view, row, LANES) };
 }
 
 /* Narrowing limits tones, at no cost. */
-ST_STEP uint8x8_t round_half(struct parts half, const struct st_conversion *by, int part)
+ST_STEP uint8x8_t round_half(struct parts half, struct view view, int part)
 {
-    return by ? vqrshrun_n_s16(from_zero(half, by, part), ST_TONE_BITS)
-              : vrshrn_n_u16(half.of[part], ST_SAMPLE_BITS);
+    if (view.form == ST_LEVELS)
+        return vrshrn_n_u16(half.of[part], ST_SAMPLE_BITS);
+    return view.form == ST_TONES ? vqrshrun_n_s16(from_zero(half, view, part), ST_FINE_BITS)
+                                 : vqrshrun_n_s16(from_zero(half, view, part), ST_TONE_BITS);
 }
 
-ST_STEP uint8x16_t rounded(struct line line, const struct st_conversion *by, int part)
+ST_STEP uint8x16_t rounded(struct line line, struct view view, int part)
 {
-    return vcombine_u8(round_half(line.low, by, part), round_half(line.high, by, part));
+    return vcombine_u8(round_half(line.low, view, part), round_half(line.high, view, part));
 }
 
-ST_STEP uint8x16_t mean_of_lines(struct line upper, struct line lower,
-                                 const struct st_conversion *by, int part)
+ST_STEP uint8x16_t mean_of_lines(struct line upper, struct line lower, struct view view, int part)
 {
     return vcombine_u8(
-        vrshrn_n_u16(sum_of_levels(upper.low, lower.low, by, part), ST_SAMPLE_BITS + 1),
-        vrshrn_n_u16(sum_of_levels(upper.high, lower.high, by, part), ST_SAMPLE_BITS + 1));
+        vrshrn_n_u16(sum_of_levels(upper.low, lower.low, view, part), ST_SAMPLE_BITS + 1),
+        vrshrn_n_u16(sum_of_levels(upper.high, lower.high, view, part), ST_SAMPLE_BITS + 1));
 }
 
-ST_STEP void write_422(struct st_tile_target to, const struct st_drawing *drawing,
-                       const struct st_conversion *by, bool streams __attribute__((unused)))
+ST_STEP void write_422(struct st_tile_target to, struct view view,
+                       bool streams __attribute__((unused)))
 {
     for (int y = 0; y < ST_TILE_HEIGHT; y++) {
-        const struct line line = line_of(drawing, by, y);
-        const uint8x16x4_t pairs = { { rounded(line, by, ST_CB), rounded(line, by, ST_LEFT),
-                                       rounded(line, by, ST_CR), rounded(line, by, ST_RIGHT) } };
+        const struct line line = line_of(view, y);
+        const uint8x16x4_t pairs = { { rounded(line, view, ST_CB), rounded(line, view, ST_LEFT),
+                                       rounded(line, view, ST_CR),
+                                       rounded(line, view, ST_RIGHT) } };
 
         vst4q_u8(to.data[0] + y * to.pitch[0], pairs);
     }
@@ -459,20 +450,20 @@ ST_STEP void store_zipped(uint8_t *to, uint8x16_t even, uint8x16_t odd)
     vst1q_u8(to + 16, vzip2q_u8(even, odd));
 }
 
-ST_STEP void write_420(struct st_tile_target to, const struct st_drawing *drawing,
-                       const struct st_conversion *by, bool is_planar)
+ST_STEP void write_420(struct st_tile_target to, struct view view, bool is_planar)
 {
     for (int y = 0; y < ST_TILE_HEIGHT / 2; y++) {
         uint8_t *luma = to.data[0] + 2 * y * to.pitch[0];
-        const struct line upper = line_of(drawing, by, 2 * y);
+        const struct line upper = line_of(view, 2 * y);
 
-        store_zipped(luma, rounded(upper, by, ST_LEFT), rounded(upper, by, ST_RIGHT));
+        store_zipped(luma, rounded(upper, view, ST_LEFT), rounded(upper, view, ST_RIGHT));
 
-        const struct line lower = line_of(drawing, by, 2 * y + 1);
-        const uint8x16_t u = mean_of_lines(upper, lower, by, ST_CB);
-        const uint8x16_t v = mean_of_lines(upper, lower, by, ST_CR);
+        const struct line lower = line_of(view, 2 * y + 1);
+        const uint8x16_t u = mean_of_lines(upper, lower, view, ST_CB);
+        const uint8x16_t v = mean_of_lines(upper, lower, view, ST_CR);
 
-        store_zipped(luma + to.pitch[0], rounded(lower, by, ST_LEFT), rounded(lower, by, ST_RIGHT));
+        store_zipped(luma + to.pitch[0], rounded(lower, view, ST_LEFT),
+                     rounded(lower, view, ST_RIGHT));
         if (is_planar) {
             vst1q_u8(to.data[1] + y * to.pitch[1], u);
             vst1q_u8(to.data[2] + y * to.pitch[2], v);
@@ -485,6 +476,4 @@ ST_STEP void write_420(struct st_tile_target to, const struct st_drawing *drawin
 const struct st_dsp st_dsp_neon = {
     SHARED_STEPS,
     .span = span,
-    .filter_packed = filter_packed,
-    .add_tap = add_tap,
 };

@@ -21,29 +21,6 @@ struct parts {
     vector of[ST_PARTS];
 };
 
-/* Along one axis: the sample before each position, and the weight of the one after. */
-struct split {
-    vector sample, weight;
-};
-
-struct weights {
-    vector across, down, both;
-};
-
-/* For the gathers: a tap's offset from these finds its own row, and the row below. */
-struct reader {
-    const uint8_t *upper, *lower;
-};
-
-ST_STEP struct reader reader_of(const struct st_plane *plane)
-{
-    struct reader reader = { plane->data, plane->data + plane->pitch };
-
-    /* Hides how the two are related, or the compiler spends an addition on every tap. */
-    __asm__("" : "+r"(reader.lower));
-    return reader;
-}
-
 /* A value of @type, at any alignment. */
 #define READ(type, from) \
     (((const struct __attribute__((packed, may_alias)) { type value; } *)(from))->value)
@@ -59,7 +36,11 @@ ST_STEP vector lesser(vector a, vector b);
 ST_STEP vector greater(vector a, vector b);
 ST_STEP vector distance(vector a, vector b); /* may wrap, if it exceeds INT16_MAX */
 ST_STEP vector excess(vector a, vector b);   /* of @a over @b, or zero; without sign */
-ST_STEP int least_lane(vector value);        /* without sign */
+ST_STEP vector lesser_unsigned(vector a, vector b);
+ST_STEP vector half_of(vector value);         /* without sign, and rounded up */
+ST_STEP bool any_exceeds(vector a, vector b); /* signed */
+/* Within each 16 bytes. An index is under 16, or else 255, which gives zero. */
+ST_STEP vector shuffle(vector value, vector order);
 
 ST_STEP struct wide load_wide(const uint32_t from[LANES]);
 ST_STEP void store_wide(uint32_t to[LANES], struct wide value);
@@ -74,19 +55,8 @@ ST_STEP void narrow_nodes(int16_t *x, int16_t *y, const struct st_node *nodes,
 static void interpolate_mesh(struct st_lanes *out, const int16_t *nodes, int side, int cell_shift,
                              bool is_signed);
 
-ST_STEP struct split split(vector position, struct st_axis axis, bool halved, bool clamps);
-ST_STEP struct wide tap_offsets(vector across, vector down, struct st_plane plane);
-ST_STEP struct rows gather_16(struct reader from, const uint32_t at[LANES]);
-ST_STEP struct rows gather_32(struct reader from, const uint32_t at[LANES / 2]);
-ST_STEP struct rows unzip(struct rows a, struct rows b, bool odd); /* the even or the odd bytes */
-ST_STEP vector interpolate(struct rows samples, struct weights weights); /* two bytes a lane */
-
-/* The level of a tone, limited. */
-ST_STEP vector level_of(vector tone, int pivot);
-ST_STEP void write_422(struct st_tile_target to, const struct st_drawing *drawing,
-                       const struct st_conversion *by, bool streams);
-ST_STEP void write_420(struct st_tile_target to, const struct st_drawing *drawing,
-                       const struct st_conversion *by, bool is_planar);
+/* The level of a tone, limited. It and @pivot have @bits of fraction. */
+ST_STEP vector level_of(vector tone, int pivot, int bits);
 
 ST_STEP vector add(vector a, vector b)
 {
@@ -98,6 +68,11 @@ ST_STEP vector subtract(vector a, vector b)
     return (vector)((as_words)a - (as_words)b);
 }
 
+ST_STEP vector multiply(vector a, vector b)
+{
+    return (vector)((as_words)a * (as_words)b);
+}
+
 ST_STEP vector times(vector value, int16_t factor)
 {
     return multiply_rounded(value, splat(factor));
@@ -106,6 +81,11 @@ ST_STEP vector times(vector value, int16_t factor)
 ST_STEP vector shift_up(vector value, int bits)
 {
     return (vector)((as_words)value << bits);
+}
+
+ST_STEP vector shift_down(vector value, int bits) /* without sign */
+{
+    return (vector)((as_words)value >> bits);
 }
 
 ST_STEP vector even_bytes(vector value)
@@ -144,111 +124,7 @@ static void locate(struct st_positions *out, const struct st_node *mesh, int cel
         locate_cells(out, mesh, cell_shift, origin);
 }
 
-static void spread(struct st_lanes *out, const int16_t *nodes, int side, int cell_shift)
-{
-    if (side == ST_LEFT && cell_shift == 4)
-        interpolate_mesh(out, nodes, ST_LEFT, 4, true);
-    else if (side == ST_LEFT && cell_shift == 3)
-        interpolate_mesh(out, nodes, ST_LEFT, 3, true);
-    else if (cell_shift == 3)
-        interpolate_mesh(out, nodes, ST_RIGHT, 3, true);
-    else
-        interpolate_mesh(out, nodes, side, cell_shift, true);
-}
-
-/* Taps */
-
-ST_STEP void store_taps(struct st_taps *out, struct st_plane plane, struct split across,
-                        struct split down, int row, int lane)
-{
-    store(&out->across.at[row][lane], across.weight);
-    store(&out->down.at[row][lane], down.weight);
-    store_wide(&out->offsets[row][lane], tap_offsets(across.sample, down.sample, plane));
-}
-
-ST_STEP void find_row_taps(struct st_taps *out, struct st_plane plane, const struct st_lanes *x,
-                           const struct st_lanes *y, bool half_width, bool half_height, bool clamps)
-{
-    const int last = ST_PAIRS - LANES;
-
-    for (int row = 0; row < ST_TILE_HEIGHT; row++) {
-        const vector last_x = load(&x->at[row][last]), last_y = load(&y->at[row][last]);
-
-        if (last > 0) /* spelt out, since -O2 unrolls no loop */
-            store_taps(out, plane, split(load(x->at[row]), plane.x, half_width, clamps),
-                       split(load(y->at[row]), plane.y, half_height, clamps), row, 0);
-        store_taps(out, plane, split(last_x, plane.x, half_width, clamps),
-                   split(last_y, plane.y, half_height, clamps), row, last);
-    }
-}
-
-ST_STEP void find_plane_taps(struct st_taps *out, const struct st_plane *plane,
-                             const struct st_lanes *x, const struct st_lanes *y, bool clamps)
-{
-    if (plane->half_height)
-        find_row_taps(out, *plane, x, y, true, true, clamps);
-    else if (plane->half_width)
-        find_row_taps(out, *plane, x, y, true, false, clamps);
-    else
-        find_row_taps(out, *plane, x, y, false, false, clamps);
-}
-
-static void find_taps(struct st_taps *out, const struct st_plane *plane, const struct st_lanes *x,
-                      const struct st_lanes *y)
-{
-    if (plane->clamps)
-        find_plane_taps(out, plane, x, y, true);
-    else
-        find_plane_taps(out, plane, x, y, false);
-}
-
-/* Filtering */
-
-ST_STEP struct weights weights_of(const struct st_taps *taps, int row, int lane)
-{
-    const vector across = load(&taps->across.at[row][lane]), down = load(&taps->down.at[row][lane]);
-
-    /* The product rounds at bit 15, so the factors make up seven more. */
-    return (struct weights){ across, down,
-                             multiply_rounded((vector)((as_words)across << 6), add(down, down)) };
-}
-
-/* Each four bytes of @low and @high are U, V, U, V. */
-ST_STEP void interpolate_chroma(struct st_lanes out[2], int row, int lane, struct rows low,
-                                struct rows high, struct weights weights)
-{
-    store(&out[0].at[row][lane], interpolate(unzip(low, high, false), weights));
-    store(&out[1].at[row][lane], interpolate(unzip(low, high, true), weights));
-}
-
-static void filter_planar(struct st_lanes *out, const struct st_plane *plane,
-                          const struct st_taps *taps, struct st_lines ahead)
-{
-    const struct reader from = reader_of(plane);
-
-    for (int row = 0; row < ST_TILE_HEIGHT; row++) {
-        st_prefetch_slice(ahead, row);
-        for (int lane = 0; lane < ST_PAIRS; lane += LANES)
-            store(&out->at[row][lane], interpolate(gather_16(from, &taps->offsets[row][lane]),
-                                                   weights_of(taps, row, lane)));
-    }
-}
-
-static void filter_interleaved(struct st_lanes out[2], const struct st_plane *plane,
-                               const struct st_taps *taps, struct st_lines ahead)
-{
-    const struct reader from = reader_of(plane);
-
-    for (int row = 0; row < ST_TILE_HEIGHT; row++) {
-        st_prefetch_slice(ahead, row);
-        for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
-            const uint32_t *at = &taps->offsets[row][lane];
-
-            interpolate_chroma(out, row, lane, gather_32(from, at), gather_32(from, at + LANES / 2),
-                               weights_of(taps, row, lane));
-        }
-    }
-}
+#include "kernels/cpu/sample_steps.h"
 
 /* Colour */
 
@@ -261,27 +137,14 @@ ST_STEP struct parts load_parts(const struct st_levels *levels, int row, int lan
                              load(&part[ST_CR].at[row][lane]) } };
 }
 
-/* The level of @part that a gain leaves alone, with ST_TONE_BITS of fraction. */
-ST_STEP int pivot_of(const struct st_conversion *conversion, int part)
-{
-    return (part < ST_CB ? conversion->black : 128) << ST_TONE_BITS;
-}
-
-ST_STEP vector part_level(struct parts tones, const struct st_conversion *by, int part)
-{
-    return level_of(tones.of[part], pivot_of(by, part));
-}
-
 ST_STEP vector tint(const int16_t factors[3], vector u, vector v)
 {
     return add(times(u, factors[1]), times(v, factors[2]));
 }
 
 /* In the panorama's colours, as tones: from each part's pivot, and not yet limited. */
-ST_STEP struct parts tones_of(const struct st_drawing *drawing, const struct st_conversion *by,
-                              vector gain, int row, int lane)
+ST_STEP struct parts tones_of(struct parts in, const struct st_conversion *by, vector gain)
 {
-    const struct parts in = load_parts(&drawing->levels, row, lane);
     const vector own_black = splat(by->own_black << ST_SAMPLE_BITS);
     const vector left = subtract(in.of[ST_LEFT], own_black);
     const vector right = subtract(in.of[ST_RIGHT], own_black);
@@ -297,20 +160,68 @@ ST_STEP struct parts tones_of(const struct st_drawing *drawing, const struct st_
                          multiply_rounded(add(times(left, to_v[0]), tint(to_v, u, v)), gain) } };
 }
 
-static void convert(struct st_drawing *drawing)
+/* A drawing's levels, with what is known of it when the code is compiled. */
+struct view {
+    const struct st_levels *levels;
+    enum st_form form;
+    const struct st_conversion *by; /* NULL for ST_LEVELS */
+};
+
+/* Of tones if there is a conversion to go by, and otherwise of levels. */
+ST_STEP struct parts parts_of(struct view view, int row, int lane)
+{
+    const struct parts in = load_parts(view.levels, row, lane);
+
+    return view.form == ST_UNCONVERTED ? tones_of(in, view.by, splat(view.by->gain)) : in;
+}
+
+/* Of fraction in its tones. */
+ST_STEP int bits_of(struct view view)
+{
+    return view.form == ST_TONES ? ST_FINE_BITS : ST_TONE_BITS;
+}
+
+/* The level of @part that a gain leaves alone, with those bits. */
+ST_STEP int pivot_of(struct view view, int part)
+{
+    return (part < ST_CB ? view.by->black : 128) << bits_of(view);
+}
+
+ST_STEP vector part_level(struct parts tones, struct view view, int part)
+{
+    return level_of(tones.of[part], pivot_of(view, part), bits_of(view));
+}
+
+ST_STEP void store_parts(struct st_levels *levels, int row, int lane, struct parts parts)
+{
+    store(&levels->part[ST_LEFT].at[row][lane], parts.of[ST_LEFT]);
+    store(&levels->part[ST_RIGHT].at[row][lane], parts.of[ST_RIGHT]);
+    store(&levels->part[ST_CB].at[row][lane], parts.of[ST_CB]);
+    store(&levels->part[ST_CR].at[row][lane], parts.of[ST_CR]);
+}
+
+ST_STEP void convert_form(struct st_drawing *drawing, enum st_form form)
 {
     const struct st_conversion by = drawing->conversion;
-    struct st_lanes *part = drawing->levels.part;
+    const struct view view = { &drawing->levels, form, &by };
 
     for (int row = 0; row < ST_TILE_HEIGHT; row++)
         for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
-            const struct parts tones = tones_of(drawing, &by, splat(by.gain), row, lane);
+            const struct parts tones = parts_of(view, row, lane);
 
-            store(&part[ST_LEFT].at[row][lane], part_level(tones, &by, ST_LEFT));
-            store(&part[ST_RIGHT].at[row][lane], part_level(tones, &by, ST_RIGHT));
-            store(&part[ST_CB].at[row][lane], part_level(tones, &by, ST_CB));
-            store(&part[ST_CR].at[row][lane], part_level(tones, &by, ST_CR));
+            store_parts(&drawing->levels, row, lane,
+                        (struct parts){
+                            { part_level(tones, view, ST_LEFT), part_level(tones, view, ST_RIGHT),
+                              part_level(tones, view, ST_CB), part_level(tones, view, ST_CR) } });
         }
+}
+
+static void convert(struct st_drawing *drawing)
+{
+    if (drawing->form == ST_TONES)
+        convert_form(drawing, ST_TONES);
+    else
+        convert_form(drawing, ST_UNCONVERTED);
 }
 
 #include "kernels/cpu/tone_steps.h"
@@ -323,7 +234,7 @@ ST_STEP struct wide weigh(const struct st_sums *sums, const struct st_levels *le
 {
     return multiply_add(load_wide(&sums->levels[row][part][lane]),
                         load(&levels->part[part].at[row][lane]),
-                        part == ST_RIGHT ? (vector)((as_words)weights >> 8) : even_bytes(weights));
+                        part == ST_RIGHT ? shift_down(weights, 8) : even_bytes(weights));
 }
 
 ST_STEP void add_part(struct st_sums *sums, const struct st_levels *levels, int part, int row,
@@ -378,41 +289,41 @@ static void blend_finish(struct st_levels *levels, const struct st_sums *sums, b
     finish_part(levels, sums, ST_CR, half_height);
 }
 
-/* Storing. Parts are of tones if there is a conversion to go @by, and of levels if that is NULL. */
+/* Storing */
 
-ST_STEP struct parts parts_of(const struct st_drawing *drawing, const struct st_conversion *by,
-                              int row, int lane)
+ST_STEP void write_422(struct st_tile_target to, struct view view, bool streams); /* primitives */
+ST_STEP void write_420(struct st_tile_target to, struct view view, bool is_planar);
+
+ST_STEP vector sum_of_levels(struct parts upper, struct parts lower, struct view view, int part)
 {
-    return by ? tones_of(drawing, by, splat(by->gain), row, lane)
-              : load_parts(&drawing->levels, row, lane);
+    return view.by ? add(part_level(upper, view, part), part_level(lower, view, part))
+                   : add(upper.of[part], lower.of[part]);
 }
 
-ST_STEP vector sum_of_levels(struct parts upper, struct parts lower, const struct st_conversion *by,
-                             int part)
-{
-    return by ? add(part_level(upper, by, part), part_level(lower, by, part))
-              : add(upper.of[part], lower.of[part]);
-}
-
-ST_STEP void write_tile(const struct st_tile_target *target, const struct st_drawing *drawing,
-                        const struct st_conversion *by, enum st_format format, bool streams)
+ST_STEP void write_tile(const struct st_tile_target *target, struct view view,
+                        enum st_format format, bool streams)
 {
     if (format == ST_FORMAT_UYVY)
-        write_422(*target, drawing, by, streams);
+        write_422(*target, view, streams);
     else
-        write_420(*target, drawing, by, format == ST_FORMAT_I420);
+        write_420(*target, view, format == ST_FORMAT_I420);
 }
 
 ST_STEP void store_tile(const struct st_tile_target *target, const struct st_drawing *drawing,
                         enum st_format format, bool streams)
 {
-    if (drawing->is_unconverted) {
-        const struct st_conversion by = drawing->conversion;
+    const struct st_levels *levels = &drawing->levels;
 
-        write_tile(target, drawing, &by, format, streams);
-    } else {
-        write_tile(target, drawing, NULL, format, streams);
+    if (drawing->form == ST_LEVELS) {
+        write_tile(target, (struct view){ levels, ST_LEVELS, NULL }, format, streams);
+        return;
     }
+
+    const struct st_conversion by = drawing->conversion;
+    if (drawing->form == ST_TONES)
+        write_tile(target, (struct view){ levels, ST_TONES, &by }, format, streams);
+    else
+        write_tile(target, (struct view){ levels, ST_UNCONVERTED, &by }, format, streams);
 }
 
 static void store_uyvy(const struct st_tile_target *target, const struct st_drawing *drawing)
@@ -431,9 +342,9 @@ static void store_i420(const struct st_tile_target *target, const struct st_draw
 }
 
 /* The members of a struct st_dsp that are written here. */
-#define SHARED_STEPS                                                                          \
-    .locate = locate, .find_taps = find_taps, .filter_planar = filter_planar,                 \
-    .filter_interleaved = filter_interleaved, .spread = spread, .tone = tone, .scale = scale, \
-    .extremes = extremes, .look_up = look_up, .convert = convert, .blend_add = blend_add,     \
-    .blend_finish = blend_finish, .store[ST_FORMAT_UYVY] = store_uyvy,                        \
-    .store[ST_FORMAT_NV12] = store_nv12, .store[ST_FORMAT_I420] = store_i420
+#define SHARED_STEPS                                                                            \
+    .locate = locate, .sample = sample, .find_taps = find_taps, .filter_planar = filter_planar, \
+    .filter_interleaved = filter_interleaved, .tone = tone, .correct_nodes = correct_nodes,     \
+    .convert = convert, .blend_add = blend_add, .blend_finish = blend_finish,                   \
+    .store[ST_FORMAT_UYVY] = store_uyvy, .store[ST_FORMAT_NV12] = store_nv12,                   \
+    .store[ST_FORMAT_I420] = store_i420

@@ -189,6 +189,7 @@ bool st_window_open(struct st_window *window, const struct st_source *source, st
         return false;
 
     window->origin = (struct st_node){ x.origin, y.origin };
+    window->format = layout->format;
     window->planes[ST_Y] = plane_of(source, ST_Y, x, y, clamps);
     window->planes[ST_U] = plane_of(source, ST_U, x, y, clamps);
     window->boxes[0] = box_of(&window->planes[ST_Y], x, y);
@@ -208,38 +209,9 @@ static const struct st_lines no_lines[ST_MAX_PLANES]; /* nothing to fetch */
 
 ST_STEP void convert_drawing(const struct st_dsp *dsp, struct st_drawing *drawing)
 {
-    if (drawing->is_unconverted)
+    if (drawing->form != ST_LEVELS)
         dsp->convert(drawing);
-    drawing->is_unconverted = false;
-}
-
-ST_STEP void sample(const struct st_dsp *dsp, enum st_format format, const struct st_window *window,
-                    const struct st_positions *at, const struct st_lines ahead[ST_MAX_PLANES],
-                    struct st_levels *out)
-{
-    const struct st_plane *luma = &window->planes[ST_Y];
-    const struct st_plane *u = &window->planes[ST_U], *v = &window->planes[ST_V];
-    struct st_taps taps[3];
-
-    dsp->find_taps(&taps[ST_LEFT], luma, &at->x[ST_LEFT], &at->y[ST_LEFT]);
-    dsp->find_taps(&taps[ST_RIGHT], luma, &at->x[ST_RIGHT], &at->y[ST_RIGHT]);
-    dsp->find_taps(&taps[ST_CB], u, &at->x[ST_LEFT], &at->y[ST_LEFT]);
-    if (!st_format_is_420(format)) {
-        dsp->filter_packed(out, luma, taps, format == ST_FORMAT_YUY2, ahead[0]);
-        return;
-    }
-
-    dsp->filter_planar(&out->part[ST_LEFT], luma, &taps[ST_LEFT], ahead[0]);
-    dsp->filter_planar(&out->part[ST_RIGHT], luma, &taps[ST_RIGHT], ahead[1]);
-    if (format == ST_FORMAT_NV12) {
-        dsp->filter_interleaved(&out->part[ST_CB], u, &taps[ST_CB], ahead[2]);
-        return;
-    }
-
-    dsp->filter_planar(&out->part[ST_CB], u, &taps[ST_CB], ahead[2]);
-    if (v->pitch != u->pitch)
-        dsp->find_taps(&taps[ST_CB], v, &at->x[ST_LEFT], &at->y[ST_LEFT]);
-    dsp->filter_planar(&out->part[ST_CR], v, &taps[ST_CB], no_lines[0]);
+    drawing->form = ST_LEVELS;
 }
 
 /* For a patch of @source that has no picture. @black is the panorama's. */
@@ -248,7 +220,7 @@ static void draw_blank(int source, int black, struct st_place place, struct st_d
     const int left = place.column * ST_TILE_WIDTH, top = place.row * ST_TILE_HEIGHT;
     struct st_lanes *part = out->levels.part;
 
-    out->is_unconverted = false;
+    out->form = ST_LEVELS;
     st_lanes_fill(&part[ST_CB], ST_NEUTRAL);
     st_lanes_fill(&part[ST_CR], ST_NEUTRAL);
     if (source == ST_SOURCE_BLACK) {
@@ -263,33 +235,16 @@ static void draw_blank(int source, int black, struct st_place place, struct st_d
                                       << ST_SAMPLE_BITS;
 }
 
-/* One bilinear tap for each pixel, @shift from its position. */
-ST_STEP void draw_tap(const struct st_dsp *dsp, const struct st_launch *launch,
-                      const struct st_patch *patch, const struct st_window *window,
-                      struct st_node shift, const struct st_lines ahead[ST_MAX_PLANES],
-                      struct st_levels *out)
-{
-    const struct st_node origin = { window->origin.x - shift.x, window->origin.y - shift.y };
-    struct st_positions positions;
-
-    dsp->locate(&positions, launch->tiles.nodes + patch->mesh, patch->cell_shift, origin);
-    sample(dsp, launch->sources[patch->source].image.layout.format, window, &positions, ahead, out);
-}
-
-static void draw_filtered(const struct st_dsp *dsp, const struct st_launch *launch,
-                          const struct st_patch *patch, struct st_patch_filter patch_filter,
-                          const struct st_window *window,
+static void draw_filtered(const struct st_dsp *dsp, struct st_patch_filter patch_filter,
+                          const struct st_window *window, const struct st_positions *at,
                           const struct st_lines ahead[ST_MAX_PLANES], struct st_levels *out)
 {
     struct st_filter taps = st_filter_of(patch_filter);
-    struct st_levels tap;
 
     for (int part = 0; part < ST_PARTS; part++)
         st_lanes_fill(&out->part[part], st_filter_start(&taps));
-    for (; st_filter_next(&taps); ahead = no_lines) {
-        draw_tap(dsp, launch, patch, window, taps.shift, ahead, &tap);
-        dsp->add_tap(out, &tap, taps.weight);
-    }
+    for (; st_filter_next(&taps); ahead = no_lines)
+        dsp->sample(out, window, at, (struct st_tap){ taps.shift, taps.weight }, ahead);
 }
 
 /* One tap or a filter's, in the camera's colours. Fetches @ahead as it goes. */
@@ -298,10 +253,13 @@ ST_STEP void draw_levels(const struct st_dsp *dsp, const struct st_launch *launc
                          const struct st_window *window, const struct st_lines ahead[ST_MAX_PLANES],
                          struct st_levels *out)
 {
+    struct st_positions at;
+
+    dsp->locate(&at, launch->tiles.nodes + patch->mesh, patch->cell_shift, window->origin);
     if (patch_filter.more_across || patch_filter.more_down)
-        draw_filtered(dsp, launch, patch, patch_filter, window, ahead, out);
+        draw_filtered(dsp, patch_filter, window, &at, ahead, out);
     else
-        draw_tap(dsp, launch, patch, window, (struct st_node){ 0, 0 }, ahead, out);
+        dsp->sample(out, window, &at, (struct st_tap){ .weight = 0 }, ahead);
 }
 
 ST_STEP void set_conversion(struct st_drawing *out, const struct st_source *source, int black)
@@ -314,23 +272,27 @@ ST_STEP void set_conversion(struct st_drawing *out, const struct st_source *sour
 
 /* Not inlined, so that its tables stay off the plain path's stack. */
 __attribute__((noinline)) static void
-draw_toned(const struct st_dsp *dsp, const struct st_launch *launch, const struct st_patch *patch,
-           struct st_patch_filter patch_filter, const struct st_window *window,
-           const struct st_lines ahead[ST_MAX_PLANES], struct st_drawing *out)
+draw_toned(const struct st_dsp *dsp, const struct st_launch *launch, struct st_curves *curves,
+           const struct st_patch *patch, struct st_patch_filter patch_filter,
+           const struct st_window *window, const struct st_lines ahead[ST_MAX_PLANES],
+           struct st_drawing *out)
 {
-    struct st_patch_meshes meshes;
+    struct st_corrections corrections;
+    struct st_levels own;
 
-    st_patch_meshes_fill(&meshes, dsp, launch, patch, patch_filter);
-    draw_levels(dsp, launch, patch, patch_filter, window, ahead, &out->levels);
+    st_patch_meshes_fill(&corrections, dsp, launch, curves, patch, patch_filter);
     set_conversion(out, &launch->sources[patch->source], launch->black);
-    st_patch_meshes_apply(&meshes, dsp, launch, patch, out);
+    draw_levels(dsp, launch, patch, patch_filter, window, ahead, &own);
+    dsp->tone(out, &own, &corrections);
+    out->form = ST_TONES;
 }
 
-/* @window holds all the taps of @patch. Fetches @ahead as it goes, and may leave @out unconverted.
+/* @window holds all the taps of @patch. Fetches @ahead as it goes, and may leave @out in any form.
  */
 static void draw_picture(const struct st_dsp *dsp, const struct st_launch *launch,
-                         const struct st_patch *patch, const struct st_window *window,
-                         const struct st_lines ahead[ST_MAX_PLANES], struct st_drawing *out)
+                         struct st_curves *curves, const struct st_patch *patch,
+                         const struct st_window *window, const struct st_lines ahead[ST_MAX_PLANES],
+                         struct st_drawing *out)
 {
     const struct st_tiles *tiles = &launch->tiles;
     const struct st_source *source = &launch->sources[patch->source];
@@ -340,12 +302,12 @@ static void draw_picture(const struct st_dsp *dsp, const struct st_launch *launc
 
     if (st_camera_is_toned(launch, patch->source) ||
         st_patch_filter_has_offsets(tiles, patch_filter)) {
-        draw_toned(dsp, launch, patch, patch_filter, window, ahead, out);
+        draw_toned(dsp, launch, curves, patch, patch_filter, window, ahead, out);
         return;
     }
     draw_levels(dsp, launch, patch, patch_filter, window, ahead, &out->levels);
-    out->is_unconverted = source->converts;
-    if (out->is_unconverted)
+    out->form = source->converts ? ST_UNCONVERTED : ST_LEVELS;
+    if (source->converts)
         set_conversion(out, source, launch->black);
 }
 
@@ -529,37 +491,38 @@ ST_STEP void open_tile(const struct st_dsp *dsp, const struct st_launch *launch,
 }
 
 ST_STEP void draw_patch(const struct st_dsp *dsp, const struct st_launch *launch,
-                        const struct tile *tile, int index,
+                        struct st_curves *curves, const struct tile *tile, int index,
                         const struct st_lines ahead[ST_MAX_PLANES], struct st_drawing *out)
 {
     const struct st_patch *patch = tile->patches[index];
 
     if (st_patch_has_picture(launch, patch->source))
-        draw_picture(dsp, launch, patch, &tile->windows[index], ahead, out);
+        draw_picture(dsp, launch, curves, patch, &tile->windows[index], ahead, out);
     else
         draw_blank(patch->source, launch->black, tile->place, out);
 }
 
 static void draw_blend(const struct st_dsp *dsp, const struct st_launch *launch,
-                       const struct tile *tile, const struct st_lines ahead[ST_MAX_PLANES],
-                       struct st_drawing *out)
+                       struct st_curves *curves, const struct tile *tile,
+                       const struct st_lines ahead[ST_MAX_PLANES], struct st_drawing *out)
 {
     const int last = tile->count - 1;
     struct st_sums sums;
 
     memset(&sums, 0, sizeof(sums));
     for (int i = 0; i < last; i++) {
-        draw_patch(dsp, launch, tile, i, tile->windows[i + 1].boxes, out);
+        draw_patch(dsp, launch, curves, tile, i, tile->windows[i + 1].boxes, out);
         convert_drawing(dsp, out);
         dsp->blend_add(&sums, &out->levels, weights_of(&launch->tiles, tile->patches[i]));
     }
-    draw_patch(dsp, launch, tile, last, ahead, out);
+    draw_patch(dsp, launch, curves, tile, last, ahead, out);
     convert_drawing(dsp, out);
     dsp->blend_finish(&out->levels, &sums, st_format_is_420(launch->panorama.layout.format));
 }
 
 static void stitch_tile(const struct st_dsp *dsp, const struct st_launch *launch,
-                        const struct tile *tile, const struct st_lines ahead[ST_MAX_PLANES])
+                        struct st_curves *curves, const struct tile *tile,
+                        const struct st_lines ahead[ST_MAX_PLANES])
 {
     struct output output;
     struct st_drawing drawing;
@@ -571,9 +534,9 @@ static void stitch_tile(const struct st_dsp *dsp, const struct st_launch *launch
     open_output(&output, dsp, &launch->panorama, tile->place.column * ST_TILE_WIDTH,
                 tile->place.row * ST_TILE_HEIGHT);
     if (tile->count == 1)
-        draw_patch(dsp, launch, tile, 0, ahead, &drawing);
+        draw_patch(dsp, launch, curves, tile, 0, ahead, &drawing);
     else
-        draw_blend(dsp, launch, tile, ahead, &drawing);
+        draw_blend(dsp, launch, curves, tile, ahead, &drawing);
     if (is_whole(&output))
         output.store(&output.target, &drawing);
     else
@@ -587,7 +550,9 @@ static void stitch_tiles(const struct st_dsp *dsp, const struct st_launch *launc
 {
     const struct st_tiles *tables = &launch->tiles;
     struct tile tiles[2];
+    struct st_curves curves;
 
+    curves.known = 0;
     for (int i = 0; i < count; i++)
         st_prefetch((uintptr_t)&tables->patches[first_patch(tables, places[i])->next]);
 
@@ -599,7 +564,7 @@ static void stitch_tiles(const struct st_dsp *dsp, const struct st_launch *launc
             prefetch_tables(tables, places[i + 2]);
         if (i + 1 < count)
             open_tile(dsp, launch, places[i + 1], next);
-        stitch_tile(dsp, launch, &tiles[i % 2],
+        stitch_tile(dsp, launch, &curves, &tiles[i % 2],
                     i + 1 < count && next->count > 0 ? next->windows[0].boxes : no_lines);
     }
     if (dsp->fence)

@@ -1,266 +1,456 @@
-/* The tone curve in vectors, as reference.c has it. A part of steps.h, whose primitives it uses. */
+/* The tone curve in vectors, as reference.c has it. A part of steps.h, whose primitives it uses.
+ *
+ * One pass applies the matrix and finds the extremes of each column. Only where those reach the
+ * shoulder do others take off what it holds back: one for the falls, and one for each colour's
+ * rises. */
 #pragma once
 
-#include "kernels/channel.h"
+#include "kernels/cpu/correction_steps.h"
 
-struct rgb {
-    vector red, green, blue;
+enum {
+    RED,
+    GREEN,
+    BLUE,
 };
 
-/* What a pair's chroma adds to each colour. */
-ST_STEP struct rgb tints_of(const struct st_rgb_matrix *m, vector u, vector v)
+/* What the passes over one vector's width of a patch share. */
+struct toning {
+    const struct st_levels *in;
+    const struct st_levels *offsets; /* of a multiband blend, with ST_OFFSET_BIAS; or NULL */
+    struct st_levels *out;
+    const struct bands *bands;
+    int cell_shift, lane;
+};
+
+#define FOR_EACH_ROW(at, row, place)                                     \
+    for (place = first_place((at).bands), row = 0; row < ST_TILE_HEIGHT; \
+         place = next_place(place, (at).bands, (at).cell_shift, ++row))
+
+/* Of the left and the right pixels. */
+struct sides {
+    vector left, right;
+};
+
+/* Colours */
+
+/* What a pair's chroma adds to @colour. */
+ST_STEP vector tint_of(const struct st_rgb_matrix *m, int colour, vector u, vector v)
 {
-    return (struct rgb){ times(v, m->red_v), add(times(u, m->green_u), times(v, m->green_v)),
-                         times(u, m->blue_u) };
+    return colour == RED    ? times(v, m->red_v)
+           : colour == BLUE ? times(u, m->blue_u)
+                            : add(times(u, m->green_u), times(v, m->green_v));
 }
 
-ST_STEP struct rgb add_rgb(struct rgb a, struct rgb b)
+/* Shifted, here and below, so that the factor's fraction bits make up 15. */
+ST_STEP vector grey_of(const struct st_curve *curve, vector luma)
 {
-    return (struct rgb){ add(a.red, b.red), add(a.green, b.green), add(a.blue, b.blue) };
+    return times(shift_up(subtract(luma, splat(curve->own_black << ST_SAMPLE_BITS)),
+                          15 - ST_LUMA_TO_RGB_BITS),
+                 curve->from_camera.luma);
 }
 
-ST_STEP struct rgb grey_of(vector level)
+ST_STEP vector chroma_of(vector level)
 {
-    return (struct rgb){ level, level, level };
+    return shift_up(subtract(level, splat(ST_NEUTRAL)), 15 - ST_CHROMA_TO_RGB_BITS);
 }
+
+ST_STEP vector load_offset(struct toning at, int part, int row, int shift)
+{
+    return shift_up(subtract(load(&at.offsets->part[part].at[row][at.lane]), splat(ST_OFFSET_BIAS)),
+                    shift);
+}
+
+ST_STEP struct parts load_offsets(struct toning at, int row, int shift)
+{
+    return (struct parts){
+        { load_offset(at, ST_LEFT, row, shift), load_offset(at, ST_RIGHT, row, shift),
+          load_offset(at, ST_CB, row, shift), load_offset(at, ST_CR, row, shift) }
+    };
+}
+
+/* A row of pairs on its way to R, G and B. */
+struct pixels {
+    struct sides grey;
+    vector tints[3];
+    struct place place;
+    int row;
+};
+
+ST_STEP struct pixels pixels_of(const struct st_curve *curve, struct toning at, int row,
+                                struct place place)
+{
+    const struct parts in = load_parts(at.in, row, at.lane);
+    const struct st_rgb_matrix *m = &curve->from_camera;
+    const vector u = chroma_of(in.of[ST_CB]), v = chroma_of(in.of[ST_CR]);
+
+    return (
+        struct pixels){ { grey_of(curve, in.of[ST_LEFT]), grey_of(curve, in.of[ST_RIGHT]) },
+                        { tint_of(m, RED, u, v), tint_of(m, GREEN, u, v), tint_of(m, BLUE, u, v) },
+                        place,
+                        row };
+}
+
+ST_STEP struct sides levels_of(const struct pixels *pixels, vector tint)
+{
+    return (struct sides){ add_saturating(pixels->grey.left, tint),
+                           add_saturating(pixels->grey.right, tint) };
+}
+
+ST_STEP struct sides least_levels(const struct pixels *pixels)
+{
+    return levels_of(pixels,
+                     lesser(lesser(pixels->tints[RED], pixels->tints[GREEN]), pixels->tints[BLUE]));
+}
+
+/* What is asked of the @levels of @colour, with @bits of fraction. */
+ST_STEP struct sides changes_of(const struct st_curve *curve, struct toning at,
+                                const struct pixels *pixels, int colour, struct sides levels,
+                                int bits)
+{
+    const int finer = bits - ST_TONE_BITS;
+    const vector product = times(field_at(pixels->place, 0), curve->gains[colour]);
+    const vector half = finer ? product : lesser(product, splat(ST_MAX_TOTAL_GAIN / 2));
+    const vector growth = subtract(shift_up(half, 1 + finer), splat(ST_GAIN_ONE << finer));
+    const vector local = field_at(pixels->place, 1 + colour);
+    struct sides offsets = { local, local };
+
+    if (at.offsets) {
+        const struct st_rgb_matrix *m = &curve->from_offsets;
+        const struct parts blend = load_offsets(at, pixels->row, finer);
+        const vector shared = add(local, tint_of(m, colour, blend.of[ST_CB], blend.of[ST_CR]));
+
+        offsets = (struct sides){ add(shared, times(blend.of[ST_LEFT], m->luma)),
+                                  add(shared, times(blend.of[ST_RIGHT], m->luma)) };
+    }
+    return (struct sides){ add(multiply_rounded(levels.left, growth), offsets.left),
+                           add(multiply_rounded(levels.right, growth), offsets.right) };
+}
+
+/* The part that @colour has in the panorama's Y, U and V. */
+ST_STEP struct parts coded(const struct st_curve *curve, int colour, vector left, vector right)
+{
+    const int16_t *m = curve->coding[colour].offset;
+
+    return (struct parts){ { times(left, m[ST_Y]), times(right, m[ST_Y]), times(left, m[ST_U]),
+                             times(left, m[ST_V]) } };
+}
+
+ST_STEP struct parts add_parts(struct parts a, struct parts b)
+{
+    return (struct parts){ { add(a.of[0], b.of[0]), add(a.of[1], b.of[1]), add(a.of[2], b.of[2]),
+                             add(a.of[3], b.of[3]) } };
+}
+
+ST_STEP void hold_back(struct toning at, int row, struct parts held)
+{
+    const struct parts tones = load_parts(at.out, row, at.lane);
+
+    store_parts(
+        at.out, row, at.lane,
+        (struct parts){ { subtract(tones.of[0], held.of[0]), subtract(tones.of[1], held.of[1]),
+                          subtract(tones.of[2], held.of[2]), subtract(tones.of[3], held.of[3]) } });
+}
+
+/* Falls */
 
 ST_STEP vector fade_at(vector least)
 {
-    const vector short_of_end =
-        subtract(splat(ST_FADE_END << ST_SAMPLE_BITS),
-                 greater(least, splat((ST_FADE_END << ST_SAMPLE_BITS) - ST_FADE + 1)));
-    const vector way = shift_up(greater(short_of_end, splat(0)), ST_FADE_SHIFT);
+    const vector limited = lesser(least, splat(ST_FADE_START + ST_FADE - 1));
+    const vector way =
+        shift_up(excess(greater(limited, splat(0)), splat(ST_FADE_START)), ST_FADE_SHIFT);
     const vector square = multiply_rounded(way, way);
     const vector rest = multiply_rounded(square, subtract(splat(INT16_MAX), way));
 
     return add(square, add(rest, rest));
 }
 
-/* With ST_TONE_BITS, as @offset is. @growth is the gain less one. */
-ST_STEP vector tone_level(vector level, vector growth, vector offset, vector fade)
+ST_STEP struct parts coded_falls(const struct st_curve *curve, struct toning at,
+                                 const struct pixels *pixels, int colour)
 {
-    const vector change = add(multiply_rounded(level, growth), offset);
-    const vector most = subtract(splat(ST_RISE_FROM_BLACK), times(level, ST_RISE_PER_LEVEL));
-    const vector knee = shift_up(excess(splat(ST_KNEE), distance(change, most)), ST_KNEE_SHIFT);
-    const vector rise = subtract(lesser(change, most), multiply_rounded(knee, knee));
-    const vector fall = multiply_rounded(lesser(change, splat(0)), fade);
+    const struct sides changes = changes_of(curve, at, pixels, colour,
+                                            levels_of(pixels, pixels->tints[colour]), ST_FINE_BITS);
 
-    return add(times(level, ST_GAIN_ONE), greater(rise, fall));
+    return coded(curve, colour, lesser(changes.left, splat(0)), lesser(changes.right, splat(0)));
 }
 
-ST_STEP struct rgb tone_pixel(vector grey, struct rgb tints, struct rgb growths, struct rgb offsets)
+ST_STEP void fade_falls(const struct st_curve *curve, struct toning at)
 {
-    const vector fade =
-        fade_at(add_saturating(grey, lesser(lesser(tints.red, tints.green), tints.blue)));
+    struct place place;
+    int row;
 
-    return (struct rgb){
-        tone_level(add_saturating(grey, tints.red), growths.red, offsets.red, fade),
-        tone_level(add_saturating(grey, tints.green), growths.green, offsets.green, fade),
-        tone_level(add_saturating(grey, tints.blue), growths.blue, offsets.blue, fade),
-    };
+    FOR_EACH_ROW(at, row, place)
+    {
+        const struct pixels pixels = pixels_of(curve, at, row, place);
+        const struct sides least = least_levels(&pixels);
+
+        if (!any_exceeds(greater(least.left, least.right), splat(ST_FADE_START)))
+            continue;
+
+        const struct parts falls = add_parts(
+            add_parts(coded_falls(curve, at, &pixels, RED), coded_falls(curve, at, &pixels, GREEN)),
+            coded_falls(curve, at, &pixels, BLUE));
+        const vector left = fade_at(least.left), right = fade_at(least.right);
+        hold_back(at, row,
+                  (struct parts){ { multiply_rounded(falls.of[ST_LEFT], left),
+                                    multiply_rounded(falls.of[ST_RIGHT], right),
+                                    multiply_rounded(falls.of[ST_CB], left),
+                                    multiply_rounded(falls.of[ST_CR], left) } });
+    }
 }
 
-ST_STEP vector from_rgb(const int16_t factors[3], struct rgb tones, int pivot)
+/* Rises */
+
+ST_STEP vector held_rise(vector level, vector change, int bits)
 {
-    return level_of(add(times(tones.red, factors[0]), tint(factors, tones.green, tones.blue)),
-                    pivot << ST_TONE_BITS);
+    const int fewer = ST_SAMPLE_BITS - bits;
+    const vector most =
+        subtract(splat(ST_RISE_FROM_BLACK >> fewer), times(level, ST_RISE_PER_LEVEL >> fewer));
+    const vector knee = excess(splat(ST_KNEE >> fewer), distance(change, most));
+    const vector rise = subtract(
+        lesser(change, most), multiply_rounded(knee, multiply(knee, splat(ST_KNEE_SCALE >> bits))));
+
+    return subtract(greater(change, splat(0)), greater(rise, splat(0)));
 }
 
-/* Less @zero, and shifted so that a factor with @bits of fraction keeps its scale. */
-ST_STEP vector load_from(const struct st_lanes *grid, int zero, int bits, int row, int lane)
+ST_STEP void limit_rises(const struct st_curve *curve, struct toning at, int colour)
 {
-    return shift_up(subtract(load(&grid->at[row][lane]), splat(zero)), 15 - bits);
+    struct place place;
+    int row;
+
+    FOR_EACH_ROW(at, row, place)
+    {
+        const struct pixels pixels = pixels_of(curve, at, row, place);
+        const struct sides levels = levels_of(&pixels, pixels.tints[colour]);
+        const struct sides changes = changes_of(curve, at, &pixels, colour, levels, ST_FINE_BITS);
+
+        hold_back(at, row,
+                  coded(curve, colour, held_rise(levels.left, changes.left, ST_FINE_BITS),
+                        held_rise(levels.right, changes.right, ST_FINE_BITS)));
+    }
 }
 
-ST_STEP vector load_offset(const struct st_lanes *grid, int row, int lane)
+/* The whole curve */
+
+ST_STEP vector curved(vector level, vector change, vector fade)
 {
-    return load_from(grid, ST_OFFSET_BIAS, 15, row, lane);
+    const vector held = add(held_rise(level, change, ST_TONE_BITS),
+                            multiply_rounded(lesser(change, splat(0)), fade));
+
+    return add(tone_of(level, ST_TONE_BITS), subtract(change, held));
 }
 
-ST_STEP vector total_gain(vector shading, int16_t gain)
+ST_STEP struct parts coded_curve(const struct st_curve *curve, struct toning at,
+                                 const struct pixels *pixels, struct sides fade, int colour)
 {
-    const vector half = lesser(times(shading, gain), splat(ST_MAX_TOTAL_GAIN / 2));
+    const struct sides levels = levels_of(pixels, pixels->tints[colour]);
+    const struct sides changes = changes_of(curve, at, pixels, colour, levels, ST_TONE_BITS);
 
-    return add(half, half);
+    return coded(curve, colour, curved(levels.left, changes.left, fade.left),
+                 curved(levels.right, changes.right, fade.right));
 }
 
-ST_STEP vector growth_of(vector shading, int16_t gain)
+/* From ST_TONE_BITS to ST_FINE_BITS. What is cut off lies beyond every level. */
+ST_STEP vector refine(vector tone)
 {
-    return subtract(total_gain(shading, gain), splat(ST_GAIN_ONE));
+    const int most = 2 * 256 << ST_TONE_BITS;
+
+    return shift_up(lesser(greater(tone, splat(-most)), splat(most)), ST_FINE_BITS - ST_TONE_BITS);
 }
 
-/* What the pixels on one @side are offset by, with ST_TONE_BITS. */
-ST_STEP struct rgb offsets_of(const struct st_corrections *by, const struct st_rgb_matrix *m,
-                              bool has_local, bool has_offsets, int side, int row, int lane)
+static __attribute__((noinline)) void apply_curve(const struct st_curve *restrict curve,
+                                                  struct toning at)
 {
-    const struct st_lanes *part = by->offsets.part;
-    struct rgb sum = grey_of(splat(0));
+    struct place place;
+    int row;
 
-    if (has_local)
-        sum = (struct rgb){ times(load_offset(&by->local[0], row, lane), ST_GAIN_ONE),
-                            times(load_offset(&by->local[1], row, lane), ST_GAIN_ONE),
-                            times(load_offset(&by->local[2], row, lane), ST_GAIN_ONE) };
-    if (!has_offsets)
-        return sum;
-    sum = add_rgb(sum, tints_of(m, load_offset(&part[ST_CB], row, lane),
-                                load_offset(&part[ST_CR], row, lane)));
-    return add_rgb(sum, grey_of(times(load_offset(&part[side], row, lane), m->luma)));
+    FOR_EACH_ROW(at, row, place)
+    {
+        const struct pixels pixels = pixels_of(curve, at, row, place);
+        const struct sides least = least_levels(&pixels);
+        const struct sides fade = { fade_at(least.left), fade_at(least.right) };
+
+        const struct parts tones =
+            add_parts(add_parts(coded_curve(curve, at, &pixels, fade, RED),
+                                coded_curve(curve, at, &pixels, fade, GREEN)),
+                      coded_curve(curve, at, &pixels, fade, BLUE));
+
+        store_parts(at.out, row, at.lane,
+                    (struct parts){ { refine(tones.of[0]), refine(tones.of[1]), refine(tones.of[2]),
+                                      refine(tones.of[3]) } });
+    }
 }
 
-ST_STEP void tone_rows(struct st_levels *restrict levels, const struct st_curve *curve,
-                       const struct st_corrections *restrict by, bool has_local, bool has_offsets)
+/* The matrix */
+
+ST_STEP void put_tone(struct toning at, int part, int row, vector tone)
 {
-    const struct st_curve own = *curve;
-    const int own_black = own.own_black << ST_SAMPLE_BITS, black = own.black;
-    struct st_lanes *part = levels->part;
-
-    for (int row = 0; row < ST_TILE_HEIGHT; row++)
-        for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
-            const vector shading = load(&by->shading.at[row][lane]);
-            const struct rgb growths = { growth_of(shading, own.gains[0]),
-                                         growth_of(shading, own.gains[1]),
-                                         growth_of(shading, own.gains[2]) };
-            const struct rgb tints =
-                tints_of(&own.from_camera,
-                         load_from(&part[ST_CB], ST_NEUTRAL, ST_CHROMA_TO_RGB_BITS, row, lane),
-                         load_from(&part[ST_CR], ST_NEUTRAL, ST_CHROMA_TO_RGB_BITS, row, lane));
-            const struct rgb right = tone_pixel(
-                times(load_from(&part[ST_RIGHT], own_black, ST_LUMA_TO_RGB_BITS, row, lane),
-                      own.from_camera.luma),
-                tints, growths,
-                offsets_of(by, &own.from_offsets, has_local, has_offsets, ST_RIGHT, row, lane));
-
-            store(&part[ST_RIGHT].at[row][lane], from_rgb(own.to_panorama[ST_Y], right, black));
-
-            const struct rgb left = tone_pixel(
-                times(load_from(&part[ST_LEFT], own_black, ST_LUMA_TO_RGB_BITS, row, lane),
-                      own.from_camera.luma),
-                tints, growths,
-                offsets_of(by, &own.from_offsets, has_local, has_offsets, ST_LEFT, row, lane));
-
-            store(&part[ST_LEFT].at[row][lane], from_rgb(own.to_panorama[ST_Y], left, black));
-            store(&part[ST_CB].at[row][lane], from_rgb(own.to_panorama[ST_U], left, 128));
-            store(&part[ST_CR].at[row][lane], from_rgb(own.to_panorama[ST_V], left, 128));
-        }
+    store(&at.out->part[part].at[row][at.lane],
+          at.offsets ? add(tone, tone_of(load_offset(at, part, row, 0), ST_FINE_BITS)) : tone);
 }
 
-static void tone(struct st_levels *levels, const struct st_curve *curve,
+ST_STEP void apply_matrix(struct st_conversion by, struct toning at)
+{
+    struct place place;
+    int row;
+
+    FOR_EACH_ROW(at, row, place)
+    {
+        const struct parts tones =
+            tones_of(load_parts(at.in, row, at.lane), &by, field_at(place, 0));
+        const vector luma = field_at(place, 1 + ST_Y);
+
+        put_tone(at, ST_LEFT, row, add(tones.of[ST_LEFT], luma));
+        put_tone(at, ST_RIGHT, row, add(tones.of[ST_RIGHT], luma));
+        put_tone(at, ST_CB, row, add(tones.of[ST_CB], field_at(place, 1 + ST_U)));
+        put_tone(at, ST_CR, row, add(tones.of[ST_CR], field_at(place, 1 + ST_V)));
+    }
+}
+
+/* Of each column's levels, as the camera coded them. */
+struct extremes {
+    vector most_luma, least_u, most_u, least_v, most_v;
+};
+
+ST_STEP struct extremes extremes_of(struct toning at)
+{
+    struct extremes found = { .least_u = splat(INT16_MAX), .least_v = splat(INT16_MAX) };
+
+    for (int row = 0; row < ST_TILE_HEIGHT; row++) {
+        const struct parts in = load_parts(at.in, row, at.lane);
+
+        found = (struct extremes){
+            greater(found.most_luma, greater(in.of[ST_LEFT], in.of[ST_RIGHT])),
+            lesser(found.least_u, in.of[ST_CB]),
+            greater(found.most_u, in.of[ST_CB]),
+            lesser(found.least_v, in.of[ST_CR]),
+            greater(found.most_v, in.of[ST_CR]),
+        };
+    }
+    return found;
+}
+
+/* Which passes a patch needs. Each may say so in vain. */
+
+enum {
+    SLIGHT_OFFSET = 32 << ST_FINE_BITS, /* with no more, a level under the next is below the knee */
+    SAFE_LEVEL = 172 << ST_SAMPLE_BITS, /* unless its gain is over one */
+    ROUNDING = 8,                       /* more than all that a change and its limit can gather */
+};
+
+/* In 1/ST_SHADING_ONE. */
+ST_STEP int32_t growth_of(const struct st_corrections *by, int colour, int32_t shading)
+{
+    return 4 * st_high_product(by->curve->gains[colour], shading) - ST_SHADING_ONE;
+}
+
+/* @most has the highest levels of @colour. */
+ST_STEP bool may_reach_knee(const struct st_corrections *by, int colour, vector most)
+{
+    const int fewer = ST_SAMPLE_BITS - ST_FINE_BITS;
+    const int32_t growth = growth_of(by, colour, by->most.factor);
+    const int32_t offset = ((by->most.offset[colour] + by->most_offset) >> fewer) + ROUNDING;
+    const bool rises = (growth > 0) | (st_high_product(SAFE_LEVEL, growth) + offset > 0);
+
+    return (offset > SLIGHT_OFFSET) |
+           (rises & any_exceeds(times(most, growth + (ST_RISE_PER_LEVEL >> fewer)),
+                                splat(((ST_RISE_FROM_BLACK - ST_KNEE) >> fewer) - offset)));
+}
+
+/* Whether @colour may fall at a level where falls fade. */
+ST_STEP bool may_fall(const struct st_corrections *by, int colour)
+{
+    const int32_t growth = growth_of(by, colour, by->least.factor);
+
+    return (growth < 0) | (st_high_product(ST_FADE_START, growth) +
+                               st_tone_of(by->least.offset[colour], ST_FINE_BITS) <
+                           0);
+}
+
+ST_STEP void apply_passes(const struct st_curve *curve, struct toning at, bool fades,
+                          const bool rises[3])
+{
+    if (fades)
+        fade_falls(curve, at);
+    if (rises[RED])
+        limit_rises(curve, at, RED);
+    if (rises[GREEN])
+        limit_rises(curve, at, GREEN);
+    if (rises[BLUE])
+        limit_rises(curve, at, BLUE);
+}
+
+static __attribute__((noinline)) void apply_shoulder(const struct st_corrections *restrict by,
+                                                     struct toning at, bool fades,
+                                                     const bool rises[3])
+{
+    const struct st_curve curve = *by->curve;
+    struct bands own;
+
+    find_bands(&own, by->own, ST_FINE_BITS, at.cell_shift, at.lane);
+    at.bands = &own;
+    if (at.offsets)
+        apply_passes(&curve, at, fades, rises);
+    else
+        apply_passes(&curve, (struct toning){ at.in, NULL, at.out, &own, at.cell_shift, at.lane },
+                     fades, rises);
+}
+
+ST_STEP void tone_lanes(struct st_drawing *out, const struct st_corrections *by, struct toning at)
+{
+    const struct st_curve *curve = by->curve;
+    const struct st_rgb_matrix *m = &curve->from_camera;
+    struct bands bands;
+
+    at.bands = &bands;
+    if (by->most.factor > curve->most_shading) {
+        find_bands(&bands, by->own, ST_TONE_BITS, at.cell_shift, at.lane);
+        apply_curve(curve, at);
+        return;
+    }
+    find_bands(&bands, by->coded, ST_FINE_BITS, at.cell_shift, at.lane);
+
+    const struct extremes found = extremes_of(at);
+    const vector grey = grey_of(curve, found.most_luma);
+    const vector most_u = chroma_of(found.most_u), most_v = chroma_of(found.most_v);
+    const vector red = add_saturating(grey, tint_of(m, RED, most_u, most_v));
+    const vector blue = add_saturating(grey, tint_of(m, BLUE, most_u, most_v));
+    const vector green =
+        add_saturating(grey, tint_of(m, GREEN, chroma_of(found.least_u), chroma_of(found.least_v)));
+
+    /* The least of R, G and B is never above the grey. */
+    const bool fades =
+        any_exceeds(lesser(lesser(grey, red), lesser(green, blue)), splat(ST_FADE_START)) &&
+        (at.offsets || may_fall(by, RED) || may_fall(by, GREEN) || may_fall(by, BLUE));
+    const bool rises[3] = { may_reach_knee(by, RED, red), may_reach_knee(by, GREEN, green),
+                            may_reach_knee(by, BLUE, blue) };
+
+    apply_matrix(out->conversion, at);
+    if (fades | rises[RED] | rises[GREEN] | rises[BLUE])
+        apply_shoulder(by, at, fades, rises);
+}
+
+static __attribute__((noinline)) void tone_with_offsets(struct st_drawing *out,
+                                                        const struct st_levels *levels,
+                                                        const struct st_corrections *by)
+{
+    struct st_levels offsets;
+
+    for (int part = 0; part < ST_PARTS; part++)
+        interpolate_mesh(&offsets.part[part],
+                         by->offsets[part < ST_CB ? ST_Y : part - ST_CB + ST_U], part == ST_RIGHT,
+                         ST_OFFSET_SHIFT, true);
+    for (int lane = 0; lane < ST_PAIRS; lane += LANES)
+        tone_lanes(out, by,
+                   (struct toning){ levels, &offsets, &out->levels, NULL, by->cell_shift, lane });
+}
+
+static void tone(struct st_drawing *out, const struct st_levels *levels,
                  const struct st_corrections *by)
 {
     if (by->has_offsets)
-        tone_rows(levels, curve, by, by->has_local, true);
-    else if (by->has_local)
-        tone_rows(levels, curve, by, true, false);
+        tone_with_offsets(out, levels, by);
     else
-        tone_rows(levels, curve, by, false, false);
-}
-
-/* Below the shoulder */
-
-ST_STEP int greatest_lane(vector value)
-{
-    return UINT16_MAX - least_lane(~value);
-}
-
-static struct st_extremes extremes(const struct st_levels *levels)
-{
-    vector luma = splat(0), most_u = luma, most_v = luma;
-    vector least_u = splat(INT16_MAX), least_v = least_u;
-
-    for (int row = 0; row < ST_TILE_HEIGHT; row++)
-        for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
-            const struct parts in = load_parts(levels, row, lane);
-
-            luma = greater(luma, greater(in.of[ST_LEFT], in.of[ST_RIGHT]));
-            least_u = lesser(least_u, in.of[ST_CB]);
-            most_u = greater(most_u, in.of[ST_CB]);
-            least_v = lesser(least_v, in.of[ST_CR]);
-            most_v = greater(most_v, in.of[ST_CR]);
-        }
-    return (struct st_extremes){ greatest_lane(luma), least_lane(least_u), greatest_lane(most_u),
-                                 least_lane(least_v), greatest_lane(most_v) };
-}
-
-ST_STEP void store_scaled(struct st_drawing *drawing, const struct st_corrections *by,
-                          const struct st_conversion *conversion, struct parts tones,
-                          bool has_local, bool has_offsets, int part, int row, int lane)
-{
-    vector offset = splat(0);
-
-    if (has_local)
-        offset = load_offset(&by->local[part < ST_CB ? ST_Y : part - ST_CB + ST_U], row, lane);
-    if (has_offsets)
-        offset = add(offset, load_offset(&by->offsets.part[part], row, lane));
-    if (has_local || has_offsets)
-        tones.of[part] = add(tones.of[part], times(offset, ST_GAIN_ONE));
-    store(&drawing->levels.part[part].at[row][lane], part_level(tones, conversion, part));
-}
-
-ST_STEP void scale_rows(struct st_drawing *restrict drawing,
-                        const struct st_corrections *restrict by, bool has_local, bool has_offsets)
-{
-    const struct st_conversion own = drawing->conversion;
-
-    for (int row = 0; row < ST_TILE_HEIGHT; row++)
-        for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
-            const vector gain =
-                total_gain(load(&by->shading.at[row][lane]), (int16_t)(2 * own.gain));
-            const struct parts tones = tones_of(drawing, &own, gain, row, lane);
-
-            store_scaled(drawing, by, &own, tones, has_local, has_offsets, ST_LEFT, row, lane);
-            store_scaled(drawing, by, &own, tones, has_local, has_offsets, ST_RIGHT, row, lane);
-            store_scaled(drawing, by, &own, tones, has_local, has_offsets, ST_CB, row, lane);
-            store_scaled(drawing, by, &own, tones, has_local, has_offsets, ST_CR, row, lane);
-        }
-}
-
-static void scale(struct st_drawing *drawing, const struct st_corrections *by)
-{
-    if (by->has_offsets)
-        scale_rows(drawing, by, by->has_local, true);
-    else if (by->has_local)
-        scale_rows(drawing, by, true, false);
-    else
-        scale_rows(drawing, by, false, false);
-}
-
-/* The local correction. A node's gain and offsets fill one vector of the compiler's. */
-
-typedef int32_t node_lanes __attribute__((vector_size(4 * sizeof(int32_t))));
-
-ST_STEP node_lanes limit_lanes(node_lanes value, node_lanes least, node_lanes most)
-{
-    const node_lanes is_low = value<least, is_high = value> most;
-
-    return (least & is_low) | (most & is_high) | (value & ~(is_low | is_high));
-}
-
-ST_STEP node_lanes mix_lanes(node_lanes a, node_lanes b, int32_t way)
-{
-    return (a << ST_LOCAL_PLACE_BITS) + (b - a) * way;
-}
-
-ST_STEP node_lanes widen_node(const struct st_local_node *node);      /* a primitive */
-ST_STEP void narrow_node(struct st_local_node *to, node_lanes value); /* likewise */
-
-static void look_up(struct st_local_node *restrict out, const struct st_local *local,
-                    const struct st_node *mesh, int count)
-{
-    const node_lanes most = { ST_MAX_LOCAL_GAIN, ST_MAX_LOCAL_OFFSET, ST_MAX_LOCAL_OFFSET,
-                              ST_MAX_LOCAL_OFFSET };
-    const node_lanes least = { ST_MIN_LOCAL_GAIN, -ST_MAX_LOCAL_OFFSET, -ST_MAX_LOCAL_OFFSET,
-                               -ST_MAX_LOCAL_OFFSET };
-
-    for (int i = 0; i < count; i++) {
-        const struct st_local_cell cell = st_local_cell_at(local->x, local->y, mesh[i]);
-        const struct st_local_node *top = local->nodes + cell.corner,
-                                   *bottom = top + ST_LOCAL_NODES;
-        const node_lanes mixed = mix_lanes(
-            mix_lanes(widen_node(top), widen_node(top + 1), cell.across),
-            mix_lanes(widen_node(bottom), widen_node(bottom + 1), cell.across), cell.down);
-
-        narrow_node(&out[i], limit_lanes((mixed + (1 << (2 * ST_LOCAL_PLACE_BITS - 1))) >>
-                                             2 * ST_LOCAL_PLACE_BITS,
-                                         least, most));
-    }
+        for (int lane = 0; lane < ST_PAIRS; lane += LANES)
+            tone_lanes(out, by,
+                       (struct toning){ levels, NULL, &out->levels, NULL, by->cell_shift, lane });
 }
