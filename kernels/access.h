@@ -66,6 +66,15 @@ ST_DEVICE uint32_t st_load_four(const uint8_t *address)
                  column = unsigned(row##_##column) % (columns), row##_once = 1; \
              row##_once; row##_once = 0)
 
+/* The same among the threads of one warp, with st_warp_barrier(). */
+#define ST_FOR_WARP_ITEMS(item, count) \
+    ST_NO_UNROLL for (int item = threadIdx.x % 32; item < (count); item += 32)
+
+ST_DEVICE void st_warp_barrier()
+{
+    __syncwarp();
+}
+
 ST_DEVICE void st_barrier()
 {
     __syncthreads();
@@ -120,6 +129,21 @@ ST_DEVICE unsigned st_float_to_bits(float value)
     return __float_as_int(value);
 }
 
+/* Each of the four low digits of @choice names a byte of the result: 0 to 3 are those of @low, and
+ * 4 to 7 those of @high. */
+ST_DEVICE uint32_t st_pick_bytes(uint32_t low, uint32_t high, uint32_t choice)
+{
+    return __byte_perm(low, high, choice);
+}
+
+/* Keeps the compiler from working out ahead of a loop what follows from @value, which would take
+ * registers for the whole loop. */
+ST_DEVICE unsigned st_anew(unsigned value)
+{
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
 ST_DEVICE float st_saturate(float value)
 {
     return __saturatef(value);
@@ -147,6 +171,18 @@ ST_DEVICE unsigned st_any_in_warp(unsigned bits)
     for (int lanes = 16; lanes > 0; lanes /= 2)
         bits |= __shfl_xor_sync(0xffffffff, bits, lanes);
     return st_same_in_warp(bits);
+#endif
+}
+
+/* Likewise the highest @value. */
+ST_DEVICE int32_t st_most_in_warp(int32_t value)
+{
+#if __CUDA_ARCH__ >= 800
+    return __reduce_max_sync(0xffffffff, value);
+#else
+    for (int lanes = 16; lanes > 0; lanes /= 2)
+        value = max(value, __shfl_xor_sync(0xffffffff, value, lanes));
+    return st_same_in_warp(value);
 #endif
 }
 
@@ -319,6 +355,16 @@ static cudaError_t st_launch_blocks_early(void (*kernel)(Argument), dim3 grid, i
                                           cudaStream_t stream, const Argument &argument)
 {
     return st_launch_kernel_early(kernel, grid, threads, stream, argument);
+}
+
+/* Of the current GPU. */
+static inline int st_count_multiprocessors()
+{
+    int gpu = 0, count = 1;
+
+    if (cudaGetDevice(&gpu) == cudaSuccess)
+        cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, gpu);
+    return count;
 }
 
 /* Fails if this program holds no code for the current GPU. */

@@ -86,6 +86,7 @@ struct st_launch {
     int32_t clips;
     struct st_coding coding;
     uint32_t local_cameras;       /* a bit for each that has a local correction */
+    uint32_t array_cameras;       /* and for each whose planes are CUDA arrays */
     const struct st_local *local; /* by their numbers */
     struct st_source sources[ST_MAX_CAMERAS];
     struct st_violation *violation; /* NULL, or where the checked CUDA kernel is to report */

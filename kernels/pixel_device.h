@@ -15,19 +15,38 @@ ST_DEVICE float texture_coordinate(int32_t position)
     return st_bits_to_float(0x47c00000 + position) - (98304.0f - 0.5f);
 }
 
+/* @textures are those of a struct st_source. */
+template <st_format Format>
+ST_DEVICE float luma_texel(const uint64_t *textures, float x, float y)
+{
+    if (Format == ST_FORMAT_UYVY)
+        return st_texture<float2>(textures[0], x, y).y;
+    if (Format == ST_FORMAT_YUY2)
+        return st_texture<float2>(textures[0], x, y).x;
+    return st_texture<float>(textures[0], x, y);
+}
+
+template <st_format Format>
+ST_DEVICE float2 chroma_texel(const uint64_t *textures, float x, float y)
+{
+    if (Format == ST_FORMAT_NV12)
+        return st_texture<float2>(textures[1], x, y);
+    if (Format == ST_FORMAT_I420)
+        return make_float2(st_texture<float>(textures[1], x, y),
+                           st_texture<float>(textures[2], x, y));
+
+    float4 bytes = st_texture<float4>(textures[1], x, y);
+    return Format == ST_FORMAT_UYVY ? make_float2(bytes.x, bytes.z) : make_float2(bytes.y, bytes.w);
+}
+
 template <st_format Format>
 ST_DEVICE float fetch_luma(st_checker *checker, const st_source &source, st_node at)
 {
     const st_layout &layout = source.image.layout;
-    float x = texture_coordinate(at.x), y = texture_coordinate(at.y);
 
     if (!st_check_tap(checker, ST_BAD_LUMA_TAP, at, layout.width, layout.height))
         return 0;
-    if (Format == ST_FORMAT_UYVY)
-        return st_texture<float2>(source.textures[0], x, y).y;
-    if (Format == ST_FORMAT_YUY2)
-        return st_texture<float2>(source.textures[0], x, y).x;
-    return st_texture<float>(source.textures[0], x, y);
+    return luma_texel<Format>(source.textures, texture_coordinate(at.x), texture_coordinate(at.y));
 }
 
 template <st_format Format>
@@ -37,19 +56,12 @@ ST_DEVICE float2 fetch_chroma(st_checker *checker, const st_source &source, st_n
     const st_layout &layout = source.image.layout;
     const st_node at = { st_chroma_position(luma.x, source.site_x),
                          packed ? luma.y : st_chroma_position(luma.y, source.site_y) };
-    float x = texture_coordinate(at.x), y = texture_coordinate(at.y);
 
     if (!st_check_tap(checker, ST_BAD_CHROMA_TAP, at, (layout.width + 1) / 2,
                       packed ? layout.height : (layout.height + 1) / 2))
         return make_float2(0, 0);
-    if (Format == ST_FORMAT_NV12)
-        return st_texture<float2>(source.textures[1], x, y);
-    if (Format == ST_FORMAT_I420)
-        return make_float2(st_texture<float>(source.textures[1], x, y),
-                           st_texture<float>(source.textures[2], x, y));
-
-    float4 bytes = st_texture<float4>(source.textures[1], x, y);
-    return Format == ST_FORMAT_UYVY ? make_float2(bytes.x, bytes.z) : make_float2(bytes.y, bytes.w);
+    return chroma_texel<Format>(source.textures, texture_coordinate(at.x),
+                                texture_coordinate(at.y));
 }
 
 /* Without the tone curve. @luma is from the source's black, and @u and @v from neutral. @black is

@@ -108,12 +108,16 @@ ST_DEVICE st_sample join_parts(const st_launch &launch, const st_sample_point &p
     }
     if (st_point_is_toned(&launch, &point)) {
         const st_local *local = st_launch_local(&launch, point.source);
-        correction by = shaded(point.shading);
-        float unused = own.y;
+        const panorama_colours panorama = colours_of(launch);
+        correction by = shaded(panorama, point.shading);
+        pixel_pair pair = { own.y, own.y, own.u, own.v };
 
         if (local)
-            add_local(local, point.at, by);
-        tone_pair(launch, source, by, 0, own.y, unused, own.u, own.v);
+            add_local(panorama, load_local_cell(local, point.at), by);
+        curve_pair<true>(panorama, colours_of(source), by, NO_BRIGHTER, true, pair);
+        own.y = pair.left;
+        own.u = pair.u;
+        own.v = pair.v;
     } else if (source.converts) {
         const float y = from_black(source, own.y), u = from_neutral(own.u), v = from_neutral(own.v);
 

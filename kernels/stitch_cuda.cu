@@ -7,13 +7,14 @@
 #include "kernels/strips_kernel.h"
 #include "kernels/warp_kernel.h"
 
-static_assert(sizeof(st_launch) <= 4096, "a kernel's arguments must fit CUDA's 4 KB");
+static_assert(sizeof(st_launch) <= 4096 && sizeof(tile_launch) <= 4096,
+              "a kernel's arguments must fit CUDA's 4 KB");
 
 template <st_format Format>
 static cudaError_t stitch_as(const st_launch &launch, cudaStream_t stream)
 {
-    const dim3 grid((launch.tiles.rows + BLOCK_TILES - 1) / BLOCK_TILES, launch.tiles.columns);
-    void (*kernel)(st_launch) = stitch_tiles<Format, PLAIN, false>;
+    const tile_launch own = tile_launch_of(launch, schedule_of(launch, st_count_multiprocessors()));
+    void (*kernel)(tile_launch) = stitch_tiles<Format, PLAIN, false>;
 
     if (launch.violation)
         kernel = stitch_tiles<Format, FILTERED, true>;
@@ -21,7 +22,7 @@ static cudaError_t stitch_as(const st_launch &launch, cudaStream_t stream)
         kernel = stitch_tiles<Format, FILTERED, false>;
     else if (st_launch_is_toned(&launch))
         kernel = stitch_tiles<Format, TONED, false>;
-    return st_launch_kernel(kernel, grid, THREADS, stream, launch);
+    return st_launch_kernel_early(kernel, grid_of(own), THREADS, stream, own);
 }
 
 static cudaError_t stitch(const st_launch &launch, cudaStream_t stream)

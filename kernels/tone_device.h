@@ -2,116 +2,276 @@
  * only. */
 #pragma once
 
-#include "kernels/local_reach.h"
 #include "kernels/pixel_device.h"
 
-/* What is asked of a pixel. */
-struct correction {
-    float shading;   /* with the local gain */
-    float offset[3]; /* of R, G and B */
+/* From Y, U and V to R, G and B, as a GPU multiplies by it. */
+struct rgb_coding {
+    float black;
+    float luma, red_v, green_u, green_v, blue_u;
 };
 
-ST_DEVICE float local_mix(float across, float down, float top_left, float top_right,
-                          float bottom_left, float bottom_right, float lowest, float highest)
-{
-    const float top = fmaf(top_right - top_left, across, top_left);
-    const float bottom = fmaf(bottom_right - bottom_left, across, bottom_left);
+struct camera_gains {
+    float matrix[3][4]; /* from its Y, U, V and one to the panorama's, less black and neutral */
+    float rgb[3];
+};
 
-    return fminf(fmaxf(fmaf(bottom - top, down, top), lowest), highest);
+struct camera_colours {
+    camera_gains gains;
+    rgb_coding coding;
+};
+
+ST_INLINE camera_colours colours_of(const st_source &source)
+{
+    const st_rgb_matrix &m = source.tone.to_rgb;
+    const float unit = source.gain * (1.0f / ST_GAIN_ONE / (1 << ST_MATRIX_BITS));
+    const float chroma_unit = 1.0f / (1 << ST_CHROMA_TO_RGB_BITS);
+    camera_colours result = {
+        {},
+        { source.black * (1.0f / 255), m.luma * (1.0f / (1 << ST_LUMA_TO_RGB_BITS)),
+          m.red_v * chroma_unit, m.green_u * chroma_unit, m.green_v * chroma_unit,
+          m.blue_u * chroma_unit },
+    };
+
+    for (int row = 0; row < 3; row++) {
+        float *to = result.gains.matrix[row];
+
+        result.gains.rgb[row] = (source.tone.growth[row] + ST_GAIN_ONE) * (1.0f / ST_GAIN_ONE);
+        for (int column = 0; column < 3; column++)
+            to[column] = source.matrix[row][column] * unit;
+        to[3] = -(to[0] * result.coding.black + (to[1] + to[2]) * (128.0f / 255));
+    }
+    return result;
 }
 
-/* Adds what @local has at @at. */
-ST_DEVICE void add_local(const st_local *local, st_node at, correction &sum)
-{
-    const st_local_cell cell = st_local_cell_at(st_load(&local->x), st_load(&local->y), at);
-    const st_local_node *top = local->nodes + cell.corner, *bottom = top + ST_LOCAL_NODES;
-    const st_local_node a = st_load(top), b = st_load(top + 1);
-    const st_local_node c = st_load(bottom), d = st_load(bottom + 1);
-    const float across = cell.across * (1.0f / ST_LOCAL_PLACE_ONE);
-    const float down = cell.down * (1.0f / ST_LOCAL_PLACE_ONE);
-    const float growth = local_mix(across, down, a.gain, b.gain, c.gain, d.gain, ST_MIN_LOCAL_GAIN,
-                                   ST_MAX_LOCAL_GAIN);
+struct panorama_colours {
+    float from_rgb[3][3];
+    rgb_coding coding; /* for offsets */
+};
 
-    sum.shading = fminf(fmaf(sum.shading * (1.0f / ST_GAIN_ONE), growth, sum.shading),
-                        float(INT16_MAX) / ST_SHADING_ONE);
-    ST_UNROLL
-    for (int i = 0; i < 3; i++)
-        sum.offset[i] = local_mix(across, down, a.offset[i], b.offset[i], c.offset[i], d.offset[i],
-                                  -ST_MAX_LOCAL_OFFSET, ST_MAX_LOCAL_OFFSET) *
-                        (1.0f / ST_WHITE);
+ST_INLINE panorama_colours colours_of(const st_launch &launch)
+{
+    const st_coding &m = launch.coding;
+    const float unit = 1.0f / (1 << ST_OFFSET_TO_RGB_BITS);
+    panorama_colours result = {
+        {},
+        { launch.black * (1.0f / 255), m.luma * unit, m.red_v * unit, m.green_u * unit,
+          m.green_v * unit, m.blue_u * unit },
+    };
+
+    for (int i = 0; i < 9; i++)
+        result.from_rgb[i / 3][i % 3] = m.from_rgb[i / 3][i % 3] * (1.0f / (1 << ST_MATRIX_BITS));
+    return result;
 }
 
-ST_DEVICE correction shaded(int32_t shading)
+/* Two pixels side by side. Their chroma is sampled at the left one, and takes its weight. */
+struct pixel_pair {
+    float left, right, u, v;
+};
+
+/* What is asked of a pixel. */
+struct ST_ALIGNED(16) correction {
+    float shading;   /* with the local gain */
+    float offset[3]; /* of the panorama's Y, U and V, with its black and neutral */
+};
+
+ST_DEVICE correction shaded(const panorama_colours &panorama, int32_t shading)
 {
-    const correction result = { fmaxf(shading, 0) * (1.0f / ST_SHADING_ONE), { 0, 0, 0 } };
+    const correction result = { fmaxf(shading, 0) * (1.0f / ST_SHADING_ONE),
+                                { panorama.coding.black, 128.0f / 255, 128.0f / 255 } };
 
     return result;
 }
 
-/* What chroma adds to each colour. @unit is that of the coefficients of @m. */
-template <typename Matrix>
-ST_DEVICE void find_tints(const Matrix &m, float unit, float u, float v, float (&tints)[3])
+ST_DEVICE float dot(const float *row, float a, float b, float c, float start)
 {
-    tints[0] = m.red_v * unit * v;
-    tints[1] = fmaf(m.green_u * unit, u, m.green_v * unit * v);
-    tints[2] = m.blue_u * unit * u;
+    return fmaf(row[0], a, fmaf(row[1], b, fmaf(row[2], c, start)));
 }
 
-ST_DEVICE float shoulder(float level, float change, float fade)
-{
-    const float part = ST_RISE_EIGHTHS / 8.0f, width = ST_KNEE_LEVELS / 255.0f;
-    const float most = fmaf(level, -part, part);
-    const float knee = st_saturate(fmaf(fabsf(change - most), -1 / width, 1));
+/* The local correction */
 
-    return fmaxf(fmaf(knee * knee, -width / 4, fminf(change, most)), fminf(change, 0) * fade);
+/* A cell of a grid, and a place in it. */
+struct local_cell {
+    uint64_t corners[4]; /* each a struct st_local_node */
+    float across, down;
+};
+
+ST_DEVICE local_cell load_local_cell(const st_local *local, st_node at)
+{
+    const st_local_cell cell = st_local_cell_at(st_load(&local->x), st_load(&local->y), at);
+    const uint64_t *top = reinterpret_cast<const uint64_t *>(local->nodes + cell.corner);
+    const uint64_t *bottom = top + ST_LOCAL_NODES;
+    const local_cell result = {
+        { st_load(top), st_load(top + 1), st_load(bottom), st_load(bottom + 1) },
+        cell.across * (1.0f / ST_LOCAL_PLACE_ONE),
+        cell.down * (1.0f / ST_LOCAL_PLACE_ONE),
+    };
+
+    return result;
 }
 
-/* The R, G and B of a pixel with @luma, as the camera coded it, ready for from_rgb(). Its offsets
- * are @brighter than those of @by. */
-ST_DEVICE void tone_pixel(const st_source &source, const correction &by, float brighter, float luma,
-                          const float (&tints)[3], float (&out)[3])
+ST_DEVICE bool changes_anything(const local_cell &cell)
 {
-    const st_tone &tone = source.tone;
-    const float grey =
-        from_black(source, luma) * (tone.to_rgb.luma * (1.0f / (1 << ST_LUMA_TO_RGB_BITS)));
-    const float least = grey + fminf(fminf(tints[0], tints[1]), tints[2]);
-    const float way =
-        st_saturate(fmaf(least, -255.0f / ST_FADE_LEVELS, float(ST_FADE_END) / ST_FADE_LEVELS));
-    const float fade = way * way * fmaf(way, -2, 3);
+    return (cell.corners[0] | cell.corners[1] | cell.corners[2] | cell.corners[3]) != 0;
+}
+
+/* @field is 0 for the gain, and from 1 for the offsets. */
+ST_DEVICE float local_mix(const local_cell &cell, int field, float lowest, float highest)
+{
+    float values[4];
 
     ST_UNROLL
-    for (int c = 0; c < 3; c++) {
-        const float level = fminf(grey + tints[c], float(INT16_MAX) / ST_WHITE);
+    for (int i = 0; i < 4; i++)
+        values[i] = int16_t(cell.corners[i] >> 16 * field);
+
+    const float top = fmaf(values[1] - values[0], cell.across, values[0]);
+    const float bottom = fmaf(values[3] - values[2], cell.across, values[2]);
+    return fminf(fmaxf(fmaf(bottom - top, cell.down, top), lowest), highest);
+}
+
+ST_DEVICE void add_local(const panorama_colours &panorama, const local_cell &cell, correction &sum)
+{
+    const float growth = local_mix(cell, 0, ST_MIN_LOCAL_GAIN, ST_MAX_LOCAL_GAIN);
+    float rgb[3];
+
+    sum.shading = fminf(fmaf(sum.shading * (1.0f / ST_GAIN_ONE), growth, sum.shading),
+                        float(INT16_MAX) / ST_SHADING_ONE);
+    ST_UNROLL
+    for (int c = 0; c < 3; c++)
+        rgb[c] =
+            local_mix(cell, 1 + c, -ST_MAX_LOCAL_OFFSET, ST_MAX_LOCAL_OFFSET) * (1.0f / ST_WHITE);
+    ST_UNROLL
+    for (int c = 0; c < 3; c++)
+        sum.offset[c] = dot(panorama.from_rgb[c], rgb[0], rgb[1], rgb[2], sum.offset[c]);
+}
+
+/* Takes a pair to the panorama's colours, where the curve would be a plain gain and offset. The
+ * right pixel's offsets are @brighter than the left's. */
+ST_DEVICE void scale_pair(const camera_colours &camera, const correction &by, float brighter,
+                          pixel_pair &pair)
+{
+    const float(&m)[3][4] = camera.gains.matrix;
+    const pixel_pair in = pair;
+    const float tint = fmaf(m[0][1], in.u, fmaf(m[0][2], in.v, m[0][3]));
+
+    pair.left = st_saturate(fmaf(fmaf(m[0][0], in.left, tint), by.shading, by.offset[0]));
+    pair.right =
+        st_saturate(fmaf(fmaf(m[0][0], in.right, tint), by.shading, by.offset[0] + brighter));
+    pair.u = st_saturate(fmaf(dot(m[1], in.left, in.u, in.v, m[1][3]), by.shading, by.offset[1]));
+    pair.v = st_saturate(fmaf(dot(m[2], in.left, in.u, in.v, m[2][3]), by.shading, by.offset[2]));
+}
+
+/* The same with no correction. */
+ST_DEVICE void convert_pair(const panorama_colours &panorama, const camera_colours &camera,
+                            pixel_pair &pair)
+{
+    const float(&m)[3][4] = camera.gains.matrix;
+    const pixel_pair in = pair;
+    const float tint = fmaf(m[0][1], in.u, fmaf(m[0][2], in.v, m[0][3] + panorama.coding.black));
+
+    pair.left = st_saturate(fmaf(m[0][0], in.left, tint));
+    pair.right = st_saturate(fmaf(m[0][0], in.right, tint));
+    pair.u = st_saturate(dot(m[1], in.left, in.u, in.v, m[1][3] + 128.0f / 255));
+    pair.v = st_saturate(dot(m[2], in.left, in.u, in.v, m[2][3] + 128.0f / 255));
+}
+
+/* Adding this changes no float, so the compiler leaves the addition out. */
+#define NO_BRIGHTER (-0.0f)
+
+/* The curve */
+
+static const float RISE_PART = ST_RISE_EIGHTHS / 8.0f;
+static const float KNEE_WIDTH = ST_KNEE_LEVELS / 255.0f;
+static const float FADE_START = (ST_FADE_END - ST_FADE_LEVELS) / 255.0f;
+static const float LEAST_GAIN = float(ST_LEAST_GAIN) / ST_GAIN_ONE;
+static const float MOST_GAIN = float(ST_MAX_TOTAL_GAIN) / ST_GAIN_ONE;
+
+/* The knee begins where a change and RISE_PART of the level add up to this. */
+static const float KNEE_START = ST_RISE_EIGHTHS / 8.0f - ST_KNEE_LEVELS / 255.0f;
+
+/* What chroma adds to each colour. */
+ST_DEVICE void find_tints(const rgb_coding &m, float u, float v, float (&tints)[3])
+{
+    tints[0] = m.red_v * v;
+    tints[1] = fmaf(m.green_u, u, m.green_v * v);
+    tints[2] = m.blue_u * u;
+}
+
+/* The part of a fall that a colour gets whose least level is @least. */
+ST_DEVICE float fade_at(float least)
+{
+    const float way =
+        st_saturate(fmaf(least, -255.0f / ST_FADE_LEVELS, float(ST_FADE_END) / ST_FADE_LEVELS));
+
+    return way * way * fmaf(way, -2, 3);
+}
+
+/* What @level gets of a @change, were it not for the limit on falls. */
+ST_DEVICE float knee(float level, float change)
+{
+    const float way = fmaf(level, RISE_PART, change) - KNEE_START;
+    const float share = st_saturate(way * (0.5f / KNEE_WIDTH));
+
+    return fmaf(-share, fmaf(share, -KNEE_WIDTH, way), change);
+}
+
+ST_DEVICE float least_gain(const camera_colours &camera)
+{
+    return fminf(fminf(camera.gains.rgb[0], camera.gains.rgb[1]), camera.gains.rgb[2]);
+}
+
+ST_DEVICE float grey_of(const camera_colours &camera, float luma)
+{
+    return fmaf(luma, camera.coding.luma, -camera.coding.black * camera.coding.luma);
+}
+
+/* As scale_pair(), for any levels. A pair that is not @near_knee is known to lie below that.
+ * Unless it is @Corrected, only the camera's gains count. */
+template <bool Corrected>
+ST_DEVICE void curve_pair(const panorama_colours &panorama, const camera_colours &camera,
+                          const correction &by, float brighter, bool near_knee, pixel_pair &pair)
+{
+    const float lumas[2] = { pair.left, pair.right };
+    const float lift = by.offset[0] - panorama.coding.black, lifts[2] = { lift, lift + brighter };
+    float tints[3], tint_offsets[3], levels[6], changes[6], falls[6];
+
+    find_tints(camera.coding, from_neutral(pair.u), from_neutral(pair.v), tints);
+    find_tints(panorama.coding, from_neutral(by.offset[1]), from_neutral(by.offset[2]),
+               tint_offsets);
+    ST_UNROLL
+    for (int i = 0; i < 6; i++) {
+        const int pixel = i / 3, c = i % 3;
+        const float grey = grey_of(camera, lumas[pixel]);
+        const float gain = fmaxf(camera.gains.rgb[c], LEAST_GAIN);
         const float growth =
-            fminf(fmaf(by.shading, st_tone_gain(&tone, c) * (1.0f / ST_GAIN_ONE), -1),
-                  float(ST_MAX_TOTAL_GAIN) / ST_GAIN_ONE - 1);
+            Corrected ? fminf(fmaf(by.shading, gain, -1), MOST_GAIN - 1) : gain - 1;
+        const float offset =
+            Corrected ? fmaf(lifts[pixel], panorama.coding.luma, tint_offsets[c]) : -0.0f;
 
-        out[c] = (level + shoulder(level, fmaf(level, growth, by.offset[c] + brighter), fade)) *
-                 (st_tone_dimming(&tone, c) * (1.0f / ST_LEAST_GAIN / (1 << ST_MATRIX_BITS)));
+        levels[i] = grey + tints[c];
+        if (c == 2) /* only blue can reach the reference's limit */
+            levels[i] = fminf(levels[i], float(INT16_MAX) / ST_WHITE);
+        changes[i] = fmaf(levels[i], growth, offset);
+        falls[i] = changes[i] * fade_at(grey + fminf(fminf(tints[0], tints[1]), tints[2]));
     }
-}
+    if (near_knee) {
+        ST_UNROLL
+        for (int i = 0; i < 6; i++) {
+            changes[i] = knee(levels[i], changes[i]);
+            falls[i] = fminf(falls[i], 0);
+        }
+    }
+    ST_UNROLL
+    for (int i = 0; i < 6; i++)
+        levels[i] += fmaxf(changes[i], falls[i]);
+    if (least_gain(camera) < LEAST_GAIN) {
+        ST_UNROLL
+        for (int i = 0; i < 6; i++)
+            levels[i] *= st_saturate(camera.gains.rgb[i % 3] * (1 / LEAST_GAIN));
+    }
 
-ST_DEVICE float from_rgb(const st_launch &launch, int channel, const float (&rgb)[3])
-{
-    const float *m = launch.coding.from_rgb[channel];
-    const float pivot = (channel == 0 ? launch.black : 128) * (1.0f / 255);
-
-    return st_saturate(fmaf(m[0], rgb[0], fmaf(m[1], rgb[1], fmaf(m[2], rgb[2], pivot))));
-}
-
-/* Takes a pair to the panorama's colours. The right pixel's offsets are @brighter than the left's.
- */
-ST_DEVICE void tone_pair(const st_launch &launch, const st_source &source, const correction &by,
-                         float brighter, float &left, float &right, float &u, float &v)
-{
-    float tints[3], rgb[3];
-
-    find_tints(source.tone.to_rgb, 1.0f / (1 << ST_CHROMA_TO_RGB_BITS), from_neutral(u),
-               from_neutral(v), tints);
-    tone_pixel(source, by, brighter, right, tints, rgb);
-    right = from_rgb(launch, 0, rgb);
-    tone_pixel(source, by, 0, left, tints, rgb);
-    left = from_rgb(launch, 0, rgb);
-    u = from_rgb(launch, 1, rgb);
-    v = from_rgb(launch, 2, rgb);
+    const float(&m)[3][3] = panorama.from_rgb;
+    pair.left = st_saturate(dot(m[0], levels[0], levels[1], levels[2], panorama.coding.black));
+    pair.right = st_saturate(dot(m[0], levels[3], levels[4], levels[5], panorama.coding.black));
+    pair.u = st_saturate(dot(m[1], levels[0], levels[1], levels[2], 128.0f / 255));
+    pair.v = st_saturate(dot(m[2], levels[0], levels[1], levels[2], 128.0f / 255));
 }

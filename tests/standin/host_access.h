@@ -23,6 +23,18 @@
 
 static thread_local uint3 threadIdx, blockIdx;
 
+/* Each thread goes through all of its warp's items. */
+#define ST_FOR_WARP_ITEMS ST_FOR_ITEMS
+
+ST_DEVICE void st_warp_barrier()
+{
+}
+
+ST_DEVICE int32_t st_most_in_warp(int32_t value)
+{
+    return value;
+}
+
 ST_DEVICE void st_barrier()
 {
 }
@@ -58,6 +70,21 @@ ST_DEVICE uint32_t st_float_to_bits(float value)
 
     std::memcpy(&bits, &value, sizeof(bits));
     return bits;
+}
+
+ST_DEVICE uint32_t st_pick_bytes(uint32_t low, uint32_t high, uint32_t choice)
+{
+    const uint64_t bytes = uint64_t(high) << 32 | low;
+    uint32_t result = 0;
+
+    for (int i = 0; i < 4; i++)
+        result |= uint32_t(bytes >> 8 * (choice >> 4 * i & 7) & 0xff) << 8 * i;
+    return result;
+}
+
+ST_DEVICE unsigned st_anew(unsigned value)
+{
+    return value;
 }
 
 ST_DEVICE float st_saturate(float value)
@@ -198,6 +225,12 @@ static cudaError_t st_launch_blocks(void (*kernel)(Argument), dim3 grid, int /* 
 
 #define st_launch_kernel_early st_launch_kernel
 #define st_launch_blocks_early st_launch_blocks
+
+/* So few that small panoramas are launched in every way that large ones are. */
+static inline int st_count_multiprocessors()
+{
+    return 1;
+}
 
 template <typename Argument>
 static cudaError_t st_find_kernel(void (*)(Argument))

@@ -45,6 +45,7 @@ static bool add_input(struct st_job *job, int camera, struct st_camera_entry ent
     source->image = st_frame_backing(frame)->kernel_image;
     memcpy(source->textures, st_frame_backing(frame)->textures, sizeof(source->textures));
     st_source_set_colour(source, &entry, colour);
+    job->launch.array_cameras |= (uint32_t)(frame->memory.kind == ST_CUDA_ARRAYS) << camera;
     job->inputs[camera] = g_steal_pointer(&frame);
     return true;
 }
