@@ -170,12 +170,58 @@ TEST(cuda_in_managed_memory_is_within_tolerance)
     compare_cuda(ST_MEMORY_MANAGED);
 }
 
+/* A GPU's threads take several sums each in a pass as long as an 8K panorama's last. Here that has
+ * its meshes twice, with empty sums between, and the patches take them by turns. */
+TEST(cuda_adds_up_a_long_pass)
+{
+    const uint32_t filling = 140001;
+    g_autoptr(StDevice) device = device_or_skip(ST_BACKEND_CUDA, ST_MEMORY_DEVICE);
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(GError) error = NULL;
+    g_auto(StRig) rig;
+    struct scene scene;
+    struct staged staged;
+    uint32_t refused = 0;
+
+    ring_rig(&rig, 4, (struct st_size){ 96, 64 }, 256);
+    rig.blend = ST_BLEND_MULTIBAND;
+    rig.feather = 60;
+    g_autoptr(StBlendMap) map = plan_rig(&rig, ST_ALL_CAMERAS);
+    scene_init(&scene, &rig, ST_FORMAT_UYVY, ST_FORMAT_UYVY);
+    for (int i = 0; i < rig.camera_count; i++)
+        fill_with_level(&scene.table.cameras[i].image, (const uint8_t[]){ 60 + 40 * i, 128, 128 });
+    scene_stitch(&scene, &map->tiles);
+
+    const struct st_pyramid planned = map->tiles.pyramid;
+    struct st_pyramid *pyramid = &map->tiles.pyramid;
+    const uint32_t first = st_pass_start(&planned.passes, planned.passes.count - 1);
+    const uint32_t count = planned.sum_count - first;
+    g_autofree struct st_sum *sums = g_new0(struct st_sum, planned.sum_count + filling + count);
+
+    memcpy(sums, planned.sums, planned.sum_count * sizeof(*sums));
+    memcpy(sums + planned.sum_count + filling, planned.sums + first, count * sizeof(*sums));
+    pyramid->sums = sums;
+    pyramid->passes.ends[planned.passes.count - 1] = pyramid->sum_count += filling + count;
+    for (uint32_t i = 0; i < map->tiles.patch_count; i += 2)
+        if (map->tiles.patch_filters[i].offsets)
+            ((struct st_patch_filter *)map->tiles.patch_filters)[i].offsets += count + filling;
+
+    if (stage(&staged, device, map, &scene, random, &error))
+        st_device_stitch(device, &staged.stitch, &refused, &error);
+    assert_no_error(error);
+    assert_in_range(largest_difference(st_frame_image(staged.panorama), &scene.panorama), 0, 1);
+    staged_clear(&staged);
+    scene_clear(&scene);
+    *pyramid = planned;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_instruction_set_equals_the_reference),
         cmocka_unit_test(cuda_in_device_memory_is_within_tolerance),
         cmocka_unit_test(cuda_in_managed_memory_is_within_tolerance),
+        cmocka_unit_test(cuda_adds_up_a_long_pass),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

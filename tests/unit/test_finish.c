@@ -354,6 +354,43 @@ TEST(only_the_seam_zones_have_offsets)
     assert_in_range(zone, 4, tiles->columns / 3);
 }
 
+/* Upright bars, two steps of the finest grid apart, which the cameras see half a period apart. */
+static double opposite_fences(const struct st_camera_model *model G_GNUC_UNUSED, int camera,
+                              struct st_point at)
+{
+    return 120 + (camera ? 40 : -40) * cos(M_PI * at.x / ST_FINEST_BAND_PX);
+}
+
+/* Where seams may move, every node of the overlap is sampled. */
+TEST(a_wide_overlap_takes_few_samples_and_aliases_no_fence)
+{
+    const struct st_size size = { 1024, 256 };
+    struct scene scenes[2];
+    struct st_pyramid pyramids[2];
+    g_auto(StRig) rig;
+
+    flat_rig(&rig, size, 20, size, 20);
+    rig.cameras[rig.camera_count++] = rig.cameras[0];
+    rig.cameras[0].name = g_strdup("left");
+    rig.cameras[1].pose.yaw = 4 * ST_FINEST_BAND_PX / st_panorama_scale(&rig.panorama) * 180 / M_PI;
+    rig.cameras[0].pose.yaw = -rig.cameras[1].pose.yaw;
+    rig.blend = ST_BLEND_MULTIBAND;
+    rig.feather = 512.01 / st_panorama_scale(&rig.panorama) * 180 / M_PI; /* so the grids nest */
+    for (int moves = 0; moves < 2; moves++) {
+        rig.dynamic_seams = moves;
+        g_autoptr(StBlendMap) map = plan_rig(&rig, ST_ALL_CAMERAS);
+
+        pyramids[moves] = map->tiles.pyramid;
+        scene_init(&scenes[moves], &rig, ST_FORMAT_UYVY, ST_FORMAT_UYVY);
+        paint(&scenes[moves], &rig, opposite_fences, false);
+        scene_stitch(&scenes[moves], &map->tiles);
+    }
+    assert_in_range(pyramids[0].point_count, 1, pyramids[1].point_count / 2);
+    assert_in_range(largest_difference(&scenes[0].panorama, &scenes[1].panorama), 0, 4);
+    scene_clear(&scenes[0]);
+    scene_clear(&scenes[1]);
+}
+
 TEST(an_absent_camera_does_not_darken_its_neighbours)
 {
     g_auto(StRig) rig;
@@ -386,6 +423,7 @@ int main(void)
         cmocka_unit_test(no_mask_and_no_black_border_leaves_a_halo),
         cmocka_unit_test(fine_detail_is_mixed_only_at_the_seam),
         cmocka_unit_test(only_the_seam_zones_have_offsets),
+        cmocka_unit_test(a_wide_overlap_takes_few_samples_and_aliases_no_fence),
         cmocka_unit_test(an_absent_camera_does_not_darken_its_neighbours),
     };
 
