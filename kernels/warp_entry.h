@@ -2,6 +2,7 @@
  * the weights that go with it. It is the C reference and the body of the CUDA kernel alike. */
 #pragma once
 
+#include "kernels/flow_arithmetic.h"
 #include "kernels/strips.h"
 
 enum {
@@ -169,10 +170,16 @@ ST_DEVICE struct st_node st_displacement(const struct st_parallax *parallax,
     return st_share_of(st_flow_at(parallax, halfway), entry->share, entry->side);
 }
 
-/* The part of its clearance that a place keeps. */
-ST_INLINE int32_t st_validity(int32_t before, int32_t after, struct st_node displacement)
+/* Exact from 0 to 2^24, and quicker on a GPU than a division of whole numbers. */
+ST_DEVICE int32_t st_whole_quotient(int32_t a, int32_t b)
 {
-    const int32_t kept = after * ST_VALID / (before < ST_ATLAS_ONE ? ST_ATLAS_ONE : before);
+    return (int32_t)st_quotient((float)a, (float)b);
+}
+
+/* The part of its clearance that a place keeps. */
+ST_DEVICE int32_t st_validity(int32_t before, int32_t after, struct st_node displacement)
+{
+    const int32_t kept = st_whole_quotient(after * ST_VALID, st_greater(before, ST_ATLAS_ONE));
     const int32_t least =
         ST_VALID - ST_VALIDITY_FALL * (st_magnitude(displacement.x) + st_magnitude(displacement.y));
 
@@ -321,12 +328,13 @@ ST_DEVICE void st_run_validities(const uint16_t *mesh, int cell_shift, int pixel
 
 /* What the first of two weights becomes, as they share their sum in proportion to weight times
  * validity. */
-ST_INLINE uint32_t st_valid_weight(uint32_t first, uint32_t first_validity, uint32_t second,
+ST_DEVICE uint32_t st_valid_weight(uint32_t first, uint32_t first_validity, uint32_t second,
                                    uint32_t second_validity)
 {
     const uint32_t own = first * first_validity, both = own + second * second_validity;
 
-    return ((first + second) * own + both / 2) / (both ? both : 1);
+    return st_whole_quotient((int32_t)((first + second) * own + both / 2),
+                             st_greater((int32_t)both, 1));
 }
 
 /* Weights side by side. */
