@@ -91,6 +91,9 @@ static void print_json(const struct st_bench *bench, const struct st_device_info
         { "copy_bytes_per_s", json_real(bench->copy_rate) },
         { "plan_ms", json_real(bench->plan_ms), true },
         { "layer_ms", json_real(bench->layer_ms), true },
+        { "seam_moves", json_integer(bench->seam_moves) },
+        { "seam_move_ms", json_real(bench->seam_move.median_ms) },
+        { "seam_move_worst_ms", json_real(bench->seam_move.p99_ms) },
         { "width", json_integer(size.width) },
         { "height", json_integer(size.height) },
         { "cameras", json_integer(bench->config->rig.camera_count) },
@@ -183,6 +186,9 @@ static void print_text(const struct st_bench *bench, const struct st_device_info
         print_frame_path(bench, info->architecture);
     if (own->adapt_ms > 0)
         printf("Adapting      %.4g ms a frame, off the frame path\n", own->adapt_ms);
+    if (bench->seam_moves > 0)
+        printf("Seam move     %.3g ms from frames to loaded map; at worst %.3g ms, of %d\n",
+               bench->seam_move.median_ms, bench->seam_move.p99_ms, bench->seam_moves);
     printf("Bytes         %.1f MB read from %.1f MB of frames, %.2f MB of tables, %.1f MB between "
            "passes, %.1f MB written\n",
            (double)own->bytes.read / MB, (double)bench->frame_bytes / MB,

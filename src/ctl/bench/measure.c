@@ -331,6 +331,29 @@ static bool measure_costs(struct run *run, GError **error)
     return true;
 }
 
+/* Each pass of dynamic seams that moves one, from sampling the frames to the uploaded map. */
+static bool time_seam_moves(struct run *run, struct player *player, GError **error)
+{
+    struct st_bench *bench = run->bench;
+
+    for (int i = 0; i < MAX(run->sets->count, MIN_SAMPLES) && bench->config->rig.dynamic_seams;
+         i++) {
+        const struct st_context_stats before = stats_of(player);
+
+        if (!play(run, player, 1, period_ns(run), error))
+            return false;
+
+        const struct st_context_stats after = stats_of(player);
+        if (after.seam_moves > before.seam_moves)
+            run->ms[bench->seam_moves++] = (double)(after.seams.sample_ns - before.seams.sample_ns +
+                                                    after.seams.solve_ns - before.seams.solve_ns) /
+                                           ST_MS;
+    }
+    if (bench->seam_moves > 0)
+        bench->seam_move = times_of(run->ms, bench->seam_moves);
+    return true;
+}
+
 /* The frame path, as configured. A nanosecond passes from set to set, so no analysis comes due. */
 
 static bool time_plan(struct run *run, const struct player *player, GError **error)
@@ -437,7 +460,7 @@ static bool measure(struct run *run, GError **error)
     bench->sets = run->sets->count;
     bench->frame_bytes = run->sets->frame_bytes;
     bench->panorama_bytes = run->sets->panorama_bytes;
-    if (!measure_costs(run, error))
+    if (!measure_costs(run, error) || !time_seam_moves(run, player, error))
         return false;
     bench->floor_ms =
         (double)(player->cost->bytes.touched + bench->panorama_bytes) / bench->copy_rate * 1000;

@@ -43,6 +43,10 @@ struct st_bench {
     double copy_rate; /* bytes read plus written a second */
     double floor_ms;  /* the bytes touched and the panorama's, at that rate */
 
+    int seam_moves; /* in one loop of the clip */
+    struct st_bench_times
+        seam_move; /* by the clock, from sampling the frames to the uploaded map */
+
     /* As configured, and without analysis. */
     int samples;                  /* of each series */
     struct st_bench_times stitch; /* its kernels alone, each frame timed by itself */
