@@ -310,20 +310,24 @@ struct live {
     const struct st_blend_map *shown;
 };
 
-/* Everything is grey, but for a spot that only @camera sees. */
+static void draw_grey(struct fixture *fixture)
+{
+    for (int i = 0; i < fixture->rig.camera_count; i++)
+        fill_with_level(&fixture->scene.table.cameras[i].image, (const uint8_t[]){ 60, 128, 128 });
+}
+
+/* Everything is grey, but for a spot that only @camera sees. It is in U, which no flow follows. */
 static void draw_spot(struct fixture *fixture, int camera, struct st_ray towards)
 {
-    const struct st_camera_model *model = &fixture->fixed->remap->models[MAX(camera, 0)];
-    const struct st_image *image = &fixture->scene.table.cameras[MAX(camera, 0)].image;
+    const struct st_image *image = &fixture->scene.table.cameras[camera].image;
     const int radius = (int)(SPOT_RADIUS * image->layout.width / 180);
     struct st_point at;
 
-    for (int i = 0; i < fixture->rig.camera_count; i++)
-        fill_with_level(&fixture->scene.table.cameras[i].image, (const uint8_t[]){ 60, 128, 128 });
-    st_camera_model_project(model, towards, &at);
-    for (int y = -radius; y <= radius && camera >= 0; y++)
-        memset(image->planes[0] + ((int)at.y + y) * image->layout.pitch[0] + (int)at.x - radius,
-               200, 2 * radius + 1);
+    draw_grey(fixture);
+    st_camera_model_project(&fixture->fixed->remap->models[camera], towards, &at);
+    for (int y = (int)at.y - radius; y <= (int)at.y + radius; y++)
+        for (int x = (int)at.x - radius; x <= (int)at.x + radius; x++)
+            image->planes[1][y / 2 * image->layout.pitch[1] + x / 2 * 2] = 220;
 }
 
 /* One frame as the context gives it, with time enough after it for the analyser. */
@@ -371,7 +375,7 @@ static void start(struct live *live, void **state, unsigned features)
     set_up(&live->fixture, state, features, features & IMPORTED ? 768 : 384);
     st_seam_updater_init(&live->updater, live->fixture.device);
     assert_true(st_analyser_start(&live->updater.analyser, NULL));
-    draw_spot(&live->fixture, -1, st_ray_at(0, 0));
+    draw_grey(&live->fixture);
     for (int i = 0; i < 2; i++)
         show_frame(live);
     assert_true(live->allocations > 0);
@@ -398,7 +402,7 @@ static void assert_avoided_in_the_next_frame(struct live *live, int camera)
 
 TEST(a_move_shows_in_the_next_frame_and_allocates_nothing)
 {
-    for (unsigned features = 0; features <= MULTIBAND; features += MULTIBAND) {
+    for (unsigned features = IMPORTED; features <= MULTIBAND; features++) {
         struct live live;
 
         start(&live, state, features);
