@@ -120,13 +120,16 @@ stitchd_SOURCES = $(daemon_sources)
 stitchctl_LDADD = libcalibrator.la $(product_libs)
 stitchctl_SOURCES = $(ctl_sources)
 
-noinst_PROGRAMS = bench/prepare bench/simulate
+noinst_PROGRAMS = bench/prepare bench/record_clip bench/simulate
 bench_prepare_SOURCES = bench/prepare.c bench/choice.h
 bench_prepare_LDADD = $(product_libs)
+bench_record_clip_SOURCES = bench/record_clip.c
+bench_record_clip_LDADD = $(product_libs)
 bench_simulate_SOURCES = bench/simulate.c
 bench_simulate_LDADD = $(product_libs)
 EXTRA_DIST += bench/ffmpeg_peer.py bench/job.py bench/opencv_peer.py bench/overhead.py \
-	bench/peers.py bench/rigs.py bench/scaling.py $(wildcard $(top_srcdir)/bench/*/*.py) \
+	bench/peers.py bench/rigs.py bench/scaling.py bench/settings.py \
+	$(wildcard $(top_srcdir)/bench/*/*.py) \
 	bench/zero_copy/copy_counter.c \
 	bench/gpu/main.cu bench/gpu/naive.cu bench/gpu/npp.cu bench/gpu/rig.h
 CLEANFILES = bench/gpu-peers

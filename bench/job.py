@@ -27,8 +27,20 @@ def output_of(*command: object) -> str:
     return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def compared(config: Path, *options: object) -> dict[str, Any]:
+    """What `stitchctl bench` reports. Only the lack of a GPU is a reason to skip: a wrong panorama
+    is a failure."""
+    command = [BUILD / "stitchctl", "bench", config, "--json", *options]
+    result = subprocess.run(list(map(str, command)), check=False, capture_output=True, text=True)
+    if reason := result.stderr.partition("cannot stitch with CUDA: ")[2]:
+        raise Unavailable(reason.strip())
+    if result.returncode:
+        raise SystemExit(f"stitchctl bench failed: {result.stderr.strip()}")
+    return dict(json.loads(result.stdout))
+
+
 def ours(config: Path, *options: object) -> dict[str, Any]:
-    return dict(json.loads(output_of(BUILD / "stitchctl", "bench", config, "--json", *options)))
+    return compared(config, "--alone", *options)
 
 
 @dataclass

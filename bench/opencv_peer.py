@@ -78,7 +78,7 @@ def stack_frames(job: Job) -> Pixels:
 
 
 def measure(job: Job) -> tuple[str, float]:
-    """Returns the version and the median milliseconds a frame, and writes opencv.uyvy."""
+    """Returns the version and the median CPU time of a frame in ms, and writes opencv.uyvy."""
     if cv2 is None:
         raise Unavailable("Python has no cv2")
     cv2.setNumThreads(1)
@@ -87,8 +87,8 @@ def measure(job: Job) -> tuple[str, float]:
     stitcher = Stitcher(job, stack.shape)
     seconds: list[float] = []
     while len(seconds) < 10 or sum(seconds) < SECONDS:
-        start = time.perf_counter()
+        start = time.thread_time()
         panorama = stitcher.stitch(sets[len(seconds) % len(sets)])
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.thread_time() - start)
     panorama.tofile(job.folder / "opencv.uyvy")
     return cv2.__version__, 1000 * statistics.median(seconds)

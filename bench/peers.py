@@ -5,12 +5,10 @@ import functools
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import ffmpeg_peer
 import opencv_peer
@@ -28,8 +26,8 @@ def report(name: str, ms: float, our_ms: float, error: float) -> None:
 
 
 def compare_on_cpu(config: Path, job: Job) -> None:
-    own = ours(config, "--backend", "cpu", "--threads", 1)
-    print(f"  {'stitchd':<24}{own['stitch_ms']:9.4g} ms  {own['device']} of {own['machine']}")
+    own = ours(config, "--backend", "cpu", "--threads", 1, "--brief")
+    print(f"  {'stitchd':<24}{own['frame_ms']:9.4g} ms  {own['device']} of {own['machine']}")
     peers: dict[str, Callable[[Job], tuple[str, float]]] = {
         "OpenCV": opencv_peer.measure,
         "FFmpeg": ffmpeg_peer.measure,
@@ -40,37 +38,33 @@ def compare_on_cpu(config: Path, job: Job) -> None:
         except Unavailable as reason:
             print(f"  {name} is skipped: {reason}")
         else:
-            report(f"{name} {version}", ms, own["stitch_ms"], job.error_of(name.lower()))
+            report(f"{name} {version}", ms, own["frame_ms"], job.error_of(name.lower()))
 
 
 @functools.cache
 def gpu_peers() -> Path:
     """Built here and not by make, since it needs NPP and only this machine's architecture."""
+    program = BUILD / "bench/gpu-peers"
+    sources = sorted((SOURCE / "bench/gpu").glob("*.cu"))
+    changed = max(each.stat().st_mtime for each in (SOURCE / "bench/gpu").iterdir())
+    if program.exists() and program.stat().st_mtime >= changed:
+        return program
     nvcc = shutil.which("nvcc", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
     if not nvcc:
         raise Unavailable("nvcc is not installed")
-    program = BUILD / "bench/gpu-peers"
-    sources = sorted((SOURCE / "bench/gpu").glob("*.cu"))
     native = ["-arch=native"] if "native" in output_of(nvcc, "--help") else []
     output_of(nvcc, "-O3", "-std=c++11", *native, "-I", SOURCE, *sources, "-o", program,
               "-lnppig", "-lnppicc", "-lnppc")  # fmt: skip
     return program
 
 
-def ours_on_gpu(config: Path) -> dict[str, Any]:
-    """Only the lack of a GPU is a reason to skip: a wrong panorama is a failure."""
-    command = [BUILD / "stitchctl", "bench", config, "--json", "--backend", "cuda"]
-    result = subprocess.run(list(map(str, command)), check=False, capture_output=True, text=True)
-    if reason := result.stderr.partition("cannot stitch with CUDA: ")[2]:
-        raise Unavailable(reason.strip())
-    if result.returncode:
-        sys.exit(f"stitchctl bench failed on the GPU: {result.stderr.strip()}")
-    return dict(json.loads(result.stdout))
+def run_gpu_peers(job: Job) -> dict[str, float]:
+    return dict(json.loads(output_of(gpu_peers(), job.folder)))
 
 
 def compare_on_gpu(config: Path, job: Job) -> None:
-    own = ours_on_gpu(config)
-    theirs = json.loads(output_of(gpu_peers(), job.folder))
+    own = ours(config, "--backend", "cuda")
+    theirs = run_gpu_peers(job)
     print(f"  {'stitchd':<24}{own['sustained_ms']:9.4g} ms  {own['device']}")
     for name, key in (("Naive kernel", "naive"), ("NPP", "npp")):
         report(name, theirs[f"{key}_ms"], own["sustained_ms"], job.error_of(key))

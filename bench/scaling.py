@@ -12,14 +12,15 @@ QUICK = ("--seconds", 0.2)
 
 
 def scan_threads(folder: Path, _backend: str, _configs: list[Path]) -> None:
-    config = rigs.standard(folder, "ring4-hd")
+    config = rigs.PROJECTS["ring4-hd"].imported(folder / "rig.conf")
     one_ms = 0.0
     for threads in (count for count in (1, 2, 4, 8, 12, 16) if count <= (os.cpu_count() or 1)):
         own = ours(config, "--backend", "cpu", "--threads", threads, *QUICK)
         one_ms = one_ms or own["stitch_ms"]
-        speed = one_ms / own["stitch_ms"]
         print(
-            f"ring4-hd on {own['device']:<22}{own['stitch_ms']:7.3f} ms {speed:5.2f}x", flush=True
+            f"ring4-hd as imported, on {own['device']:<22}{own['stitch_ms']:7.3f} ms"
+            f" {one_ms / own['stitch_ms']:5.2f}x; CPU time {own['frame_ms']:.3f} ms",
+            flush=True,
         )
 
 

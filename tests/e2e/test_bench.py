@@ -158,6 +158,21 @@ def test_the_peers_skip_a_missing_gpu_but_not_a_wrong_one(planted, config, fault
 
 
 @slow
+def test_the_table_of_settings_holds_an_imported_rig_against_its_target():
+    env = os.environ | {"STITCHD_BUILD": str(BUILD)}
+    command = [sys.executable, "-B", SOURCE / "bench/settings.py", "--rig=pinholes", "--only=cpu"]
+    text = run(*command, env=env).stdout
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
+    costs = {row[1]: row for row in rows if row[:1] == ["pinholes"]}
+    (cell,) = (row[3] for row in rows if row[:1] == ["As imported over plain"])
+
+    ratio = float(costs["as imported"][3]) / float(costs["plain"][3])
+    assert float(cell.split()[0]) == pytest.approx(ratio, rel=0.02)
+    assert cell.endswith("(4, missed)" if ratio > 4.1 else "(4)") or 3.9 < ratio <= 4.1
+    assert float(costs["as imported"][4]) > float(costs["plain"][4])
+
+
+@slow
 def test_the_benchmark_of_copies_runs_each_part_that_needs_no_gpu(tmp_path):
     need_program("ffmpeg")
     need_element("avdec_h265")
