@@ -6,6 +6,7 @@
 
 #include "lib/util/clock.h"
 #include "lib/util/file.h"
+#include "lib/util/image.h"
 #include "lib/util/log.h"
 #include "lib/util/stats.h"
 #include "lib/util/thread.h"
@@ -164,6 +165,31 @@ static void visit(void *visits, int item)
     ((int *)visits)[item]++;
 }
 
+TEST(a_streamed_picture_is_a_copy_at_any_alignment)
+{
+    enum {
+        BYTES = 4096
+    };
+    uint8_t in[BYTES], copied[BYTES], streamed[BYTES];
+
+    for (int i = 0; i < BYTES; i++)
+        in[i] = (uint8_t)(i % 251 + 1);
+    for (int width = 2; width < 200; width += 6)
+        for (enum st_format format = 0; format < ST_FORMAT_COUNT; format++) {
+            const struct st_layout padded = st_layout_aligned(format, width, 4, 24);
+            const struct st_image from =
+                st_image_in_block(in + 1, st_layout_aligned(format, width, 4, 1));
+            const struct st_image one = st_image_in_block(copied + width, padded);
+            const struct st_image other = st_image_in_block(streamed + width, padded);
+
+            memset(copied, 0, BYTES);
+            memset(streamed, 0, BYTES);
+            st_image_copy(&one, &from);
+            st_image_stream(&other, &from);
+            assert_memory_equal(copied, streamed, BYTES);
+        }
+}
+
 TEST(workers_do_each_item_once)
 {
     g_autoptr(StWorkers) workers = st_workers_new(4);
@@ -269,6 +295,7 @@ int main(void)
         cmocka_unit_test(latency_forgets_all_but_its_window),
         cmocka_unit_test(back_off_doubles_to_its_limit_and_starts_afresh_after_a_good_run),
         cmocka_unit_test(frame_times_do_not_drift_in_a_century),
+        cmocka_unit_test(a_streamed_picture_is_a_copy_at_any_alignment),
         cmocka_unit_test(workers_do_each_item_once),
         cmocka_unit_test(background_jobs_of_many_callers_share_a_few_low_priority_threads),
         cmocka_unit_test(work_is_done_though_no_thread_can_be_started),

@@ -1,6 +1,9 @@
 #include "lib/util/image.h"
 
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 static const struct {
     const char *name;
@@ -90,7 +93,8 @@ bool st_layout_equal(const struct st_layout *a, const struct st_layout *b)
     return memcmp(a, b, sizeof(*a)) == 0; /* its fields are all 32 bits: there is no padding */
 }
 
-void st_image_copy(const struct st_image *to, const struct st_image *from)
+static void copy_rows(const struct st_image *to, const struct st_image *from,
+                      void *(*copy)(void *out, const void *in, size_t bytes))
 {
     for (int plane = 0; plane < st_format_planes(to->layout.format); plane++) {
         uint8_t *out = to->planes[plane];
@@ -99,7 +103,49 @@ void st_image_copy(const struct st_image *to, const struct st_image *from)
         size_t rows = st_layout_rows(&to->layout, plane);
 
         for (size_t row = 0; row < rows; row++)
-            memcpy(out + row * to->layout.pitch[plane], in + row * from->layout.pitch[plane],
-                   row_bytes);
+            copy(out + row * to->layout.pitch[plane], in + row * from->layout.pitch[plane],
+                 row_bytes);
     }
 }
+
+void st_image_copy(const struct st_image *to, const struct st_image *from)
+{
+    copy_rows(to, from, memcpy);
+}
+
+#ifdef __SSE2__
+
+/* Only whole cache lines can be written without being read first. */
+static void *stream_row(void *out, const void *in, size_t bytes)
+{
+    enum {
+        LINE = 64,
+        AHEAD = 4096, /* the hardware's prefetcher stops at the end of each page */
+    };
+    const size_t lead = -(uintptr_t)out % LINE;
+    size_t done = lead < bytes ? lead : bytes;
+
+    memcpy(out, in, done);
+    for (; done + LINE <= bytes; done += LINE) {
+        __builtin_prefetch((const void *)((uintptr_t)in + done + AHEAD), 0, 2);
+        for (size_t i = done; i < done + LINE; i += sizeof(__m128i))
+            _mm_stream_si128((void *)((uint8_t *)out + i),
+                             _mm_loadu_si128((const void *)((const uint8_t *)in + i)));
+    }
+    return memcpy((uint8_t *)out + done, (const uint8_t *)in + done, bytes - done);
+}
+
+void st_image_stream(const struct st_image *to, const struct st_image *from)
+{
+    copy_rows(to, from, stream_row);
+    _mm_sfence();
+}
+
+#else
+
+void st_image_stream(const struct st_image *to, const struct st_image *from)
+{
+    st_image_copy(to, from);
+}
+
+#endif

@@ -47,3 +47,6 @@ bool st_layout_equal(const struct st_layout *a, const struct st_layout *b);
 
 /* Copies the pixels, not the padding. The two have the same format and size. */
 void st_image_copy(const struct st_image *to, const struct st_image *from);
+
+/* The same for pixels that no CPU will read soon. On x86 it writes past the cache. */
+void st_image_stream(const struct st_image *to, const struct st_image *from);

@@ -485,7 +485,7 @@ static bool fill_frame(struct st_ingest *ingest, const GstVideoFrame *picture,
         in.layout.pitch[plane] = picture->info.stride[plane];
     }
     if (!needs_passes(ingest, picture->buffer))
-        st_image_copy(image, &in);
+        (st_frame_copies(frame).transfers ? st_image_stream : st_image_copy)(image, &in);
     if (converts(ingest)) {
         from = interlaced || ingest->reorients ? &ingest->scratch : &out;
         if (!convert(ingest, picture, interlaced && has_two_fields(ingest), *from))
