@@ -57,7 +57,7 @@ class Project:
                 for i, yaw in enumerate(yaws(self.count))
             )
         )
-        command = [BUILD / "stitchctl", "import", project, Path("--force"), Path("-o"), path]
+        command = [str(BUILD / "stitchctl"), "import", str(project), "--force", "-o", str(path)]
         result = subprocess.run(command, check=False, capture_output=True, text=True)
         if result.returncode:  # its warnings are that the pictures are not there
             raise SystemExit(result.stderr)

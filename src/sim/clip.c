@@ -14,13 +14,15 @@ enum {
     TEXELS = ST_DEAD_LEAVES_SIZE,
     FRACTION_BITS = 12,
     NOISE_VALUES = 1 << 13,
+    RIM_STEPS = 32, /* from a point to the middle of the picture */
 };
 
-#define SWAY 0.008       /* radians a frame: 14 degrees a second at 30 fps */
-#define PASSING 0.02     /* likewise, of the near things */
-#define EYE_OFFSET 0.04  /* metres along its axis, of a camera that is given no position */
-#define FLOOR_OFFSET 0.5 /* how far the floor is displaced, as a share of the near things' shift \
-                          */
+#define SWAY 0.008      /* radians a frame: 14 degrees a second at 30 fps */
+#define PASSING 0.02    /* likewise, of the near things */
+#define EYE_OFFSET 0.04 /* metres along its axis, of a camera that is given no position */
+#define FLOOR_OFFSET                                                            \
+    0.5 /* how far the floor is displaced, as a share of the near things' shift \
+         */
 
 struct texel {
     int8_t y, u, v, unused;
@@ -43,8 +45,7 @@ struct st_clip {
     int8_t noise[NOISE_VALUES + 2 * BLOCK];
 };
 
-/* What is interpolated. A level is its mean plus the texel times the contrast, which is in 128ths.
- */
+/* What is interpolated. A level is its mean plus the texel times the contrast, in 128ths. */
 enum {
     ACROSS,
     DOWN,
@@ -96,12 +97,14 @@ static struct st_ray ray_near(const struct st_camera_model *model, struct st_poi
 {
     struct st_ray ray;
 
-    for (double share = 1; share > 0.01; share *= 0.97)
-        if (st_camera_model_unproject(model,
-                                      (struct st_point){ centre.x + (point.x - centre.x) * share,
-                                                         centre.y + (point.y - centre.y) * share },
-                                      &ray))
+    for (int steps = RIM_STEPS; steps > 0; steps--) {
+        const double share = (double)steps / RIM_STEPS;
+        const struct st_point inner = { centre.x + (point.x - centre.x) * share,
+                                        centre.y + (point.y - centre.y) * share };
+
+        if (st_camera_model_unproject(model, inner, &ray))
             return ray;
+    }
     return model->axes.ahead;
 }
 
@@ -250,7 +253,7 @@ static struct corner far_corner(const struct moment *moment, struct st_ray seen,
     return expose(moment, ray, levels, glare, 1);
 }
 
-/* Things of about 15 degrees across, which cover a tenth of all below the skyline. */
+/* Things of about 15 degrees across, scattered below the skyline. */
 static struct corner near_corner(const struct moment *moment, struct st_ray seen, double glare)
 {
     const struct st_ray ray = seen_at(moment, &moment->near, seen, 1);
