@@ -65,8 +65,7 @@ ST_DEVICE float most_offset(const panorama_colours &panorama, float y, float u, 
 
 ST_DEVICE void add_demand(const camera_colours &camera, float shading, float offset, demands &all)
 {
-    const float most =
-        fmaxf(fmaxf(camera.gains.rgb[0], camera.gains.rgb[1]), camera.gains.rgb[2]) * shading;
+    const float most = most_gain(camera) * shading;
 
     /* With less gain the darkest levels would be nearest to the knee. */
     const bool is_plain = least_gain(camera) >= LEAST_GAIN &&

@@ -185,6 +185,12 @@ static const float FADE_START = (ST_FADE_END - ST_FADE_LEVELS) / 255.0f;
 static const float LEAST_GAIN = float(ST_LEAST_GAIN) / ST_GAIN_ONE;
 static const float MOST_GAIN = float(ST_MAX_TOTAL_GAIN) / ST_GAIN_ONE;
 
+/* Only blue can exceed this, and only if luma and U are both out of range. Where the reference
+ * takes its matrix, which is up to that gain, the excess is scaled without a shoulder. Elsewhere it
+ * is lost. */
+static const float MOST_BLUE = float(INT16_MAX) / ST_WHITE;
+static const float MOST_MATRIX_GAIN = 3;
+
 /* The knee begins where a change and RISE_PART of the level add up to this. */
 static const float KNEE_START = ST_RISE_EIGHTHS / 8.0f - ST_KNEE_LEVELS / 255.0f;
 
@@ -219,6 +225,11 @@ ST_DEVICE float least_gain(const camera_colours &camera)
     return fminf(fminf(camera.gains.rgb[0], camera.gains.rgb[1]), camera.gains.rgb[2]);
 }
 
+ST_DEVICE float most_gain(const camera_colours &camera)
+{
+    return fmaxf(fmaxf(camera.gains.rgb[0], camera.gains.rgb[1]), camera.gains.rgb[2]);
+}
+
 ST_DEVICE float grey_of(const camera_colours &camera, float luma)
 {
     return fmaf(luma, camera.coding.luma, -camera.coding.black * camera.coding.luma);
@@ -248,8 +259,8 @@ ST_DEVICE void curve_pair(const panorama_colours &panorama, const camera_colours
             Corrected ? fmaf(lifts[pixel], panorama.coding.luma, tint_offsets[c]) : -0.0f;
 
         levels[i] = grey + tints[c];
-        if (c == 2) /* only blue can reach the reference's limit */
-            levels[i] = fminf(levels[i], float(INT16_MAX) / ST_WHITE);
+        if (c == 2)
+            levels[i] = fminf(levels[i], MOST_BLUE);
         changes[i] = fmaf(levels[i], growth, offset);
         falls[i] = changes[i] * fade_at(grey + fminf(fminf(tints[0], tints[1]), tints[2]));
     }
@@ -267,6 +278,14 @@ ST_DEVICE void curve_pair(const panorama_colours &panorama, const camera_colours
         ST_UNROLL
         for (int i = 0; i < 6; i++)
             levels[i] *= st_saturate(camera.gains.rgb[i % 3] * (1 / LEAST_GAIN));
+    } else if (grey_of(camera, fmaxf(pair.left, pair.right)) + tints[2] > MOST_BLUE) {
+        const float shading = Corrected ? by.shading : 1;
+        const float gain =
+            most_gain(camera) * shading <= MOST_MATRIX_GAIN ? camera.gains.rgb[2] * shading : 0;
+
+        ST_UNROLL
+        for (int i = 0; i < 2; i++)
+            levels[3 * i + 2] += fmaxf(grey_of(camera, lumas[i]) + tints[2] - MOST_BLUE, 0) * gain;
     }
 
     const float(&m)[3][3] = panorama.from_rgb;
