@@ -53,7 +53,7 @@ endif
 # Each instruction set is a library of its own, so that its flags reach no other code.
 vector_sources = kernels/cpu/points_vector.c \
 	kernels/cpu/flow_refine_vector.c kernels/cpu/flow_survey_vector.c \
-	kernels/cpu/flow_sweep_vector.c kernels/cpu/strips_vector.c kernels/cpu/warp_vector.c
+	kernels/cpu/flow_sweep_vector.c kernels/cpu/shrink_vector.c kernels/cpu/strips_vector.c kernels/cpu/warp_vector.c
 if HAVE_AVX2
 noinst_LTLIBRARIES += libavx2.la
 libcore_la_LIBADD += libavx2.la

@@ -149,6 +149,12 @@ ST_DEVICE float st_saturate(float value)
     return __saturatef(value);
 }
 
+/* Each half by itself, without sign. */
+ST_DEVICE uint32_t st_clamp_halves(uint32_t value, uint32_t least, uint32_t most)
+{
+    return __vminu2(__vmaxu2(value, least), most);
+}
+
 /* Within two units of the last place. */
 ST_DEVICE float st_reciprocal(float value)
 {

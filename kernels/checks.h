@@ -147,6 +147,8 @@ ST_INLINE struct st_patch_filter st_check_filter(struct st_checker *checker,
         !st_check_index(checker, ST_BAD_VALUE, (int64_t)patch_filter.offsets + ST_OFFSET_NODES - 1,
                         st_pyramid_values(&tiles->pyramid)))
         patch_filter.offsets = 0;
+    if (!st_check_range(checker, ST_BAD_LEVEL, patch_filter.level, 0, tiles->shrink.level_count))
+        patch_filter.level = 0;
     return patch_filter;
 }
 
@@ -199,6 +201,47 @@ ST_INLINE int st_check_entry(struct st_checker *checker, const struct st_tiles *
            st_check_index(checker, ST_BAD_SIDE, entry->side, ST_SIDES) &&
            st_check_range(checker, ST_BAD_SHARE, entry->share, 0, 1 << ST_SHARE_BITS) &&
            st_check_index(checker, ST_BAD_TARGET, entry->target, targets);
+}
+
+/* So many @taps, of @most, from @first: a period leaves them so much @room in a window. */
+ST_INLINE int st_check_window(struct st_checker *checker, const uint8_t first[ST_SHRINK_PHASES],
+                              int taps, int most, int room)
+{
+    return st_check_range(checker, ST_BAD_WINDOW, taps, 0, most) &&
+           st_check_range(checker, ST_BAD_WINDOW, first[0] + taps, 0, room) &&
+           st_check_range(checker, ST_BAD_WINDOW, first[1] + taps, 0, room);
+}
+
+ST_INLINE int st_check_filters(struct st_checker *checker, const struct st_shrink_filter *down,
+                               const struct st_shrink_filter *across, int period)
+{
+    return st_check_window(checker, down->first_row, down->rows, ST_MAX_SHRINK_ROWS,
+                           2 * ST_SHRINK_MARGIN + period) &&
+           st_check_window(checker, across->first_pair, across->pairs, ST_MAX_SHRINK_PAIRS,
+                           ST_SHRINK_MARGIN + period);
+}
+
+/* Takes block @index in hand, and asks for all that shrinking it does. */
+ST_INLINE int st_check_shrink_block(struct st_checker *checker, const struct st_shrink *shrink,
+                                    uint32_t index, struct st_shrink_block block)
+{
+    const int period = block.period;
+
+    if (!checker)
+        return 1;
+    st_check_item(checker, ST_IN_SHRINK_BLOCK, index);
+    return st_check_index(checker, ST_BAD_SOURCE, block.camera, ST_MAX_CAMERAS) &&
+           st_check_range(checker, ST_BAD_PERIOD, period, ST_MIN_PERIOD, ST_MAX_PERIOD) &&
+           st_check_range(checker, ST_BAD_PERIOD, ST_SHRINK_HEIGHT % period, 0, 0) &&
+           st_check_range(checker, ST_BAD_BLOCK, block.left % 2, 0, 0) &&
+           st_check_range(checker, ST_BAD_BLOCK, block.left, 0,
+                          shrink->width - st_shrunk_length(ST_SHRINK_WIDTH, period)) &&
+           st_check_range(checker, ST_BAD_BLOCK, block.top, 0,
+                          shrink->height - st_shrunk_length(ST_SHRINK_HEIGHT, period)) &&
+           st_check_index(checker, ST_BAD_FILTER, block.down, shrink->filter_count) &&
+           st_check_index(checker, ST_BAD_FILTER, block.across, shrink->filter_count) &&
+           st_check_filters(checker, shrink->filters + block.down, shrink->filters + block.across,
+                            period);
 }
 
 /* A bilinear tap on a plane of @width by @height samples also reads the next column and the next

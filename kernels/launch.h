@@ -48,6 +48,11 @@ enum st_violation_kind {
     ST_BAD_SIDE,       /* of the atlas */
     ST_BAD_SHARE,      /* more than the whole flow */
     ST_BAD_TARGET,     /* a store outside the table of nodes or of sample points */
+    ST_BAD_LEVEL,      /* a read outside the table of levels */
+    ST_BAD_PERIOD,     /* of a block that is shrunk */
+    ST_BAD_FILTER,     /* a read outside the table of shrinking filters */
+    ST_BAD_WINDOW,     /* a filter that reads beyond its weights or its block's window */
+    ST_BAD_BLOCK,      /* a store outside the shrunk picture, or to half a pair */
 };
 
 /* What a kernel had in hand. Of two violations, that in the earlier of these comes first. */
@@ -56,6 +61,7 @@ enum st_violation_item {
     ST_IN_ATLAS_NODE,
     ST_IN_WARP_PAIR,
     ST_IN_WARP_ENTRY,
+    ST_IN_SHRINK_BLOCK,
     ST_IN_PYRAMID,
     ST_IN_TILE,
 };

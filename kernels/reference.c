@@ -440,34 +440,54 @@ static inline int32_t fetch(struct st_checker *checker, enum st_violation_kind k
                : 0;
 }
 
-static bool may_read_node(struct st_checker *checker, const struct st_tiles *tiles, int64_t index)
+/* What a patch samples: its camera's picture or the shrunk one, and its mesh in that. */
+struct sampled {
+    const struct st_source *source;
+    const struct st_node *mesh;
+};
+
+/* Nodes beyond the table are left out of @room: reading them will be reported. */
+static struct sampled sampled_by(const struct st_launch *launch, const struct st_patch *patch,
+                                 int level, struct st_node room[ST_MAX_NODES])
 {
-    return st_check_index(checker, ST_BAD_NODE, index, tiles->node_count) &&
-           st_check_position(checker, tiles->nodes[index]);
+    const struct st_tiles *tiles = &launch->tiles;
+
+    if (level == 0)
+        return (struct sampled){ &launch->sources[patch->source], tiles->nodes + patch->mesh };
+    for (int64_t i = 0; i < st_patch_nodes(patch) && patch->mesh + i < tiles->node_count; i++)
+        room[i] = st_shrunk_node(tiles->shrink.levels[level - 1], tiles->nodes[patch->mesh + i]);
+    return (struct sampled){ tiles->shrink.picture, room };
+}
+
+static bool may_read_node(struct st_checker *checker, const struct st_tiles *tiles,
+                          const struct st_patch *patch, const struct st_node *mesh, int node)
+{
+    return st_check_index(checker, ST_BAD_NODE, (int64_t)patch->mesh + node, tiles->node_count) &&
+           st_check_position(checker, mesh[node]);
 }
 
 /* The corners of every cell that st_mesh_row() reads for row @y. */
 static bool may_read_mesh_row(struct st_checker *checker, const struct st_tiles *tiles,
-                              const struct st_patch *patch, int y)
+                              const struct st_patch *patch, const struct st_node *mesh, int y)
 {
     const int shift = patch->cell_shift, columns = st_mesh_columns(shift);
 
     for (int x = 0; checker && x < ST_TILE_WIDTH; x += 1 << shift) {
-        int64_t corner = (int64_t)patch->mesh + (y >> shift) * columns + (x >> shift);
+        const int corner = (y >> shift) * columns + (x >> shift);
 
         st_check_pixel(checker, x, y);
         for (int i = 0; i < 4; i++)
-            if (!may_read_node(checker, tiles, corner + i / 2 * columns + i % 2))
+            if (!may_read_node(checker, tiles, patch, mesh, corner + i / 2 * columns + i % 2))
                 return false;
     }
     return true;
 }
 
 /* One bilinear tap for each pixel, @shift from its position. */
-static void sample(struct st_checker *checker, const struct st_tiles *tiles,
-                   const struct st_source *source, const struct st_patch *patch,
-                   struct st_node shift, struct tile *tile)
+static void sample(struct st_checker *checker, const struct st_tiles *tiles, struct sampled sampled,
+                   const struct st_patch *patch, struct st_node shift, struct tile *tile)
 {
+    const struct st_source *source = sampled.source;
     const struct st_channel luma = st_image_channel(&source->image, ST_Y);
     const struct st_channel u = st_image_channel(&source->image, ST_U);
     const struct st_channel v = st_image_channel(&source->image, ST_V);
@@ -477,11 +497,11 @@ static void sample(struct st_checker *checker, const struct st_tiles *tiles,
     for (int y = 0; y < ST_TILE_HEIGHT; y++) {
         struct st_node positions[ST_TILE_WIDTH];
 
-        if (!may_read_mesh_row(checker, tiles, patch, y)) {
+        if (!may_read_mesh_row(checker, tiles, patch, sampled.mesh, y)) {
             memset(tile->pairs[y], 0, sizeof(tile->pairs[y]));
             continue;
         }
-        st_mesh_row(tiles->nodes + patch->mesh, cell_shift, y, positions);
+        st_mesh_row(sampled.mesh, cell_shift, y, positions);
         for (int i = 0; i < PAIRS; i++) {
             const struct st_node left = st_node_plus(positions[2 * i], shift);
             const struct st_node right = st_node_plus(positions[2 * i + 1], shift);
@@ -510,23 +530,26 @@ static void add_tap(struct tile *sum, const struct tile *tap, int32_t weight)
         }
 }
 
-static void filter(struct st_checker *checker, const struct st_tiles *tiles,
-                   const struct st_source *source, const struct st_patch *patch,
-                   struct st_patch_filter patch_filter, struct tile *tile)
+static void filter(struct st_checker *checker, const struct st_launch *launch,
+                   const struct st_patch *patch, struct st_patch_filter patch_filter,
+                   struct tile *tile)
 {
+    const struct st_tiles *tiles = &launch->tiles;
+    struct st_node shrunk_mesh[ST_MAX_NODES];
+    const struct sampled sampled = sampled_by(launch, patch, patch_filter.level, shrunk_mesh);
     struct st_filter taps = st_filter_of(patch_filter);
     const int32_t start = st_filter_start(&taps);
     struct tile tap;
 
     if (taps.count == 1) {
-        sample(checker, tiles, source, patch, (struct st_node){ 0, 0 }, tile);
+        sample(checker, tiles, sampled, patch, (struct st_node){ 0, 0 }, tile);
         return;
     }
     for (int y = 0; y < ST_TILE_HEIGHT; y++)
         for (int i = 0; i < PAIRS; i++)
             tile->pairs[y][i] = (struct pair){ start, start, start, start };
     while (st_filter_next(&taps)) {
-        sample(checker, tiles, source, patch, taps.shift, &tap);
+        sample(checker, tiles, sampled, patch, taps.shift, &tap);
         add_tap(tile, &tap, taps.weight);
     }
 }
@@ -673,7 +696,7 @@ static void draw_picture(struct st_checker *checker, const struct st_launch *lau
     st_check_pixel(checker, 0, 0);
     if (tiles->patch_filters)
         patch_filter = st_check_filter(checker, tiles, tiles->patch_filters[index]);
-    filter(checker, tiles, source, patch, patch_filter, tile);
+    filter(checker, launch, patch, patch_filter, tile);
 
     const struct st_sample *offsets = st_patch_filter_has_offsets(tiles, patch_filter)
                                           ? tiles->pyramid.values + patch_filter.offsets

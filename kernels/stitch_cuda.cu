@@ -3,6 +3,7 @@
 
 #include "kernels/flow_kernel.h"
 #include "kernels/pyramid_kernel.h"
+#include "kernels/shrink_kernel.h"
 #include "kernels/stitch_kernel.h"
 #include "kernels/strips_kernel.h"
 #include "kernels/warp_kernel.h"
@@ -103,6 +104,31 @@ cudaError_t st_cuda_flow(const st_launch *launch, cudaStream_t stream)
     return find_flow_from<0>(st_flow_job_of(launch), stream);
 }
 
+static cudaError_t shrink(const st_launch &launch, bool is_first, cudaStream_t stream)
+{
+    const st_shrink &tables = launch.tiles.shrink;
+
+    if (tables.block_count == 0)
+        return cudaSuccess;
+
+    const st_image &picture = tables.picture->image;
+    shrinking own = { tables,   picture.planes[0], picture.layout.pitch[0],
+                      is_first, launch.violation,  {} };
+    for (int i = 0; i < ST_MAX_CAMERAS; i++) {
+        const st_source &source = launch.sources[i];
+        const shrink_source taken = { source.image,
+                                      { source.textures[0], source.textures[1],
+                                        source.textures[2] },
+                                      source.site_x,
+                                      source.site_y,
+                                      (launch.array_cameras >> i & 1) != 0 };
+
+        own.sources[i] = taken;
+    }
+    return st_launch_blocks_early(own.violation ? shrink_blocks<true> : shrink_blocks<false>,
+                                  dim3(tables.block_count), SHRINK_THREADS, stream, own);
+}
+
 static cudaError_t match_parallax(const st_launch *launch, cudaStream_t stream)
 {
     if (launch->tiles.parallax.atlas.width == 0)
@@ -116,8 +142,10 @@ static cudaError_t match_parallax(const st_launch *launch, cudaStream_t stream)
 
 cudaError_t st_cuda_stitch(const st_launch *launch, cudaStream_t stream)
 {
-    cudaError_t status = match_parallax(launch, stream);
+    cudaError_t status = shrink(*launch, true, stream);
 
+    if (status == cudaSuccess)
+        status = match_parallax(launch, stream);
     if (status == cudaSuccess)
         status = fill_pyramid(*launch, stream);
     return status == cudaSuccess && launch->tiles.rows > 0 ? stitch(*launch, stream) : status;

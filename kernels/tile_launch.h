@@ -13,7 +13,8 @@ struct tile_tables {
     const int16_t *shading_gains;
     const st_patch_filter *patch_filters;
     st_sample *values; /* the pyramid's */
-    uint32_t patch_count, node_count, weight_blocks, value_count;
+    const st_level *levels;
+    uint32_t patch_count, node_count, weight_blocks, value_count, level_count;
     uint32_t first_column;
 };
 
@@ -26,6 +27,7 @@ ST_DEVICE st_tiles for_checks(const tile_tables &tables)
     tiles.patch_count = tables.patch_count;
     tiles.pyramid.values = tables.values;
     tiles.pyramid.point_count = tables.value_count;
+    tiles.shrink.level_count = tables.level_count;
     return tiles;
 }
 
@@ -78,6 +80,7 @@ struct tile_launch {
     panorama_colours colours;
     rgb_coding codings[CODINGS];
     tile_camera cameras[ST_MAX_CAMERAS];
+    tile_picture shrunk;
 };
 
 ST_DEVICE bool has_picture(const tile_launch &launch, int source)
@@ -110,6 +113,16 @@ static inline int number_coding(rgb_coding (&codings)[CODINGS], const rgb_coding
     return i;
 }
 
+static inline void set_picture(const st_source &source, tile_picture &picture)
+{
+    memcpy(picture.textures, source.textures, sizeof(source.textures));
+    picture.width = uint16_t(source.image.layout.width);
+    picture.height = uint16_t(source.image.layout.height);
+    picture.format = uint8_t(source.image.layout.format);
+    picture.site_x = source.site_x;
+    picture.site_y = source.site_y;
+}
+
 static inline void add_camera(const st_launch &launch, int number, tile_launch &own)
 {
     const st_source &source = launch.sources[number];
@@ -117,12 +130,7 @@ static inline void add_camera(const st_launch &launch, int number, tile_launch &
     const camera_colours colours = colours_of(source);
     tile_camera &camera = own.cameras[number];
 
-    memcpy(camera.picture.textures, source.textures, sizeof(source.textures));
-    camera.picture.width = uint16_t(layout.width);
-    camera.picture.height = uint16_t(layout.height);
-    camera.picture.format = uint8_t(layout.format);
-    camera.picture.site_x = source.site_x;
-    camera.picture.site_y = source.site_y;
+    set_picture(source, camera.picture);
     camera.picture.colouring = st_camera_is_toned(&launch, number) ? CURVED
                                : source.converts                   ? CONVERTED
                                                                    : UNCHANGED;
@@ -141,8 +149,9 @@ static inline tile_launch tile_launch_of(const st_launch &launch, tile_schedule 
     const st_tiles &tiles = launch.tiles;
     tile_launch own = {
         { tiles.columns, tiles.rows, tiles.patches, tiles.nodes, tiles.weights, tiles.shading_gains,
-          tiles.patch_filters, tiles.pyramid.values, tiles.patch_count, tiles.node_count,
-          tiles.weight_blocks, st_pyramid_values(&tiles.pyramid), tiles.first_column },
+          tiles.patch_filters, tiles.pyramid.values, tiles.shrink.levels, tiles.patch_count,
+          tiles.node_count, tiles.weight_blocks, st_pyramid_values(&tiles.pyramid),
+          tiles.shrink.level_count, tiles.first_column },
         launch.panorama,
         launch.local,
         launch.violation,
@@ -152,11 +161,14 @@ static inline tile_launch tile_launch_of(const st_launch &launch, tile_schedule 
         colours_of(launch),
         {},
         {},
+        {},
     };
 
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
         if (st_patch_has_picture(&launch, i))
             add_camera(launch, i, own);
+    if (tiles.shrink.level_count > 0)
+        set_picture(*tiles.shrink.picture, own.shrunk);
     return own;
 }
 

@@ -87,7 +87,9 @@ ST_DEVICE void prefetch_tiles(const tile_launch &launch, int32_t tile)
 
     while (st_any_in_warp(tile >= 0)) {
         const st_patch patch = tile >= 0 ? st_load(tiles.patches + tile) : st_black_patch();
-        int32_t source = has_picture(launch, patch.source) ? patch.source : -1;
+        const bool is_shrunk =
+            tile >= 0 && tiles.patch_filters && st_load(tiles.patch_filters + tile).level;
+        int32_t source = has_picture(launch, patch.source) && !is_shrunk ? patch.source : -1;
         const box own = source >= 0 ? box_of(tiles, patch) : none;
 
         for (int i = 0; patch.next && i < ST_TILE_PIXELS; i += LINE_BYTES)

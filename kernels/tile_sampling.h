@@ -34,12 +34,16 @@ ST_DEVICE int pair_row(int i)
 
 /* Positions */
 
-ST_DEVICE st_node load_node(st_checker *checker, const tile_tables &tiles, const st_node *address)
+/* In the shrunk picture, unless @level is 0. */
+ST_DEVICE st_node load_node(st_checker *checker, const tile_tables &tiles, unsigned level,
+                            const st_node *address)
 {
     if (!st_check_index(checker, ST_BAD_NODE, address - tiles.nodes, tiles.node_count))
         return st_node();
 
-    const st_node node = st_load(address);
+    st_node node = st_load(address);
+    if (level)
+        node = st_shrunk_node(st_load(tiles.levels + level - 1), node);
     return st_check_position(checker, node) ? node : st_node();
 }
 
@@ -80,14 +84,16 @@ ST_DEVICE cell_axis mix_across(int32_t top_left, int32_t top_right, int32_t bott
 
 /* A quad never straddles two cells. In a mesh with a node on every pixel, its pixels are the
  * cell's four corners, which a full step of sixteen sixteenths reaches. */
-ST_DEVICE cell load_cell(st_checker *checker, const tile_tables &tiles, st_patch patch, unsigned x,
-                         unsigned y)
+ST_DEVICE cell load_cell(st_checker *checker, const tile_tables &tiles, st_patch patch,
+                         unsigned level, unsigned x, unsigned y)
 {
     const int shift = patch.cell_shift;
     const st_node *top = tiles.nodes + patch.mesh + cell_corner(shift, x, y);
     const st_node *bottom = top + st_mesh_columns(shift);
-    const st_node a = load_node(checker, tiles, top), b = load_node(checker, tiles, top + 1);
-    const st_node c = load_node(checker, tiles, bottom), d = load_node(checker, tiles, bottom + 1);
+    const st_node a = load_node(checker, tiles, level, top),
+                  b = load_node(checker, tiles, level, top + 1);
+    const st_node c = load_node(checker, tiles, level, bottom),
+                  d = load_node(checker, tiles, level, bottom + 1);
     const int across = st_cell_sixteenths(x, shift), step = 16 >> shift;
     const cell result = { mix_across(a.x, b.x, c.x, d.x, across, step),
                           mix_across(a.y, b.y, c.y, d.y, across, step) };
@@ -107,8 +113,8 @@ enum {
 };
 
 /* If the band @continues the cell of the one above, @around is still that. */
-ST_DEVICE void locate(st_checker *checker, const tile_tables &tiles, st_patch patch, place at,
-                      bool continues, cell &around, pair_position (&positions)[PAIRS])
+ST_DEVICE void locate(st_checker *checker, const tile_tables &tiles, st_patch patch, unsigned level,
+                      place at, bool continues, cell &around, pair_position (&positions)[PAIRS])
 {
     ST_UNROLL
     for (int i = 0; i < PAIRS; i++) {
@@ -117,7 +123,7 @@ ST_DEVICE void locate(st_checker *checker, const tile_tables &tiles, st_patch pa
 
         st_check_pixel(checker, at.x, y);
         if (i % 2 == 0 && starts_cell(i / 2, patch.cell_shift) && !continues)
-            around = load_cell(checker, tiles, patch, at.x, y);
+            around = load_cell(checker, tiles, patch, level, at.x, y);
         ST_UNROLL
         for (int j = 0; j < 2; j++) {
             positions[i].pixels[j].x =
@@ -247,10 +253,13 @@ ST_DEVICE void sample(st_checker *checker, const tile_launch &launch, st_patch p
                       st_patch_filter patch_filter, place at, bool continues, cell &around,
                       pixel_pair (&pairs)[PAIRS])
 {
-    const tile_picture &picture = launch.cameras[patch.source].picture;
+    const unsigned level = Variant == FILTERED ? patch_filter.level : 0;
+    const tile_picture &picture = level ? launch.shrunk : launch.cameras[patch.source].picture;
     pair_position positions[PAIRS];
 
-    locate(checker, launch.tiles, patch, at, continues, around, positions);
+    locate(checker, launch.tiles, patch, level, at, continues, around, positions);
+    if (level)
+        st_await_kernel_before();
 
     /* A checked kernel is too large to hold both ways, and a filter of one tap is the same. */
     if (Variant == FILTERED && (checker || patch_filter.more_across || patch_filter.more_down))

@@ -6,6 +6,7 @@
 
 #include "kernels/mesh.h"
 #include "kernels/parallax.h"
+#include "kernels/shrink.h"
 
 /* Sample points: the cameras' pictures at a low resolution, read where the frames are. */
 
@@ -165,7 +166,9 @@ struct ST_ALIGNED(16) st_patch_filter {
      * levels before they are blended; 0 if it has none. */
     uint32_t offsets;
     uint8_t more_across, more_down; /* taps, beyond the one that every pixel has */
-    uint16_t unused;
+    /* From 1, the level of the shrunk picture that it samples; 0 for the camera's own. The taps'
+     * steps, and whether the patch clamps, are then of that picture. */
+    uint16_t level;
 };
 
 /* Borrows its arrays, which lie in the memory of whichever processor reads them. */
@@ -181,6 +184,7 @@ struct st_tiles {
     const struct st_patch_filter *patch_filters; /* one for each patch, or NULL */
     struct st_pyramid pyramid;
     struct st_parallax parallax;
+    struct st_shrink shrink;
 };
 
 ST_INLINE struct st_node st_patch_filter_reach(struct st_patch_filter patch_filter)

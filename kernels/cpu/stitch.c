@@ -253,9 +253,18 @@ ST_STEP void draw_levels(const struct st_dsp *dsp, const struct st_launch *launc
                          const struct st_window *window, const struct st_lines ahead[ST_MAX_PLANES],
                          struct st_levels *out)
 {
+    const struct st_node *mesh = launch->tiles.nodes + patch->mesh;
+    struct st_node shrunk[ST_MAX_NODES];
     struct st_positions at;
 
-    dsp->locate(&at, launch->tiles.nodes + patch->mesh, patch->cell_shift, window->origin);
+    if (patch_filter.level) {
+        const struct st_level level = launch->tiles.shrink.levels[patch_filter.level - 1];
+
+        for (int i = 0; i < st_mesh_nodes(patch->cell_shift); i++)
+            shrunk[i] = st_shrunk_node(level, mesh[i]);
+        mesh = shrunk;
+    }
+    dsp->locate(&at, mesh, patch->cell_shift, window->origin);
     if (patch_filter.more_across || patch_filter.more_down)
         draw_filtered(dsp, patch_filter, window, &at, ahead, out);
     else
@@ -442,12 +451,18 @@ static void prefetch_tables(const struct st_tiles *tiles, struct st_place place)
     }
 }
 
-/* Returns @span widened to all the taps. */
+/* Returns @span in the picture that is sampled, widened to all the taps. */
 static struct st_span open_filter(const struct st_tiles *tiles, struct st_patch_filter patch_filter,
                                   struct st_span span)
 {
     const struct st_node reach = st_patch_filter_reach(patch_filter);
 
+    if (patch_filter.level) {
+        const struct st_level level = tiles->shrink.levels[patch_filter.level - 1];
+
+        span =
+            (struct st_span){ st_shrunk_node(level, span.low), st_shrunk_node(level, span.high) };
+    }
     if (st_patch_filter_has_offsets(tiles, patch_filter))
         st_prefetch_bytes(tiles->pyramid.values + patch_filter.offsets,
                           ST_OFFSET_NODES * sizeof(struct st_sample));
@@ -466,10 +481,16 @@ ST_STEP bool open_patch(const struct st_dsp *dsp, const struct st_launch *launch
     struct st_span span =
         dsp->span(launch->tiles.nodes + patch->mesh, st_mesh_nodes(patch->cell_shift));
 
-    if (launch->tiles.patch_filters)
-        span = open_filter(&launch->tiles,
-                           launch->tiles.patch_filters[patch - launch->tiles.patches], span);
-    return st_window_open(window, &launch->sources[patch->source], span, patch->clamps);
+    const struct st_source *source = &launch->sources[patch->source];
+
+    if (launch->tiles.patch_filters) {
+        const struct st_patch_filter patch_filter =
+            launch->tiles.patch_filters[patch - launch->tiles.patches];
+
+        span = open_filter(&launch->tiles, patch_filter, span);
+        source = patch_filter.level ? launch->tiles.shrink.picture : source;
+    }
+    return st_window_open(window, source, span, patch->clamps);
 }
 
 ST_STEP void open_tile(const struct st_dsp *dsp, const struct st_launch *launch,

@@ -54,6 +54,8 @@ void st_capture_set_tables(struct st_capture *capture, const struct st_tiles *ti
     capture->tiles.parallax.atlas.height = tiles->parallax.atlas.height;
     capture->tiles.parallax.warp.first_single = tiles->parallax.warp.first_single;
     capture->tiles.parallax.warp.first_point = tiles->parallax.warp.first_point;
+    capture->tiles.shrink.width = tiles->shrink.width;
+    capture->tiles.shrink.height = tiles->shrink.height;
 }
 
 /* The manifest */
@@ -132,10 +134,11 @@ static char *write_manifest(const struct st_capture *capture)
                       capture->refusals[i] ? st_json_text(capture->refusals[i]) : json_null()));
 
     g_autoptr(json_t) manifest =
-        json_pack("{sO sI sb so so so}", "notes", capture->notes, "frame",
+        json_pack("{sO sI sb so so so s[ii]}", "notes", capture->notes, "frame",
                   (json_int_t)capture->frame_number, "from_gpu", capture->from_gpu, "panorama",
                   picture_json(&capture->panorama, capture->colour), "cameras", cameras, "parallax",
-                  parallax_json(capture));
+                  parallax_json(capture), "shrunk", capture->tiles.shrink.width,
+                  capture->tiles.shrink.height);
     return json_dumps(manifest, JSON_INDENT(1) | JSON_PRESERVE_ORDER);
 }
 
@@ -224,6 +227,19 @@ static bool read_parallax(json_t *json, struct st_capture *capture)
     return true;
 }
 
+/* @json may be NULL. */
+static bool read_shrunk_size(json_t *json, struct st_shrink *shrink)
+{
+    json_int_t width = 0, height = 0;
+
+    if ((json && json_unpack(json, "[II]", &width, &height) != 0) || MIN(width, height) < 0 ||
+        MAX(width, height) > ST_MAX_SHRUNK_SIDE)
+        return false;
+    shrink->width = (uint16_t)width;
+    shrink->height = (uint16_t)height;
+    return true;
+}
+
 /* Gives a capture without tables or pixels, for the caller to free even after a failure. */
 static bool read_manifest(GBytes *text, struct st_capture **capture, GError **error)
 {
@@ -255,6 +271,8 @@ static bool read_manifest(GBytes *text, struct st_capture **capture, GError **er
     for (size_t i = 0; i < json_array_size(cameras); i++)
         if (!read_camera(json_array_get(cameras, i), *capture, (int)i))
             return st_invalid(error, "its manifest describes no possible camera %zu", i);
+    if (!read_shrunk_size(json_object_get(manifest, "shrunk"), &(*capture)->tiles.shrink))
+        return st_invalid(error, "its manifest describes no possible shrunk picture");
     return read_parallax(json_object_get(manifest, "parallax"), *capture) ||
            st_invalid(error, "its manifest describes no possible atlas");
 }
@@ -289,6 +307,8 @@ G_STATIC_ASSERT(ST_LOCAL_GAIN_BITS == 12 && ST_LOCAL_OFFSET_BITS == 6);
 G_STATIC_ASSERT(sizeof(struct st_local_grid) == 16 + 33 * 33 * 8);
 G_STATIC_ASSERT(ST_SECTION_WIDTH == 32 && ST_ATLAS_CELL == 8 && ST_FLOW_CELL == 2);
 G_STATIC_ASSERT(ST_ATLAS_BITS == 5 && ST_SHARE_BITS == 8 && ST_SHADING_SLOPE_BITS == 4);
+G_STATIC_ASSERT(ST_SHRINK_WIDTH == 96 && ST_SHRINK_HEIGHT == 48 && ST_SHRINK_MARGIN == 8);
+G_STATIC_ASSERT(ST_SHRINK_BITS == 6 && ST_LEVEL_SCALE_BITS == 30);
 
 /* A member of struct st_@type that takes @bytes in the file. It does not compile unless it takes as
  * many in memory. */
@@ -321,8 +341,8 @@ static const struct format {
     [ST_TABLE_FILTERS] = { "DETL",
                            16,
                            { TAP_STEP(patch_filter), FIELD(patch_filter, offsets, 4),
-                             FIELD(patch_filter, more_across, 1),
-                             FIELD(patch_filter, more_down, 1) } },
+                             FIELD(patch_filter, more_across, 1), FIELD(patch_filter, more_down, 1),
+                             FIELD(patch_filter, level, 2) } },
     [ST_TABLE_POINTS] = { "PROB",
                           24,
                           { FIELD(sample_point, at.x, 4), FIELD(sample_point, at.y, 4),
@@ -352,6 +372,24 @@ static const struct format {
                               { FIELD(warp_pair, first_entry, 4), FIELD(warp_pair, weights, 8),
                                 FIELD(warp_pair, cell_shifts, 2) } },
     [ST_TABLE_WARP_WEIGHTS] = { "WWGT", 1024, { { 0, 1024 } } },
+    [ST_TABLE_SHRINK_BLOCKS] = { "SBLK",
+                                 16,
+                                 { FIELD(shrink_block, column, 2), FIELD(shrink_block, row, 2),
+                                   FIELD(shrink_block, left, 2), FIELD(shrink_block, top, 2),
+                                   FIELD(shrink_block, across, 2), FIELD(shrink_block, down, 2),
+                                   FIELD(shrink_block, camera, 1),
+                                   FIELD(shrink_block, period, 1) } },
+    [ST_TABLE_SHRINK_FILTERS] = { "SFIL",
+                                  232,
+                                  { FIELD(shrink_filter, first_row, 2),
+                                    FIELD(shrink_filter, first_pair, 2),
+                                    FIELD(shrink_filter, rows, 1), FIELD(shrink_filter, pairs, 1),
+                                    FIELD(shrink_filter, down, 32),
+                                    FIELD(shrink_filter, across, 192) } },
+    [ST_TABLE_LEVELS] = { "SLEV",
+                          12,
+                          { FIELD(level, offset.x, 4), FIELD(level, offset.y, 4),
+                            FIELD(level, scale, 4) } },
 };
 
 static const struct format passes_format = {

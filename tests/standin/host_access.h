@@ -1,6 +1,7 @@
 /* The accessors of kernels/access.h for the host, where one thread runs a whole launch. */
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
@@ -90,6 +91,15 @@ ST_DEVICE unsigned st_anew(unsigned value)
 ST_DEVICE float st_saturate(float value)
 {
     return value < 0 ? 0 : value > 1 ? 1 : value;
+}
+
+ST_DEVICE uint32_t st_clamp_halves(uint32_t value, uint32_t least, uint32_t most)
+{
+    uint32_t result = 0;
+
+    for (uint32_t half : { 0xffffu, 0xffff0000u })
+        result |= std::min(std::max(value & half, least & half), most & half);
+    return result;
 }
 
 ST_DEVICE float st_reciprocal(float value)

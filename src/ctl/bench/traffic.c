@@ -95,8 +95,26 @@ static int64_t count_patches(struct sectors *sectors, const struct st_tiles *til
                              uint32_t cameras, bool is_filtered)
 {
     for (uint32_t i = 0; i < tiles->patch_count; i++)
-        if (tiles->patches[i].source < ST_MAX_CAMERAS && cameras >> tiles->patches[i].source & 1)
+        if (tiles->patches[i].source < ST_MAX_CAMERAS && cameras >> tiles->patches[i].source & 1 &&
+            !(is_filtered && tiles->patch_filters[i].level))
             mark_patch(sectors, tiles, i, is_filtered);
+    return take_bytes(sectors);
+}
+
+static int64_t count_blocks(struct sectors *sectors, const struct st_shrink *shrink,
+                            uint32_t cameras)
+{
+    for (uint32_t i = 0; i < shrink->block_count; i++) {
+        const struct st_rect box = st_shrink_box(shrink->blocks[i]);
+        const int half = ST_POSITION_ONE / 2;
+
+        if (cameras >> shrink->blocks[i].camera & 1)
+            mark_taps(sectors,
+                      (struct st_node){ (box.left + box.right - 2) * half,
+                                        (box.top + box.bottom - 2) * half },
+                      (struct st_node){ (box.right - box.left - 2) * half,
+                                        (box.bottom - box.top - 2) * half });
+    }
     return take_bytes(sectors);
 }
 
@@ -162,6 +180,12 @@ static int64_t count_working(const struct st_tiles *tiles)
     const struct st_warp *warp = &tiles->parallax.warp;
     size_t bytes = 2 * sizeof(struct st_sample) * st_pyramid_values(&tiles->pyramid);
 
+    for (uint32_t i = 0; i < tiles->shrink.block_count; i++) {
+        const int period = tiles->shrink.blocks[i].period;
+
+        bytes += (size_t)2 * st_shrunk_length(2 * ST_SHRINK_WIDTH, period) *
+                 st_shrunk_length(ST_SHRINK_HEIGHT, period);
+    }
     if (st_tiles_have_atlas(tiles))
         bytes += 2 * (st_atlas_bytes(atlas) + st_flow_scratch_bytes(atlas)) +
                  3 * sizeof(struct st_flow_vector) * st_flow_length(atlas) +
@@ -197,6 +221,7 @@ static void count_source(void *data, int source)
     traffic->touched = count_patches(&sectors, tiles, cameras, false);
     traffic->read =
         tiles->patch_filters ? count_patches(&sectors, tiles, cameras, true) : traffic->touched;
+    traffic->read += count_blocks(&sectors, &tiles->shrink, cameras);
     traffic->read += count_points(&sectors, &tiles->pyramid, cameras);
     traffic->read += count_strips(&sectors, &tiles->parallax.atlas, cameras);
     g_free(sectors.read);

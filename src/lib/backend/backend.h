@@ -187,6 +187,8 @@ struct st_loaded_map {
     struct st_blend_map *map;        /* may be NULL */
     const struct st_rig *rig;        /* NULL in a sampler's */
     struct st_flow_history *history; /* NULL without an atlas */
+    struct st_frame *shrunk;         /* NULL if nothing is; all maps of a remap mesh share it */
+    struct st_source shrunk_source;  /* that frame, as the kernels take it */
     struct st_size sizes[ST_MAX_CAMERAS];
     struct st_footprint footprints[ST_MAX_CAMERAS];
     void *buffers[ST_TABLES + 1];     /* the backend's; the last is for the pyramid's values */
@@ -353,6 +355,10 @@ void st_job_drop_local(struct st_job *job);
 struct st_frame *st_frame_claim(struct st_device *device, const struct st_image *image,
                                 const struct st_frame *handle, enum st_frame_state state,
                                 GError **reason);
+
+/* A zeroed frame that only the kernels touch. */
+struct st_frame *st_frame_new_for_kernels(struct st_device *device, const struct st_layout *layout,
+                                          GError **error);
 
 /* Moves a frame that the caller holds from one state to another, or says why it cannot. */
 bool st_frame_change_state(struct st_frame *frame, enum st_frame_state from, enum st_frame_state to,

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "lib/backend/backend.h"
+#include "lib/backend/stages.h"
 #include "lib/plan/bounds.h"
 #include "lib/plan/plan.h"
 
@@ -254,6 +255,7 @@ static bool load_source(struct st_loaded_map *loaded, const struct st_loaded_map
     struct st_device *device = loaded->device;
 
     loaded->kernel = loaded->source;
+    loaded->kernel.shrink.picture = &loaded->shrunk_source;
     if (st_device_is_hung(device) ? !st_device_check(device, error)
                                   : !device->ops->load(loaded, sibling, error))
         return st_fail_in(error,
@@ -312,6 +314,38 @@ static bool add_history(struct st_loaded_map *loaded, const struct st_remap *rem
     return loaded->history || st_fail_in(error, "cannot make room to match parallax: ");
 }
 
+/* Likewise its shrunk picture. Stitches run one after another, so they can share it. */
+static struct st_frame *find_shrunk(struct st_device *device, const struct st_remap *remap)
+{
+    ST_SCOPED_LOCK(&device->lock);
+    for (GList *link = device->maps.head; link; link = link->next) {
+        const struct st_loaded_map *each = link->data;
+
+        if (each->map->remap == remap && each->shrunk) {
+            each->shrunk->references++;
+            return each->shrunk;
+        }
+    }
+    return NULL;
+}
+
+/* Readies @loaded to shrink, if it does. @remap may be NULL. */
+static bool add_shrunk(struct st_loaded_map *loaded, const struct st_remap *remap, GError **error)
+{
+    const struct st_layout layout = st_shrunk_layout(&loaded->source.shrink);
+    struct st_source *source = &loaded->shrunk_source;
+
+    if (layout.width == 0 || layout.height == 0)
+        return true;
+    loaded->shrunk = find_shrunk(loaded->device, remap)
+                         ?: st_frame_new_for_kernels(loaded->device, &layout, error);
+    if (!loaded->shrunk)
+        return st_fail_in(error, "cannot make room to antialias: ");
+    source->image = loaded->shrunk->kernel_image;
+    memcpy(source->textures, loaded->shrunk->textures, sizeof(source->textures));
+    return true;
+}
+
 /* A new reference to the newest loaded map that differs from @map in no more than its seams.
  * A reviser's may be changing on its own thread, so it serves only the others there. */
 static struct st_loaded_map *find_sibling(struct st_device *device, const struct st_blend_map *map)
@@ -335,7 +369,8 @@ struct st_loaded_map *st_device_load(struct st_device *device, struct st_blend_m
     g_autoptr(StLoadedMap) sibling = find_sibling(device, map);
     g_autoptr(StLoadedMap) loaded = load(device, &map->tiles, map, sibling, error);
 
-    if (!loaded || !add_history(loaded, map->remap, error))
+    if (!loaded || !add_history(loaded, map->remap, error) ||
+        !add_shrunk(loaded, map->remap, error))
         return NULL;
     loaded->rig = &map->remap->rig;
     for (int i = 0; i < loaded->rig->camera_count; i++)
@@ -364,7 +399,7 @@ static bool can_be_checked(const struct st_tiles *tiles, int camera_count)
 {
     const struct st_warp *warp = &tiles->parallax.warp;
 
-    return st_passes_are_valid(&tiles->pyramid) &&
+    return st_passes_are_valid(&tiles->pyramid) && st_shrunk_size_is_valid(&tiles->shrink) &&
            (!st_tiles_have_atlas(tiles) ||
             (st_atlas_prove(&tiles->parallax.atlas, camera_count, NULL) &&
              warp->first_single <= warp->first_point && warp->first_point <= warp->entry_count));
@@ -379,7 +414,7 @@ struct st_loaded_map *st_device_load_tables(struct st_device *device, const stru
 
     if ((needs_proof && !st_tiles_prove(tiles, rig, sizes, error)) ||
         !(loaded = st_device_load_tiles(device, tiles, NULL, error)) ||
-        !add_history(loaded, NULL, error))
+        !add_history(loaded, NULL, error) || !add_shrunk(loaded, NULL, error))
         return NULL;
     loaded->rig = rig;
     for (int i = 0; i < rig->camera_count; i++) {
@@ -417,6 +452,7 @@ void st_loaded_map_unref(struct st_loaded_map *loaded)
     st_device_wake_collector(device);
     pthread_mutex_unlock(&device->lock);
     st_flow_history_unref(loaded->history);
+    st_frame_unref(loaded->shrunk);
     st_blend_map_unref(loaded->map);
     g_free(loaded);
     st_device_unref(device);

@@ -413,6 +413,16 @@ struct st_frame *st_pool_acquire(struct st_pool *pool, int64_t timeout_ns)
     return acquire(pool, timeout_ns, NULL);
 }
 
+/* It keeps its pool. */
+struct st_frame *st_frame_new_for_kernels(struct st_device *device, const struct st_layout *layout,
+                                          GError **error)
+{
+    const enum st_memory_kind memory = device->ops->import ? ST_CUDA_MEMORY : ST_HOST_MEMORY;
+    g_autoptr(StPool) pool = new_pool(device, layout, FIXED, memory, 1, error);
+
+    return pool ? acquire(pool, 0, error) : NULL;
+}
+
 /* With the device's lock held. */
 static void trim(struct st_pool *pool, int64_t idle_since_ns)
 {

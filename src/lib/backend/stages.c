@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/flow.h"
 #include "kernels/cpu/points.h"
+#include "kernels/cpu/shrink.h"
 #include "kernels/cpu/strips.h"
 #include "kernels/cpu/warp.h"
 #include "kernels/reference.h"
@@ -15,6 +16,7 @@ enum {
     /* What a thread takes at once. */
     SECTION_BATCH = 4,  /* of the atlas's sections, to sample */
     WARP_BATCH = 64,    /* of the warp's items */
+    SHRINK_BATCH = 32,  /* of the blocks to shrink */
     VALUE_BATCH = 1024, /* of the pyramid's values */
 
     STRIP_STAGE = 0,
@@ -101,11 +103,31 @@ static struct st_violation run_pyramid_item(const struct st_launch *launch, enum
     return (struct st_violation){ 0 };
 }
 
+/* Shrinking */
+
+static int shrink_stages(const struct st_shrink *shrink)
+{
+    return shrink->block_count > 0;
+}
+
+static struct st_violation run_shrink_item(const struct st_launch *launch, enum st_isa isa,
+                                           bool is_checked, int item)
+{
+    const uint32_t first = item * SHRINK_BATCH;
+    const uint32_t end = MIN(first + SHRINK_BATCH, launch->tiles.shrink.block_count);
+
+    if (is_checked)
+        return st_shrink_check(launch, first, end);
+    st_shrink_run(isa, launch, first, end);
+    return (struct st_violation){ 0 };
+}
+
 /* All of them */
 
 int st_count_stages(const struct st_launch *launch)
 {
-    return parallax_stages(launch) + pyramid_stages(&launch->tiles.pyramid) + 1;
+    return parallax_stages(launch) + pyramid_stages(&launch->tiles.pyramid) +
+           shrink_stages(&launch->tiles.shrink) + 1;
 }
 
 int st_count_items(const struct st_launch *launch, bool is_checked, int stage)
@@ -118,6 +140,8 @@ int st_count_items(const struct st_launch *launch, bool is_checked, int stage)
     if (later < pyramid_stages(pyramid))
         return count_batches(first_value(pyramid, later + 1) - first_value(pyramid, later),
                              VALUE_BATCH);
+    if (stage < st_count_stages(launch) - 1)
+        return count_batches(launch->tiles.shrink.block_count, SHRINK_BATCH);
     return is_checked ? launch->tiles.rows : st_route_strips(&launch->tiles);
 }
 
@@ -130,6 +154,8 @@ struct st_violation st_run_item(const struct st_launch *launch, enum st_isa isa,
         return run_parallax_item(launch, isa, is_checked, stage, item);
     if (later < pyramid_stages(&launch->tiles.pyramid))
         return run_pyramid_item(launch, isa, is_checked, later, item);
+    if (stage < st_count_stages(launch) - 1)
+        return run_shrink_item(launch, isa, is_checked, item);
     if (is_checked)
         return st_reference_check_row(launch, item);
     st_cpu_stitch_strip(isa, launch, item);
@@ -180,6 +206,23 @@ void st_launch_match_parallax(struct st_launch *launch)
     for (int stage = 0; stage < PARALLAX_STAGES; stage++)
         st_workers_run(workers, count_parallax_items(&launch->tiles.parallax, stage),
                        run_reference_item, &(struct reference_stage){ launch, stage });
+}
+
+static void run_reference_shrink(void *launch, int item)
+{
+    run_shrink_item(launch, ST_ISA_C, false, item);
+}
+
+void st_launch_shrink(struct st_launch *launch, struct st_source *picture)
+{
+    struct st_shrink *shrink = &launch->tiles.shrink;
+    const struct st_layout layout = st_shrunk_layout(shrink);
+
+    *picture = (struct st_source){ .image.layout = layout };
+    picture->image.planes[0] = g_malloc0_n(layout.height, layout.pitch[0]);
+    shrink->picture = picture;
+    st_workers_run(st_background_workers(), count_batches(shrink->block_count, SHRINK_BATCH),
+                   run_reference_shrink, launch);
 }
 
 void st_launch_warp(struct st_launch *launch, const struct st_flow_vector flow[])

@@ -5,7 +5,8 @@
 #include "kernels/cpu/stitch.h"
 
 /* With parallax matching, the first sample the atlas, find the flow pass by pass, and warp. Then
- * come the pyramid's sample points and its passes, if there is one. The last composes the tiles. */
+ * come the pyramid's sample points and its passes, if there is one, and then any shrinking.
+ * The last composes the tiles. */
 int st_count_stages(const struct st_launch *launch);
 
 /* A launch that @is_checked runs the reference, whatever @isa is, and gives each item's first
@@ -25,3 +26,13 @@ void st_launch_match_parallax(struct st_launch *launch);
 void st_launch_warp(struct st_launch *launch, const struct st_flow_vector flow[]);
 
 void st_launch_free_parallax(struct st_launch *launch);
+
+static inline struct st_layout st_shrunk_layout(const struct st_shrink *shrink)
+{
+    return (
+        struct st_layout){ ST_FORMAT_UYVY, shrink->width, shrink->height, { 2 * shrink->width } };
+}
+
+/* Likewise without a device: the reference shrinks the launch's frames into @picture, which the
+ * launch then borrows. The caller frees its first plane with g_free(). */
+void st_launch_shrink(struct st_launch *launch, struct st_source *picture);

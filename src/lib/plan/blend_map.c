@@ -5,6 +5,7 @@
  * where that is narrower, so a share always falls to zero at a picture's edge. */
 #include <string.h>
 
+#include "lib/plan/antialias.h"
 #include "lib/plan/multiband.h"
 #include "lib/plan/remap.h"
 #include "lib/plan/share.h"
@@ -458,6 +459,7 @@ void st_blend_map_unref(struct st_blend_map *map)
         map->tiles.nodes = NULL;
         map->tiles.shading_gains = NULL;
     }
+    st_antialias_release(map);
     st_free_warp_tables(&map->tiles);
     st_tiles_free_tables(&map->tiles);
     for (int i = 0; i < ST_TABLES; i++)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernels/checks.h"
 #include "lib/plan/atlas.h"
 #include "lib/plan/parallax_bounds.h"
 #include "lib/util/image.h"
@@ -97,8 +98,12 @@ static struct st_rect box_between(struct st_node low, struct st_node high, struc
                              first_pixel(low.y - reach.y), past_last_pixel(high.y + reach.y) };
 }
 
+struct range {
+    struct st_node low, high;
+};
+
 /* A position is a weighted mean of whole nodes, rounded once, so it cannot leave their range. */
-static struct st_rect box_of_nodes(const struct st_node *mesh, int count, struct st_node reach)
+static struct range range_of(const struct st_node *mesh, int count)
 {
     struct st_node low = mesh[0], high = mesh[0];
 
@@ -106,12 +111,19 @@ static struct st_rect box_of_nodes(const struct st_node *mesh, int count, struct
         low = (struct st_node){ MIN(low.x, mesh[i].x), MIN(low.y, mesh[i].y) };
         high = (struct st_node){ MAX(high.x, mesh[i].x), MAX(high.y, mesh[i].y) };
     }
-    return box_between(low, high, reach);
+    return (struct range){ low, high };
+}
+
+static struct st_rect box_of_nodes(const struct st_node *mesh, int count)
+{
+    const struct range range = range_of(mesh, count);
+
+    return box_between(range.low, range.high, (struct st_node){ 0, 0 });
 }
 
 struct st_rect st_mesh_box(const struct st_node *mesh, int cell_shift)
 {
-    return box_of_nodes(mesh, st_mesh_nodes(cell_shift), (struct st_node){ 0, 0 });
+    return box_of_nodes(mesh, st_mesh_nodes(cell_shift));
 }
 
 struct st_rect st_patch_box(const struct st_tiles *tiles, const struct st_patch *patch,
@@ -123,9 +135,16 @@ struct st_rect st_patch_box(const struct st_tiles *tiles, const struct st_patch 
 struct st_rect st_warped_patch_box(const struct st_tiles *tiles, const struct st_patch *patch,
                                    struct st_patch_filter patch_filter, int32_t reach)
 {
-    return box_of_nodes(
-        tiles->nodes + patch->mesh, st_mesh_nodes(patch->cell_shift),
-        st_node_plus(st_patch_filter_reach(patch_filter), (struct st_node){ reach, reach }));
+    const struct range own = range_of(tiles->nodes + patch->mesh, st_mesh_nodes(patch->cell_shift));
+    struct st_node low = st_node_plus(own.low, (struct st_node){ -reach, -reach });
+    struct st_node high = st_node_plus(own.high, (struct st_node){ reach, reach });
+
+    /* A level keeps the order of positions. */
+    if (patch_filter.level) {
+        low = st_shrunk_node(tiles->shrink.levels[patch_filter.level - 1], low);
+        high = st_shrunk_node(tiles->shrink.levels[patch_filter.level - 1], high);
+    }
+    return box_between(low, high, st_patch_filter_reach(patch_filter));
 }
 
 static struct st_rect box_read_by(const struct st_tiles *tiles, const struct st_patch *patch,
@@ -136,6 +155,15 @@ static struct st_rect box_read_by(const struct st_tiles *tiles, const struct st_
     for (int i = 0; effects->node_reaches && i < st_patch_nodes(patch); i++)
         reach = MAX(reach, effects->node_reaches[patch->mesh + i]);
     return st_warped_patch_box(tiles, patch, st_patch_filter_of(tiles, patch), reach);
+}
+
+struct st_rect st_shrink_box(struct st_shrink_block block)
+{
+    const int left = st_window_left(block), top = st_window_top(block);
+
+    /* The first and the last row may take chroma from the row beyond. */
+    return (struct st_rect){ left, left + 2 * ST_SHRINK_WINDOW_PAIRS, top - 1,
+                             top + ST_SHRINK_WINDOW_ROWS + 1 };
 }
 
 static bool cell_is_seen(const struct st_atlas *atlas, int side, int left, int top)
@@ -154,7 +182,7 @@ static struct st_rect box_of_cell(const struct st_atlas *atlas, int side, int x,
     const struct st_node *bottom = top + st_atlas_node_columns(atlas);
     const struct st_node corners[] = { top[0], top[1], bottom[0], bottom[1] };
 
-    return box_of_nodes(corners, G_N_ELEMENTS(corners), (struct st_node){ 0, 0 });
+    return box_of_nodes(corners, G_N_ELEMENTS(corners));
 }
 
 static void trace_strips(const struct st_atlas *atlas, int side, const struct st_size sizes[],
@@ -174,7 +202,7 @@ void st_trace_patch(const struct st_tiles *tiles, const struct st_patch *patch,
                     const struct st_warp_effects *effects, const struct st_size sizes[],
                     struct st_footprint footprints[])
 {
-    if (patch->source < ST_MAX_CAMERAS)
+    if (patch->source < ST_MAX_CAMERAS && !st_patch_filter_of(tiles, patch).level)
         add_box(&footprints[patch->source], sizes[patch->source],
                 box_read_by(tiles, patch, effects));
 }
@@ -190,6 +218,16 @@ void st_trace_point(const struct st_sample_point *point, int32_t reach,
         box_between(point->at, point->at, st_node_plus(taps, (struct st_node){ reach, reach })));
 }
 
+void st_trace_blocks(const struct st_shrink *shrink, const struct st_size sizes[],
+                     struct st_footprint footprints[])
+{
+    for (uint32_t i = 0; i < shrink->block_count; i++) {
+        const struct st_shrink_block block = shrink->blocks[i];
+
+        add_box(&footprints[block.camera], sizes[block.camera], st_shrink_box(block));
+    }
+}
+
 void st_trace_footprints(const struct st_tiles *tiles, const struct st_size sizes[],
                          struct st_footprint footprints[])
 {
@@ -201,6 +239,7 @@ void st_trace_footprints(const struct st_tiles *tiles, const struct st_size size
     for (uint32_t i = 0; i < tiles->pyramid.point_count; i++)
         st_trace_point(&tiles->pyramid.points[i],
                        effects.point_reaches ? effects.point_reaches[i] : 0, sizes, footprints);
+    st_trace_blocks(&tiles->shrink, sizes, footprints);
     for (int side = 0; side < ST_SIDES; side++)
         trace_strips(&tiles->parallax.atlas, side, sizes, footprints);
 }
@@ -217,6 +256,9 @@ static bool prove_filter(const struct st_tiles *tiles, struct st_patch_filter pa
         (uint64_t)patch_filter.offsets + ST_OFFSET_NODES > st_pyramid_values(&tiles->pyramid))
         return st_fail(error, "its offsets end beyond the pyramid's %u values",
                        st_pyramid_values(&tiles->pyramid));
+    if (patch_filter.level > tiles->shrink.level_count)
+        return st_fail(error, "it samples level %d of %u", patch_filter.level,
+                       tiles->shrink.level_count);
     return true;
 }
 
@@ -236,7 +278,12 @@ static bool prove_mesh(const struct st_tiles *tiles, const struct st_patch *patc
             (tiles->shading_gains && tiles->shading_gains[patch->mesh + i] < 0))
             return st_fail(error, "node %d of its mesh would overflow", i);
 
-    struct st_rect box = box_read_by(tiles, patch, effects);
+    const struct st_patch_filter patch_filter = st_patch_filter_of(tiles, patch);
+    const struct st_rect box = box_read_by(tiles, patch, effects);
+    size = st_sampled_size(tiles, patch_filter, size);
+    if (patch_filter.level && MAX(MAX(-box.left, box.right), MAX(-box.top, box.bottom)) >
+                                  ST_POSITION_LIMIT / ST_POSITION_ONE)
+        return st_fail(error, "its mesh would overflow in level %d", patch_filter.level);
     if (!patch->clamps && !st_box_is_inside(box, size))
         return st_fail(error,
                        "it reads columns %d to %d and rows %d to %d of a %dx%d picture unclamped",
@@ -399,6 +446,32 @@ bool st_pyramid_prove(const struct st_pyramid *pyramid, int camera_count, GError
     return true;
 }
 
+bool st_shrunk_size_is_valid(const struct st_shrink *shrink)
+{
+    return shrink->width % (ST_PITCH_ALIGNMENT / 2) == 0 &&
+           MAX(shrink->width, shrink->height) <= ST_MAX_SHRUNK_SIDE &&
+           (MIN(shrink->width, shrink->height) > 0 || shrink->level_count == 0);
+}
+
+static bool prove_shrink(const struct st_shrink *shrink, int camera_count, GError **error)
+{
+    if (!st_shrunk_size_is_valid(shrink))
+        return st_fail(error, "the plan is unsafe: its shrunk picture is %dx%d", shrink->width,
+                       shrink->height);
+    for (uint32_t i = 0; i < shrink->level_count; i++) {
+        const struct st_level level = shrink->levels[i];
+
+        if (level.scale < 0 || level.scale > 1 << ST_LEVEL_SCALE_BITS ||
+            !st_is_position(level.offset.x) || !st_is_position(level.offset.y))
+            return st_fail(error, "the plan is unsafe: level %u would overflow", i + 1);
+    }
+    for (uint32_t i = 0; i < shrink->block_count; i++)
+        if (shrink->blocks[i].camera >= camera_count ||
+            !st_check_shrink_block(&(struct st_checker){ 0 }, shrink, i, shrink->blocks[i]))
+            return st_fail(error, "the plan is unsafe: block %u cannot be shrunk as it says", i);
+    return true;
+}
+
 bool st_tiles_prove(const struct st_tiles *tiles, const struct st_rig *rig,
                     const struct st_size sizes[], GError **error)
 {
@@ -411,7 +484,8 @@ bool st_tiles_prove(const struct st_tiles *tiles, const struct st_rig *rig,
         return st_fail(error, "the plan is unsafe: its tiles do not match a panorama of %dx%d",
                        frame.width, frame.height);
 
-    if (!st_parallax_prove(tiles, rig->camera_count, &effects, error))
+    if (!prove_shrink(&tiles->shrink, rig->camera_count, error) ||
+        !st_parallax_prove(tiles, rig->camera_count, &effects, error))
         return false;
     for (int i = 0; i < tiles->columns * tiles->rows; i++)
         if (!st_tile_prove(tiles, i, rig, sizes, &effects, error))

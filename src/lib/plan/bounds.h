@@ -33,13 +33,26 @@ int64_t st_footprint_pixels(const struct st_footprint *footprint);
  * lower neighbours and whatever a chroma tap covers are included, at zero weight too. */
 struct st_rect st_mesh_box(const struct st_node *mesh, int cell_shift);
 
-/* The same for a patch of @tiles whose taps @patch_filter spreads. */
+/* The same for a patch of @tiles whose taps @patch_filter spreads, in the picture that it samples.
+ */
 struct st_rect st_patch_box(const struct st_tiles *tiles, const struct st_patch *patch,
                             struct st_patch_filter patch_filter);
 
 /* And whose nodes may also move by @reach, as a position, along either axis. */
 struct st_rect st_warped_patch_box(const struct st_tiles *tiles, const struct st_patch *patch,
                                    struct st_patch_filter patch_filter, int32_t reach);
+
+/* The size of that picture, given that of the @camera's. */
+static inline struct st_size st_sampled_size(const struct st_tiles *tiles,
+                                             struct st_patch_filter patch_filter,
+                                             struct st_size camera)
+{
+    return patch_filter.level ? (struct st_size){ tiles->shrink.width, tiles->shrink.height }
+                              : camera;
+}
+
+/* The camera's pixels that shrinking @block may read. */
+struct st_rect st_shrink_box(struct st_shrink_block block);
 
 static inline struct st_patch_filter st_patch_filter_of(const struct st_tiles *tiles,
                                                         const struct st_patch *patch)
@@ -48,8 +61,8 @@ static inline struct st_patch_filter st_patch_filter_of(const struct st_tiles *t
                                 : (struct st_patch_filter){ 0 };
 }
 
-/* Adds what the patches, sample points and strips of proved @tiles read to each camera's footprint,
- * whatever the flow. */
+/* Adds what the patches, blocks, sample points and strips of proved @tiles read to each camera's
+ * footprint, whatever the flow. */
 void st_trace_footprints(const struct st_tiles *tiles, const struct st_size sizes[],
                          struct st_footprint footprints[]);
 
@@ -59,6 +72,8 @@ void st_trace_patch(const struct st_tiles *tiles, const struct st_patch *patch,
                     struct st_footprint footprints[]);
 void st_trace_point(const struct st_sample_point *point, int32_t reach,
                     const struct st_size sizes[], struct st_footprint footprints[]);
+void st_trace_blocks(const struct st_shrink *shrink, const struct st_size sizes[],
+                     struct st_footprint footprints[]);
 
 static inline bool st_box_is_inside(struct st_rect box, struct st_size size)
 {
@@ -87,3 +102,6 @@ bool st_atlas_prove(const struct st_atlas *atlas, int camera_count, GError **err
 /* Whether a pyramid's passes share out its sums. They decide what is launched, so not even checked
  * mode can run a pyramid whose passes do not. */
 bool st_passes_are_valid(const struct st_pyramid *pyramid);
+
+/* Likewise for the size of a shrunk picture, which decides what is allocated. */
+bool st_shrunk_size_is_valid(const struct st_shrink *shrink);

@@ -1,6 +1,7 @@
 /* The kernels clamp every place to the atlas, every tap of the strips to its picture, and every
  * displacement to its entry's radius. So nothing here depends on the flow or on the clearances. */
 #include "lib/plan/parallax_bounds.h"
+#include "kernels/warp_entry.h"
 
 #include <string.h>
 
@@ -225,4 +226,35 @@ void st_warp_effects_clear(struct st_warp_effects *effects)
     g_clear_pointer(&effects->block_pairs, g_free);
     g_clear_pointer(&effects->nodes_taken, g_free);
     g_clear_pointer(&effects->points_taken, g_free);
+}
+
+/* The place after @at on the way to @end at which the atlas's mesh may bend. */
+static int32_t next_bend(int32_t at, int32_t end)
+{
+    const int32_t cell = ST_ATLAS_CELL * ST_ATLAS_ONE, edge = -ST_ATLAS_ONE / 2;
+
+    return at == end ? end + 1 : MIN(((at - edge) & -cell) + cell + edge, end);
+}
+
+struct st_rect st_warp_entry_range(const struct st_atlas *atlas, const struct st_warp_entry *entry)
+{
+    const struct st_node place = st_entry_place(atlas, entry);
+    const struct st_node from = st_source_position_at(NULL, atlas, entry->side, place);
+    const int32_t right = place.x + entry->most_x * ST_ATLAS_ONE;
+    const int32_t bottom = place.y + entry->most_y * ST_ATLAS_ONE;
+    struct st_rect range = { 0, 0, 0, 0 };
+
+    for (int32_t y = place.y + entry->least_y * ST_ATLAS_ONE; y <= bottom; y = next_bend(y, bottom))
+        for (int32_t x = place.x + entry->least_x * ST_ATLAS_ONE; x <= right;
+             x = next_bend(x, right)) {
+            const struct st_node to =
+                st_source_position_at(NULL, atlas, entry->side, (struct st_node){ x, y });
+            const int across = (to.x - from.x) / ST_POSITION_ONE;
+            const int down = (to.y - from.y) / ST_POSITION_ONE;
+
+            range = (struct st_rect){ MIN(range.left, across - 2), MAX(range.right, across + 2),
+                                      MIN(range.top, down - 2), MAX(range.bottom, down + 2) };
+        }
+    return (struct st_rect){ MAX(range.left, -entry->radius), MIN(range.right, entry->radius),
+                             MAX(range.top, -entry->radius), MIN(range.bottom, entry->radius) };
 }

@@ -32,10 +32,11 @@ typedef struct st_remap {
     struct st_tile_source *sources;
     struct st_node *nodes;
     uint32_t node_count;
-    int16_t *shading_gains;             /* for each node; NULL if no lens has vignetting */
-    struct st_pyramid_levels *levels;   /* of a multiband blend; else NULL */
-    struct st_atlas_plan *atlas_plan;   /* if it matches parallax and has a seam; else NULL */
-    struct st_warp_entry *warp_entries; /* they have no targets */
+    int16_t *shading_gains;              /* for each node; NULL if no lens has vignetting */
+    struct st_antialias_plan *antialias; /* if the rig asks for it; else NULL */
+    struct st_pyramid_levels *levels;    /* of a multiband blend; else NULL */
+    struct st_atlas_plan *atlas_plan;    /* if it matches parallax and has a seam; else NULL */
+    struct st_warp_entry *warp_entries;  /* they have no targets */
     uint32_t warp_entry_count;
 } StRemap;
 

@@ -1,6 +1,7 @@
 /* The remap mesh: fits a mesh to what each camera sees of each tile. */
 #include "lib/plan/remap.h"
 
+#include "lib/plan/antialias.h"
 #include "lib/plan/pyramid_levels.h"
 #include "lib/plan/warp_tables.h"
 #include "lib/util/thread.h"
@@ -471,6 +472,8 @@ struct st_remap *st_remap_new_masked(const struct st_rig *rig, const struct st_s
         return NULL;
     if (has_vignetting)
         find_shading_gains(remap);
+    if (rig->antialias)
+        remap->antialias = st_antialias_plan_new(remap);
     remap->levels = st_pyramid_levels_new(remap);
     return g_steal_pointer(&remap);
 }
@@ -490,6 +493,7 @@ void st_remap_unref(struct st_remap *remap)
     g_free(remap->nodes);
     g_free(remap->shading_gains);
     g_free(remap->warp_entries);
+    st_antialias_plan_free(remap->antialias);
     st_atlas_plan_free(remap->atlas_plan);
     st_pyramid_levels_free(remap->levels);
     for (int i = 0; i < remap->rig.camera_count; i++)
@@ -507,6 +511,7 @@ int64_t st_remap_bytes(const struct st_remap *remap)
                      (remap->shading_gains ? remap->node_count * sizeof(int16_t) : 0) +
                      remap->warp_entry_count * sizeof(*remap->warp_entries) +
                      (remap->atlas_plan ? st_atlas_plan_bytes(remap->atlas_plan) : 0) +
+                     (remap->antialias ? st_antialias_plan_bytes(remap->antialias) : 0) +
                      (remap->levels ? st_pyramid_levels_bytes(remap->levels) : 0));
 }
 

@@ -52,17 +52,3 @@ static inline double st_tile_quality(const struct st_tile_rays *rays,
 {
     return st_camera_model_quality_at(model, rays->points[st_apron_index(x, y)]);
 }
-
-/* antialias.c */
-
-/* Frame pixels by which filters will reach out next to the masks of @model; 0 if it has none. */
-double st_antialias_reach_at_masks(const struct st_camera_model *model,
-                                   const struct st_panorama *panorama);
-
-/* Fills in the taps of @patch_filters, one for each patch, and has the patches clamp whose taps
- * then leave the picture. Returns whether any patch needs a filter. */
-bool st_antialias(struct st_blend_map *map, struct st_patch_filter patch_filters[]);
-
-/* The same for one patch of a camera, with its @weights. */
-bool st_antialias_patch(const struct st_blend_map *map, struct st_patch *patch,
-                        const uint8_t weights[], struct st_patch_filter *patch_filter);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lib/plan/antialias.h"
 #include "lib/plan/multiband.h"
 #include "lib/plan/warp_lists.h"
 #include "lib/util/thread.h"
@@ -169,7 +170,7 @@ static void extend_chain(struct chain *chain, const struct st_blend_map *map, in
     *patch = mesh ? st_source_patch(mesh) : (struct st_patch){ .source = source };
     *filter = (struct st_patch_filter){ 0 };
     if (mesh && map->tiles.patch_filters && map->remap->rig.antialias)
-        st_antialias_patch(map, patch, weights, filter);
+        st_antialias_patch(map->remap, mesh, patch, filter);
     chain->length++;
 }
 
@@ -364,13 +365,11 @@ static void share_out_slots(struct st_reviser *reviser)
 static bool may_need_filters(const struct st_blend_map *map)
 {
     const struct st_remap *remap = map->remap;
-    uint8_t everywhere[ST_TILE_PIXELS];
 
-    memset(everywhere, ST_WEIGHT_ONE, sizeof(everywhere));
     for (uint32_t i = 0; remap->rig.antialias && i < remap->first_source[remap->tile_count]; i++) {
         struct st_patch patch = st_source_patch(&remap->sources[i]);
 
-        if (st_antialias_patch(map, &patch, everywhere, &(struct st_patch_filter){ 0 }))
+        if (st_antialias_patch(remap, &remap->sources[i], &patch, &(struct st_patch_filter){ 0 }))
             return true;
     }
     return remap->levels != NULL;
@@ -402,6 +401,7 @@ static struct st_blend_map *new_empty_map(struct st_reviser *reviser)
     tiles.patch_filters = NULL;
     tiles.pyramid = (struct st_pyramid){ NULL };
     tiles.parallax.warp = (struct st_warp){ NULL };
+    tiles.shrink = st_antialias_shrink(remap);
 
     struct st_blend_map *map = new_map(reviser, tiles);
     allocate_table(map, ST_TABLE_PATCHES, tiles.patch_count);
@@ -413,6 +413,7 @@ static struct st_blend_map *new_empty_map(struct st_reviser *reviser)
     if (remap->levels)
         reviser->multiband = st_multiband_new(map);
     memcpy(map->footprints, reviser->fixed->footprints, sizeof(map->footprints));
+    st_trace_blocks(&tiles.shrink, remap->sizes, map->footprints);
     return map;
 }
 

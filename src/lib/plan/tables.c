@@ -33,6 +33,11 @@ static const struct {
       AT(parallax.warp.pair_count) },
     { "table of the warp's weights", 2 * (size_t)ST_TILE_PIXELS, AT(parallax.warp.weights),
       AT(parallax.warp.pair_count), true },
+    { "table of blocks to shrink", sizeof(struct st_shrink_block), AT(shrink.blocks),
+      AT(shrink.block_count) },
+    { "table of shrinking filters", sizeof(struct st_shrink_filter), AT(shrink.filters),
+      AT(shrink.filter_count) },
+    { "table of levels", sizeof(struct st_level), AT(shrink.levels), AT(shrink.level_count) },
 };
 
 static uint32_t count_in_atlas(const struct st_atlas *atlas, enum st_table_number number)

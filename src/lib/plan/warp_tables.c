@@ -375,8 +375,9 @@ uint32_t st_list_warp_entries(const struct st_blend_map *map, const struct st_wa
         if (warped->mate >= 0 || entry.radius > 0)
             entries[count++] = entry;
     }
-    patch->clamps |= !st_box_is_inside(
-        st_warped_patch_box(tiles, patch, filter, radius * ST_POSITION_ONE), model->size);
+    patch->clamps |=
+        !st_box_is_inside(st_warped_patch_box(tiles, patch, filter, radius * ST_POSITION_ONE),
+                          st_sampled_size(tiles, filter, model->size));
     return count;
 }
 

@@ -1,0 +1,133 @@
+#include "kernels/cpu/shrink.h"
+
+#include "kernels/checks.h"
+
+enum {
+    U,
+    LEFT,
+    V,
+    RIGHT,
+    PAIR_BYTES,
+};
+
+static uint32_t read_clamped(const struct st_channel *channel, int x, int y)
+{
+    return *st_channel_at(channel, st_clamp(x, 0, channel->width - 1), y);
+}
+
+static uint32_t read_chroma(const struct st_source *source, int number, int x, int y)
+{
+    const struct st_channel channel = st_image_channel(&source->image, number);
+    const int height = source->image.layout.height;
+
+    if (!st_format_is_420(source->image.layout.format))
+        return read_clamped(&channel, x, y);
+    return (read_clamped(&channel, x, st_chroma_row(y, height, source->site_y, false)) +
+            read_clamped(&channel, x, st_chroma_row(y, height, source->site_y, true)) + 1) /
+           2;
+}
+
+uint32_t st_shrink_read_pair(const struct st_source *source, int x, int y)
+{
+    const struct st_channel luma = st_image_channel(&source->image, ST_Y);
+    const int row = st_clamp(y, 0, luma.height - 1);
+
+    return read_chroma(source, ST_U, x / 2, row) << 8 * U |
+           read_clamped(&luma, x, row) << 8 * LEFT |
+           read_chroma(source, ST_V, x / 2, row) << 8 * V |
+           read_clamped(&luma, x + 1, row) << 8 * RIGHT;
+}
+
+static uint8_t level_of(int32_t sum)
+{
+    return (uint8_t)st_clamp((sum + (1 << (ST_SHRINK_BITS - 1))) >> ST_SHRINK_BITS, 0, UINT8_MAX);
+}
+
+/* @window starts at the first row that it reads. */
+static void filter_down(uint32_t window[][ST_SHRINK_WINDOW_PAIRS], const int8_t weights[], int rows,
+                        uint8_t out[ST_SHRINK_WINDOW_PAIRS][PAIR_BYTES])
+{
+    for (int pair = 0; pair < ST_SHRINK_WINDOW_PAIRS; pair++) {
+        int32_t sums[PAIR_BYTES] = { 0 };
+
+        for (int row = 0; row < rows; row++)
+            for (int byte = 0; byte < PAIR_BYTES; byte++)
+                sums[byte] += (uint8_t)(window[row][pair] >> 8 * byte) * weights[row];
+        for (int byte = 0; byte < PAIR_BYTES; byte++)
+            out[pair][byte] = level_of(sums[byte]);
+    }
+}
+
+/* @in starts at the first pair that it reads. */
+static void filter_across(uint8_t in[][PAIR_BYTES], const struct st_pair_weights weights[],
+                          int pairs, bool is_centred, uint8_t out[PAIR_BYTES])
+{
+    int32_t sums[PAIR_BYTES] = { 0 };
+
+    for (int i = 0; i < pairs; i++) {
+        sums[LEFT] += in[i][LEFT] * weights[i].left[0] + in[i][RIGHT] * weights[i].left[1];
+        sums[RIGHT] += in[i][LEFT] * weights[i].right[0] + in[i][RIGHT] * weights[i].right[1];
+        sums[U] += in[i][U] * weights[i].chroma[is_centred];
+        sums[V] += in[i][V] * weights[i].chroma[is_centred];
+    }
+    for (int byte = 0; byte < PAIR_BYTES; byte++)
+        out[byte] = level_of(sums[byte]);
+}
+
+static void shrink_block(const struct st_launch *launch, struct st_shrink_block block)
+{
+    const struct st_shrink *shrink = &launch->tiles.shrink;
+    const struct st_source *source = &launch->sources[block.camera];
+    const struct st_shrink_filter *down = &shrink->filters[block.down];
+    const struct st_shrink_filter *across = &shrink->filters[block.across];
+    const struct st_channel out = st_image_channel(&shrink->picture->image, ST_U);
+    uint32_t window[ST_SHRINK_WINDOW_ROWS][ST_SHRINK_WINDOW_PAIRS];
+    uint8_t row[ST_SHRINK_WINDOW_PAIRS][PAIR_BYTES];
+
+    for (int y = 0; y < ST_SHRINK_WINDOW_ROWS; y++)
+        for (int i = 0; i < ST_SHRINK_WINDOW_PAIRS; i++)
+            window[y][i] = st_shrink_read_pair(source, st_window_left(block) + 2 * i,
+                                               st_window_top(block) + y);
+
+    for (int y = 0; y < st_shrunk_length(ST_SHRINK_HEIGHT, block.period); y++) {
+        filter_down(window + down->first_row[y % 2] + y / 2 * block.period, down->down[y % 2],
+                    down->rows, row);
+        for (int i = 0; i < st_shrunk_length(ST_SHRINK_WIDTH / 2, block.period); i++)
+            filter_across(row + across->first_pair[i % 2] + i / 2 * block.period,
+                          across->across[i % 2], across->pairs, source->site_x != 0,
+                          st_channel_at(&out, block.left / 2 + i, block.top + y));
+    }
+}
+
+static inline void run_reference(struct st_checker *checker, const struct st_launch *launch,
+                                 uint32_t first, uint32_t end)
+{
+    const struct st_shrink *shrink = &launch->tiles.shrink;
+
+    for (uint32_t i = first; i < end; i++)
+        if (st_check_shrink_block(checker, shrink, i, shrink->blocks[i]) &&
+            st_patch_has_picture(launch, shrink->blocks[i].camera))
+            shrink_block(launch, shrink->blocks[i]);
+}
+
+void st_shrink_run(enum st_isa isa, const struct st_launch *launch, uint32_t first, uint32_t end)
+{
+#if defined(HAVE_AVX2) || defined(HAVE_NEON)
+    const struct st_shrink_block *blocks = launch->tiles.shrink.blocks;
+
+    for (; st_isa_dsp(isa) && first < end; first++)
+        if (st_patch_has_picture(launch, blocks[first].camera))
+            st_vector_shrink(launch, &blocks[first], first + 1 < end ? &blocks[first + 1] : NULL);
+#else
+    (void)isa;
+#endif
+    run_reference(NULL, launch, first, end);
+}
+
+struct st_violation st_shrink_check(const struct st_launch *launch, uint32_t first, uint32_t end)
+{
+    struct st_checker checker = { 0 };
+
+    run_reference(&checker, launch, first, end);
+    return checker.first;
+}
