@@ -33,6 +33,7 @@
 #define st_find_before_wait(value) ((void)0)
 #define st_shared_add(address, value) ((void)(*(address) += (value)))
 #define st_load(address) (*(address))
+#define st_load_early(address) (*(address))
 #define st_reload(address) (*(address))
 #define st_store(address, value) ((void)(*(address) = (value)))
 
@@ -231,6 +232,23 @@ ST_DEVICE T st_load(const T *address)
 ST_DEVICE void st_load_ahead(const void *address)
 {
     asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
+/* As st_load(), but may come ahead of the wait, for what kernels before the one before have
+ * written. It goes past the SM's cache, whose lines may be stale until then. */
+template <typename T>
+ST_DEVICE T st_load_early(const T *address)
+{
+#if __CUDA_ARCH__ >= 900
+    union {
+        typename st_word<sizeof(T)>::type word;
+        T value;
+    } loaded = { __ldcg(reinterpret_cast<const typename st_word<sizeof(T)>::type *>(address)) };
+
+    return loaded.value;
+#else
+    return st_load(address);
+#endif
 }
 
 /* Four bytes at any alignment, the first in the lowest. */

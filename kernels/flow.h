@@ -21,6 +21,7 @@ enum {
     ST_SECTION_CELLS = ST_SECTION_WIDTH / ST_CELL,
     ST_SECTION_VECTORS = ST_SECTION_WIDTH / ST_FLOW_CELL,
     ST_MAX_SECTION_CELLS = ST_MAX_SECTION_ROWS / ST_CELL, /* in a column */
+    ST_SWEEP_STEPS = ST_MAX_SWEEP / 2,                    /* each moves both sides by a pixel */
     ST_BALANCED = 128,
     ST_NEARLY_BALANCED = 12, /* and best left so, since a gain parts two clipped whites */
     ST_SLIPS = 2 * ST_MAX_SLIP + 1,
@@ -44,29 +45,40 @@ struct st_flow_job {
     uint32_t cameras; /* a bit for each that has a picture */
 };
 
-/* What a section keeps from frame to frame. They follow the flow's last row.
- *
- * Its slip is how far its sides are displaced along the seam, in pixels. That comes of errors in
- * the calibration, so it is searched for once, and then other slips challenge it one at a time. */
-struct ST_ALIGNED(16) st_section_state {
-    int16_t scores[2]; /* in this frame, of its slip and of the challenger */
-    int16_t lead;      /* the challenger's, over the frames so far */
+/* A section's slip is how far its sides are displaced along the seam, in pixels. That comes of
+ * errors in the calibration, so it is searched for once, and then other slips challenge it one at a
+ * time. */
+struct ST_ALIGNED(8) st_section_state {
     int8_t slip;
+    int8_t imbalance;   /* the median of (side 0 - side 1) / their sum, in 1/ST_BALANCED */
+    uint8_t is_running; /* both cameras are present */
+    uint8_t has_changed;
+    uint8_t has_history;        /* it was running in the previous frame too */
     uint8_t challenger, rounds; /* its number, and the frames that it has lasted */
     uint8_t challengers_left;   /* until all have been tried on a picture that stays the same */
-    uint8_t is_running;         /* both cameras are present */
-    uint8_t has_changed;
-    uint8_t has_history; /* it was running in the previous frame too */
-    int8_t imbalance;    /* the median of (side 0 - side 1) / their sum, in 1/ST_BALANCED */
-    uint8_t unused[2];
+};
+
+/* Apart from the state, which is read while the sweep writes the scores. */
+struct ST_ALIGNED(8) st_tally {
+    int16_t scores[2]; /* in this frame, of the slip and of the challenger */
+    int16_t lead;      /* the challenger's, over the frames so far */
+    int16_t unused;
+};
+
+/* What a section keeps from frame to frame. They follow the flow's last row. */
+struct ST_ALIGNED(16) st_section_record {
+    struct st_section_state state;
+    struct st_tally tally;
 };
 
 /* The scratch memory */
 
-/* The cells are numbered column by column. */
-ST_INLINE size_t st_cell_number(const struct st_atlas *atlas, int column, int row)
+/* Section by section, and in each row by row. */
+ST_INLINE uint32_t st_cell_number(const struct st_atlas *atlas, uint32_t column, uint32_t row)
 {
-    return (size_t)column * (size_t)(atlas->height / ST_CELL) + (size_t)row;
+    return (column / ST_SECTION_CELLS * ((uint32_t)atlas->height / ST_CELL) + row) *
+               ST_SECTION_CELLS +
+           column % ST_SECTION_CELLS;
 }
 
 ST_INLINE size_t st_atlas_cells(const struct st_atlas *atlas)
@@ -80,22 +92,17 @@ ST_INLINE size_t st_flow_scratch_bytes(const struct st_atlas *atlas)
            (size_t)st_atlas_sections(atlas) * ST_SLIPS * sizeof(int16_t);
 }
 
-/* The costs of a cell, from the least disparity, are taken two or eight at a time. The first of two
- * is in the low half of their word. */
-struct ST_ALIGNED(16) st_eight_costs {
-    uint32_t pairs[4];
-};
-
-/* For each disparity, the cost of the best path down its column that has it in this cell. */
-ST_INLINE uint32_t *st_cell_marginals(const struct st_flow_job *job, int column, int row)
+/* For each disparity from the least, the cost of the best path down its column that has it in this
+ * cell. A word has those of a step: an even disparity in its low half, and the odd one after it. */
+ST_INLINE uint32_t *st_cell_marginals(const struct st_flow_job *job, uint32_t cell)
 {
-    return (uint32_t *)job->scratch + st_cell_number(&job->atlas, column, row) * (ST_MAX_SWEEP / 2);
+    return (uint32_t *)job->scratch + (size_t)cell * ST_SWEEP_STEPS;
 }
 
 /* One for each slip, from the least. Only the first frame has them. */
 ST_INLINE int16_t *st_slip_scores(const struct st_flow_job *job, int section)
 {
-    return (int16_t *)st_cell_marginals(job, job->atlas.width / ST_CELL, 0) +
+    return (int16_t *)st_cell_marginals(job, st_atlas_cells(&job->atlas)) +
            (size_t)section * ST_SLIPS;
 }
 
@@ -113,43 +120,46 @@ ST_INLINE struct st_flow_job st_flow_job_of(const struct st_launch *launch)
     return job;
 }
 
-ST_INLINE size_t st_vector_number(const struct st_atlas *atlas, int column, int row)
+ST_INLINE uint32_t st_vector_number(const struct st_atlas *atlas, int column, int row)
 {
-    return (size_t)row * (size_t)(atlas->width / ST_FLOW_CELL) + (size_t)column;
+    return (uint32_t)row * ((uint32_t)atlas->width / ST_FLOW_CELL) + (uint32_t)column;
 }
 
-ST_INLINE struct st_section_state *st_state_in(const struct st_atlas *atlas,
-                                               const struct st_flow_vector *flow, int section)
+ST_INLINE struct st_section_record *st_record_in(const struct st_atlas *atlas,
+                                                 const struct st_flow_vector *flow, int section)
 {
-    return (struct st_section_state *)(flow +
-                                       st_vector_number(atlas, 0, atlas->height / ST_FLOW_CELL)) +
-           section;
+    const uint32_t vectors = st_vector_number(atlas, 0, (uint32_t)atlas->height / ST_FLOW_CELL);
+
+    return (struct st_section_record *)(flow + vectors) + (uint32_t)section;
 }
 
 /* For loads that need no branch, and so wait for memory together. */
 ST_INLINE int st_nearest_section(const struct st_atlas *atlas, int section)
 {
-    return st_clamp(section, 0, st_atlas_sections(atlas) - 1);
+    return st_clamp(section, 0, (int)((uint32_t)atlas->width / ST_SECTION_WIDTH) - 1);
 }
 
-/* Beyond the atlas lie gaps. */
+/* Beyond the atlas lie gaps, of which only the rows mean anything. */
 ST_DEVICE struct st_section st_section_at(const struct st_flow_job *job, int section)
 {
     const int nearest = st_nearest_section(&job->atlas, section);
-    const struct st_section gap = { 0, 0, 0, 0, { 0, 0 }, { 0 } };
-    const struct st_section found = st_load(job->atlas.sections + nearest);
+    struct st_section found = st_load(job->atlas.sections + nearest);
 
-    return nearest == section ? found : gap;
+    if (nearest != section)
+        found.first_row = found.end_row = 0;
+    return found;
 }
 
+/* Beyond the atlas nothing runs or changes. */
 ST_DEVICE struct st_section_state st_state_of(const struct st_atlas *atlas,
                                               const struct st_flow_vector *flow, int section)
 {
     const int nearest = st_nearest_section(atlas, section);
-    const struct st_section_state idle = { { 0, 0 }, 0, 0, 0, 0, 0, 0, 0, 0, 0, { 0 } };
-    const struct st_section_state found = st_load(st_state_in(atlas, flow, nearest));
+    struct st_section_state found = st_load_early(&st_record_in(atlas, flow, nearest)->state);
 
-    return nearest == section ? found : idle;
+    if (nearest != section)
+        found.is_running = found.has_changed = 0;
+    return found;
 }
 
 /* Once the survey has written it. */
@@ -160,7 +170,7 @@ ST_DEVICE struct st_section_state st_state_at(const struct st_flow_job *job, int
 
 ST_INLINE int st_section_cells(struct st_section section) /* in a column */
 {
-    return (section.end_row - section.first_row) / ST_CELL;
+    return (int)((uint32_t)(section.end_row - section.first_row) / ST_CELL);
 }
 
 /* The disparities that are tried are this and the ST_MAX_SWEEP - 1 after it. */
@@ -202,21 +212,11 @@ ST_DEVICE int st_imbalance_at(const struct st_flow_job *job, int section)
 /* The slip in a column of cells, between those in the middles of the sections. */
 ST_DEVICE int st_slip_at(const struct st_flow_job *job, int column)
 {
-    const int section = column / ST_SECTION_CELLS;
-    const int off_middle = 2 * (column % ST_SECTION_CELLS) + 1 - ST_SECTION_CELLS;
+    const int section = (int)((uint32_t)column / ST_SECTION_CELLS);
+    const int off_middle = 2 * (column - section * ST_SECTION_CELLS) + 1 - ST_SECTION_CELLS;
     const struct st_section_state other = st_state_at(job, section + (off_middle < 0 ? -1 : 1));
     const int own = st_state_at(job, section).slip;
     const int change = other.is_running ? (other.slip - own) * st_magnitude(off_middle) : 0;
 
     return own + ((change + ST_SECTION_CELLS) >> 4);
-}
-
-/* The V of one side at pixel @x, @y, or at the nearest in the atlas. */
-ST_DEVICE uint8_t st_chroma_at(const struct st_flow_job *job, int side, int x, int y)
-{
-    const struct st_atlas *atlas = &job->atlas;
-
-    return st_load(job->pixels + st_atlas_chroma(atlas, side,
-                                                 st_clamp(x, 0, atlas->width - 1) / ST_FLOW_CELL,
-                                                 st_clamp(y, 0, atlas->height - 1) / ST_FLOW_CELL));
 }

@@ -8,12 +8,12 @@
 #include "kernels/flow.h"
 
 enum {
-    ST_SWEEP_STEPS = ST_MAX_SWEEP / 2, /* each moves both sides by a pixel */
-    ST_CONTRAST_REACH = 2,             /* pixels to the four that a pixel's contrast is against */
+    ST_CONTRAST_REACH = 2, /* pixels to the four that a pixel's contrast is against */
     ST_COLUMN_ROWS = ST_MAX_SECTION_ROWS + ST_SWEEP_STEPS + 8,
 
     /* In levels. */
     ST_MAX_CONTRAST = 40,
+    ST_FULL_CONTRAST = 2 * ST_MAX_CONTRAST + 1, /* which even the least gain takes to that */
     ST_BLANK_TOLERANCE = 12, /* so that a flat object matches itself, and not its background */
     ST_MAX_TOLERANCE = 31,
 };
@@ -52,7 +52,7 @@ ST_INLINE int st_match_x(const struct st_match *match, int side)
 /* In the atlas, of its @row. */
 ST_INLINE int st_match_y(const struct st_match *match, int side, int row)
 {
-    const int along = st_first_disparity(match->section) / 2 + row;
+    const int along = (st_first_disparity(match->section) >> 1) + row;
 
     return side ? match->section.end_row - 1 - along : match->section.first_row + along;
 }
@@ -101,21 +101,14 @@ ST_DEVICE uint32_t st_row_levels(const struct st_column *column, int side, int r
     return (uint32_t)(column->pixels[side][row + ST_CONTRAST_REACH] >> 8 * ST_CONTRAST_REACH);
 }
 
-/* With those of @levels in place of any that are unseen, which then make no contrast. */
-ST_INLINE uint32_t st_seen_or(uint32_t others, uint32_t levels)
-{
-    const uint32_t low = 0x7f7f7f7fu, unseen = ~(((others & low) + low) | others | low);
-
-    return others | (levels & (unseen >> 7) * 0xff);
-}
-
-/* A feature is mostly contrast, which flare and a difference in exposure change least. */
+/* A feature is mostly contrast, which flare and a difference in exposure change least. That is the
+ * level less the mean of four others, of which one that is unseen counts as the level itself. */
 ST_DEVICE struct st_features st_row_features(const struct st_column *column,
                                              const struct st_match *match, int side, int row)
 {
     const uint64_t wide = column->pixels[side][row + ST_CONTRAST_REACH];
-    const uint32_t levels = st_row_levels(column, side, row), even = 0x00ff00ff;
-    const int gain = st_match_gain(match, side);
+    const uint32_t levels = st_row_levels(column, side, row);
+    const int gain = st_match_gain(match, side), bias = 256; /* which keeps a contrast positive */
     struct st_features features = { 0, 0 };
 
     if (levels == 0)
@@ -124,28 +117,41 @@ ST_DEVICE struct st_features st_row_features(const struct st_column *column,
     const uint32_t others[4] = { (uint32_t)wide, (uint32_t)(wide >> 32),
                                  st_row_levels(column, side, row - ST_CONTRAST_REACH),
                                  st_row_levels(column, side, row + ST_CONTRAST_REACH) };
-    uint32_t sums[2] = { 0, 0 }; /* of the even pixels' others, and of the odd ones' */
+    uint32_t gained[2], scaled[2]; /* of the even pixels and of the odd ones, in their high bytes */
 
     ST_UNROLL
-    for (int i = 0; i < 4; i++) {
-        const uint32_t other = st_seen_or(others[i], levels);
+    for (int odd = 0; odd < 2; odd++) {
+        const uint32_t level = st_alternate_bytes(levels, odd);
+        uint32_t sum = st_each_half(1);
 
-        sums[0] += other & even;
-        sums[1] += other >> 8 & even;
-    }
-    ST_UNROLL
-    for (int i = 0; i < ST_CELL; i++) {
-        const int32_t level = st_byte(levels, i);
-        const int32_t own = level - (int32_t)(((sums[i % 2] >> i / 2 * 16 & 0xffff) + 1) >> 2);
-        const int32_t contrast =
-            st_greater(st_lesser((own * gain + 64) >> 7, ST_MAX_CONTRAST), -ST_MAX_CONTRAST);
-        const int32_t tolerance =
-            st_lesser((2 * match->blank + 3 * st_magnitude(contrast)) >> 1, ST_MAX_TOLERANCE);
-        const int32_t half_level = st_lesser(level * gain >> 8, 255 - 2 * ST_MAX_CONTRAST);
+        ST_UNROLL
+        for (int i = 0; i < 4; i++)
+            sum += st_alternate_bytes(others[i] | (levels & st_zero_mask(others[i])), odd);
 
-        features.values += (uint32_t)(half_level + ST_MAX_CONTRAST + contrast) << 8 * i;
-        features.tolerances += (uint32_t)(level ? tolerance : 0) << 8 * i;
+        const uint32_t own = level + st_each_half(bias) - (sum >> 2 & st_each_half(0xff));
+        const uint32_t limited =
+            st_lesser_halves(st_greater_halves(own, st_each_half(bias - ST_FULL_CONTRAST)),
+                             st_each_half(bias + ST_FULL_CONTRAST));
+
+        /* 128 more than the contrast, rounded. */
+        gained[odd] = (limited - st_each_half(bias)) * (uint32_t)(2 * gain) + st_each_half(0x8080);
+        scaled[odd] = st_lesser_halves(level * (uint32_t)gain,
+                                       st_each_half((255 - 2 * ST_MAX_CONTRAST) << 8));
     }
+
+    /* Twice x, limited to the range from -m to m, is |x + m| - |x - m|. */
+    const uint32_t unlimited = st_high_bytes(gained[0], gained[1]),
+                   most = st_each_byte(ST_MAX_CONTRAST);
+    const uint32_t raised = (st_byte_distances(unlimited, st_each_byte(128) - most) -
+                             st_byte_distances(unlimited, st_each_byte(128) + most) + 2 * most) >>
+                            1;
+    const uint32_t sizes = st_byte_distances(raised, most);
+
+    features.values = st_high_bytes(scaled[0], scaled[1]) + raised;
+    features.tolerances =
+        st_lesser_bytes(st_each_byte(match->blank) + sizes + (sizes >> 1 & st_each_byte(0x7f)),
+                        st_each_byte(ST_MAX_TOLERANCE)) &
+        ~st_zero_mask(levels);
     return features;
 }
 
@@ -164,16 +170,14 @@ ST_DEVICE int32_t st_cell_reward(const struct st_column *column, int cells, int 
     const struct st_features *up = column->features[1] + st_cell_row(cells, cell, 1) + step;
     uint32_t twice = 0;
 
-    /* Only a distance is quick in bytes. Twice the lesser of x and y is x + y - |x - y|, and twice
-     * the excess of x over y is x - y + |x - y|. No byte of the sum can exceed 8 * 31. */
+    /* Twice the excess of x over y is x - y + |x - y|. No byte of the sum can exceed 8 * 31. */
     ST_UNROLL
     for (int i = 0; i < ST_CELL; i++) {
         const struct st_features a = down[i], b = up[ST_CELL - 1 - i];
         const uint32_t error = st_byte_distances(a.values, b.values);
-        const uint32_t tolerance =
-            (a.tolerances + b.tolerances - st_byte_distances(a.tolerances, b.tolerances)) >> 1;
+        const uint32_t tolerance = st_lesser_bytes(a.tolerances, b.tolerances);
 
         twice += tolerance - error + st_byte_distances(tolerance, error);
     }
-    return st_byte_products(twice, 0x01010101u) >> 1;
+    return st_byte_products(twice, st_each_byte(1)) >> 1;
 }

@@ -22,7 +22,8 @@ ST_INLINE int st_flow_items(const struct st_flow_job *job, enum st_flow_pass pas
     }
 }
 
-/* On a GPU, all the threads of a block call this together. */
+/* On a GPU, all the threads of a block call this together. Each pass waits for the kernel before,
+ * and only then admits the next, which counts on all earlier ones having ended. */
 ST_DEVICE void st_flow_item(const struct st_flow_job *job, enum st_flow_pass pass, int section,
                             int item)
 {

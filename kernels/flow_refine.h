@@ -111,25 +111,26 @@ struct st_refine_memory {
     struct st_quad_levels means[ST_RING_SIDE][ST_RING_SIDE]; /* the ring's are unseen */
     struct st_offset_sum terms[ST_BLOCK_SIDE][ST_BLOCK_SIDE], columns[ST_GROUPS][ST_BLOCK_SIDE];
     float offsets[ST_GROUPS][ST_GROUPS];
+    struct st_flow_vector before[ST_RING_SIDE][ST_RING_SIDE];
 };
 
 /* Where to start */
 
 /* Of vector @i, @j of a block with its ring, or of the nearest in the atlas. */
-ST_INLINE size_t st_ring_vector(const struct st_atlas *atlas, const struct st_flow_block *block,
-                                int i, int j)
+ST_INLINE uint32_t st_ring_vector(const struct st_atlas *atlas, const struct st_flow_block *block,
+                                  int i, int j)
 {
     return st_vector_number(
-        atlas, st_clamp(block->number * ST_BLOCK_SIDE + i - 1, 0, atlas->width / ST_FLOW_CELL - 1),
-        st_clamp(block->top / ST_FLOW_CELL + j - 1, 0, atlas->height / ST_FLOW_CELL - 1));
+        atlas, st_clamp(block->number * ST_BLOCK_SIDE + i - 1, 0, (atlas->width >> 1) - 1),
+        st_clamp((block->top >> 1) + j - 1, 0, (atlas->height >> 1) - 1));
 }
 
 ST_DEVICE struct st_flow_vector st_vector_before(const struct st_flow_job *job,
-                                                 const struct st_flow_block *block, size_t index)
+                                                 const struct st_flow_block *block, uint32_t index)
 {
     const struct st_flow_vector none = { 0, 0, 0, 0 };
 
-    return block->has_history ? st_load(job->previous + index) : none;
+    return block->has_history ? st_load_early(job->previous + index) : none;
 }
 
 ST_DEVICE struct st_float_vector st_start_vector(const struct st_choices *choices, int i, int j,
@@ -164,13 +165,14 @@ ST_DEVICE int st_warp_quad(struct st_quad_levels *quad, const struct st_flow_job
     const int column = left + (x >> (ST_ATLAS_BITS + 1)), row = top + (y >> (ST_ATLAS_BITS + 1));
     const int is_inside = ((uint32_t)column <= (uint32_t)atlas->width - 4) &
                           ((uint32_t)row <= (uint32_t)atlas->height - 3);
-    const uint8_t *first = job->pixels + (is_inside ? st_atlas_pixel(atlas, side, column, row) : 0);
+    uint32_t words[3], zeros = 0;
     int32_t rows[3][2];
-    uint32_t zeros = 0;
 
+    st_load_three_rows(words, job->pixels, is_inside ? st_atlas_pixel(atlas, side, column, row) : 0,
+                       atlas->width);
     ST_UNROLL
     for (int i = 0; i < 3; i++) {
-        const uint32_t word = st_load_four(first + i * atlas->width);
+        const uint32_t word = words[i];
 
         rows[i][0] = st_byte_products(word, weights);
         rows[i][1] = st_byte_products(word, weights << 8);
@@ -221,6 +223,14 @@ struct st_moments {
     float xx, xy, yy, xe, ye, sum, errors;
 };
 
+ST_INLINE struct st_moments st_add_moments(struct st_moments a, struct st_moments b)
+{
+    const struct st_moments sum = { a.xx + b.xx, a.xy + b.xy,   a.yy + b.yy,        a.xe + b.xe,
+                                    a.ye + b.ye, a.sum + b.sum, a.errors + b.errors };
+
+    return sum;
+}
+
 ST_DEVICE struct st_moments st_moments_of(const struct st_refined *own,
                                           const struct st_refine_memory *memory, int i, int j)
 {
@@ -240,14 +250,10 @@ ST_DEVICE struct st_moments st_moments_of(const struct st_refined *own,
                                      u ? beside - level : level - beside, beside);
         const float gy = st_gradient(means->at[1][u] - means->at[0][u],
                                      v ? beyond - level : level - beyond, beyond);
+        const struct st_moments terms = { gx * gx,    gx * gy, gy * gy,      gx * error,
+                                          gy * error, error,   error * error };
 
-        moments.xx += gx * gx;
-        moments.xy += gx * gy;
-        moments.yy += gy * gy;
-        moments.xe += gx * error;
-        moments.ye += gy * error;
-        moments.sum += error;
-        moments.errors += error * error;
+        moments = k == 0 ? terms : st_add_moments(moments, terms);
     }
     return moments;
 }
@@ -377,29 +383,42 @@ ST_DEVICE void st_refine_round(struct st_refined vectors[], struct st_refine_mem
 
 /* The pass */
 
-/* Fills in both fields, ring and all. Ends with a barrier. */
+/* Fills in both fields, ring and all. Only the votes need wait for the sweep. Ends with a barrier.
+ */
 ST_DEVICE void st_start_block(struct st_refine_memory *memory, const struct st_flow_job *job,
                               const struct st_vicinity *vicinity, const struct st_flow_block *block)
 {
+    const int cell_rows = (block->rows >> 1) + 2;
     const int count = (block->rows + 2) * ST_RING_SIDE;
     const struct st_quad_levels unseen = { { { ST_UNSEEN_LEVEL, ST_UNSEEN_LEVEL },
                                              { ST_UNSEEN_LEVEL, ST_UNSEEN_LEVEL } } };
     struct st_flow_vector before[ST_EACH(ST_RING_SIDE * ST_RING_SIDE)];
     ST_SHARED struct st_choices choices;
+    ST_SHARED struct st_cell_run runs[ST_CHOICE_SIDE][ST_RUNS];
 
     ST_FOR_THREADS (item, count) {
-        const size_t index =
+        const uint32_t index =
             st_ring_vector(&job->atlas, block, item % ST_RING_SIDE, item / ST_RING_SIDE);
 
         before[ST_OWN(item)] = st_vector_before(job, block, index);
     }
-    st_choose(&choices, job, vicinity, block->number, block->top / ST_CELL, block->rows / 2);
+    ST_FOR_THREADS (item, cell_rows * ST_RUNS)
+        runs[item / ST_RUNS][item % ST_RUNS] =
+            st_cell_run_at(job, vicinity, block->number, item % ST_RUNS,
+                           block->top / ST_CELL + item / ST_RUNS - 1);
+    ST_FOR_SPARE_THREADS (i, ST_CHOICE_SIDE)
+        choices.slips[i] = st_chosen_slip(job, vicinity, block->number, i);
+    st_barrier();
+    st_await_kernel_before();
+    st_admit_next_kernel();
+    st_choose(&choices, job, runs, cell_rows);
     ST_FOR_THREADS (item, count) {
         const int i = item % ST_RING_SIDE, j = item / ST_RING_SIDE;
 
         memory->fields[0][j][i] = memory->fields[1][j][i] =
             st_start_vector(&choices, i, j, block->has_history, before[ST_OWN(item)]);
         memory->means[j][i] = unseen;
+        memory->before[j][i] = before[ST_OWN(item)];
     }
     ST_FOR_SPARE_THREADS (item, ST_GROUPS * ST_GROUPS)
         memory->offsets[item / ST_GROUPS][item % ST_GROUPS] = 0;
@@ -421,8 +440,6 @@ ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int in
     ST_SHARED struct st_vicinity vicinity;
     ST_SHARED struct st_flow_block found;
 
-    st_await_kernel_before();
-    st_admit_next_kernel();
     ST_FOR_THREADS (i, 3)
         st_look_around(&vicinity, job, number, i);
     ST_FOR_SPARE_THREADS (once, 1)
@@ -430,8 +447,11 @@ ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int in
     st_barrier();
 
     const struct st_flow_block block = found;
-    if (block.rows == 0)
+    if (block.rows == 0) {
+        if (number == 0) /* in case no block has anything to do */
+            st_await_kernel_before();
         return;
+    }
     st_start_block(&memory, job, &vicinity, &block);
     ST_FOR_THREADS (item, block.rows * ST_BLOCK_SIDE)
         vectors[ST_OWN(item)].start =
@@ -441,9 +461,9 @@ ST_DEVICE void st_refine_block(const struct st_flow_job *job, int number, int in
         st_refine_round(vectors, &memory, job, &block, left == 1);
     ST_FOR_THREADS (item, block.rows * ST_BLOCK_SIDE) {
         const int i = item % ST_BLOCK_SIDE, j = item / ST_BLOCK_SIDE;
-        const size_t at =
+        const uint32_t at =
             st_vector_number(&job->atlas, number * ST_BLOCK_SIDE + i, block.top / ST_FLOW_CELL + j);
-        const struct st_flow_vector before = st_vector_before(job, &block, at);
+        const struct st_flow_vector before = memory.before[j + 1][i + 1];
         const struct st_float_vector end = memory.fields[0][j + 1][i + 1];
 
         st_store(&job->flow[at].x, st_followed(before.x, end.x, ST_MAX_SLIP, block.has_history));

@@ -39,10 +39,10 @@ ST_DEVICE struct st_match st_score_match(const struct st_flow_job *job, int colu
 /* Whether both sides see any of the rows that @cell takes at any disparity. */
 ST_DEVICE int st_cell_can_score(const struct st_column *column, int cells, int cell)
 {
-    int32_t seen[ST_EACH(ST_LANES)];
+    uint32_t seen[ST_EACH(ST_LANES)];
 
     ST_FOR_LANES (step) {
-        int32_t sides = 0;
+        uint32_t sides = 0;
 
         /* The two rows of each lane together reach the last that is taken. */
         ST_UNROLL
@@ -50,12 +50,13 @@ ST_DEVICE int st_cell_can_score(const struct st_column *column, int cells, int c
             const struct st_features *rows =
                 column->features[side] + st_cell_row(cells, cell, side);
 
-            sides |= ((rows[step].tolerances | rows[step + ST_CELL].tolerances) != 0) << 8 * side;
+            sides |= (uint32_t)((rows[step].tolerances | rows[step + ST_CELL].tolerances) != 0)
+                     << 8 * side;
         }
         seen[ST_OWN(step)] = sides;
     }
 
-    const uint32_t counts = (uint32_t)st_lanes_sum(seen);
+    const uint32_t counts = st_lanes_sum(seen);
     return st_byte(counts, 0) && st_byte(counts, 1);
 }
 
@@ -66,7 +67,8 @@ ST_DEVICE int st_score_column(struct st_column *column, const struct st_flow_job
 {
     const int cells = st_section_cells(match->section), rows = st_match_rows(match);
     ST_SHARED int32_t sums[2][ST_SWEEP_STEPS];
-    int32_t least[ST_EACH(ST_LANES)], score = 0;
+    uint32_t shortfalls[ST_EACH(ST_LANES)];
+    int score = 0;
 
     ST_FOR_ITEMS (i, rows + 2 * ST_CONTRAST_REACH)
         st_load_row(column, job, match, i);
@@ -91,8 +93,9 @@ ST_DEVICE int st_score_column(struct st_column *column, const struct st_flow_job
     st_barrier();
     ST_FOR_WARPS (once, 1) {
         ST_FOR_LANES (step)
-            least[ST_OWN(step)] = -st_greater(sums[0][step], sums[1][step]);
-        score = -st_lanes_min(least);
+            shortfalls[ST_OWN(step)] =
+                (uint32_t)(INT32_MAX - st_greater(sums[0][step], sums[1][step]));
+        score = INT32_MAX - (int)st_lanes_min(shortfalls);
     }
     return score;
 }
@@ -196,15 +199,17 @@ ST_DEVICE struct st_match st_challenge_match(const struct st_flow_job *job, int 
 ST_DEVICE void st_score_challenge(struct st_column *column, const struct st_flow_job *job,
                                   int section, int who)
 {
-    const struct st_section_state state = st_state_at(job, section);
+    st_await_kernel_before();
+    st_admit_next_kernel();
 
+    const struct st_section_state state = st_state_at(job, section);
     if (!st_is_challenged(state))
         return;
 
     const struct st_match match = st_challenge_match(job, section, state, who);
     const int score = st_score_column(column, job, &match);
     ST_FOR_THREADS (once, 1)
-        st_store(&st_state_in(&job->atlas, job->flow, section)->scores[who], (int16_t)score);
+        st_store(&st_record_in(&job->atlas, job->flow, section)->tally.scores[who], (int16_t)score);
 }
 
 /* The previous frame's slips of the two neighbours of a section. */
@@ -227,28 +232,27 @@ ST_DEVICE struct st_neighbour_slips st_neighbour_slips_of(const struct st_flow_j
 }
 
 /* Judges the round that the previous frame scored. */
-ST_DEVICE struct st_section_state st_judge_challenge(struct st_section_state state,
-                                                     struct st_neighbour_slips beside)
+ST_DEVICE void st_judge_challenge(struct st_section_state *state, struct st_tally *tally,
+                                  struct st_neighbour_slips beside)
 {
-    const int slips[2] = { state.slip, st_challenger_slip(state) };
+    const int slips[2] = { state->slip, st_challenger_slip(*state) };
     int32_t merits[2];
 
     ST_UNROLL
     for (int who = 0; who < 2; who++)
-        merits[who] = st_slip_merit(state.scores[who], slips[who]) -
+        merits[who] = st_slip_merit(tally->scores[who], slips[who]) -
                       beside.bends[0] * st_magnitude(beside.slips[0] - slips[who]) -
                       beside.bends[1] * st_magnitude(beside.slips[1] - slips[who]);
 
     const int32_t lead =
-        state.lead + (merits[1] - merits[0] - state.scores[0] * ST_SLIP_MARGIN) / 256;
-    state.lead = (int16_t)st_clamp(lead, 0, 0x7fff);
-    state.rounds++;
-    if (lead > 0 && state.rounds < ST_SLIP_ROUNDS)
-        return state;
+        tally->lead + (merits[1] - merits[0] - tally->scores[0] * ST_SLIP_MARGIN) / 256;
+    tally->lead = (int16_t)st_clamp(lead, 0, 0x7fff);
+    state->rounds++;
+    if (lead > 0 && state->rounds < ST_SLIP_ROUNDS)
+        return;
     if (lead > 0)
-        state.slip = (int8_t)st_challenger_slip(state);
-    state.lead = state.rounds = 0;
-    state.challenger = (uint8_t)((state.challenger + 1) % ST_SLIPS);
-    state.challengers_left--;
-    return state;
+        state->slip = (int8_t)slips[1];
+    tally->lead = state->rounds = 0;
+    state->challenger = (uint8_t)((state->challenger + 1) % ST_SLIPS);
+    state->challengers_left--;
 }

@@ -16,41 +16,41 @@ enum {
 };
 
 /* As it is before this frame's pictures are looked at. */
-ST_DEVICE struct st_section_state st_next_state(const struct st_flow_job *job, int number)
+ST_DEVICE struct st_section_record st_next_record(const struct st_flow_job *job, int number)
 {
     const int can_run = st_section_can_run(job, number);
-    struct st_section_state state = { { 0, 0 }, 0, 0, 0, 0, 0, 0, 0, 0, 0, { 0 } };
+    struct st_section_record record = { { 0, 0, 0, 0, 0, 0, 0, 0 }, { { 0, 0 }, 0, 0 } };
+    struct st_section_state *state = &record.state;
     struct st_neighbour_slips beside = { { 0, 0 }, { 0, 0 } };
 
     if (job->previous) {
-        state = st_state_of(&job->atlas, job->previous, number);
+        record = st_load(st_record_in(&job->atlas, job->previous, number));
         beside = st_neighbour_slips_of(job, number);
     } else if (st_section_at(job, number).end_row > 0) {
-        state.slip = (int8_t)st_best_slip(job, number);
+        state->slip = (int8_t)st_best_slip(job, number);
     }
 
-    const int slip = st_clamp(state.slip, -ST_MAX_SLIP, ST_MAX_SLIP);
-    state.slip = (int8_t)slip;
-    state.rounds %= ST_SLIP_ROUNDS;
-    state.imbalance = (int8_t)st_clamp(state.imbalance, -ST_BALANCED / 2, ST_BALANCED / 2);
-    if (st_is_challenged(state))
-        state = st_judge_challenge(state, beside);
-    state.scores[0] = state.scores[1] = 0;
-    state.has_history = state.is_running && can_run;
-    state.is_running = (uint8_t)can_run;
-    state.has_changed = can_run && (!state.has_history || state.slip != slip);
-    return state;
+    const int slip = st_clamp(state->slip, -ST_MAX_SLIP, ST_MAX_SLIP);
+    state->slip = (int8_t)slip;
+    state->rounds %= ST_SLIP_ROUNDS;
+    state->imbalance = (int8_t)st_clamp(state->imbalance, -ST_BALANCED / 2, ST_BALANCED / 2);
+    if (st_is_challenged(*state))
+        st_judge_challenge(state, &record.tally, beside);
+    record.tally.scores[0] = record.tally.scores[1] = 0;
+    state->has_history = state->is_running && can_run;
+    state->is_running = (uint8_t)can_run;
+    state->has_changed = can_run && (!state->has_history || state->slip != slip);
+    return record;
 }
 
-/* Writes the state of a section whose pictures have changed, or that has to start again. */
-ST_DEVICE void st_store_changed_state(const struct st_flow_job *job, int number,
-                                      struct st_section_state state, int imbalance)
+/* For a section whose pictures have changed, or that has to start again. */
+ST_DEVICE void st_note_change(struct st_section_state *state, const struct st_flow_job *job,
+                              int imbalance)
 {
-    state.has_changed = 1;
-    state.imbalance = (int8_t)imbalance;
+    state->has_changed = 1;
+    state->imbalance = (int8_t)imbalance;
     if (job->previous)
-        state.challengers_left = ST_SLIPS;
-    st_store(st_state_in(&job->atlas, job->flow, number), state);
+        state->challengers_left = ST_SLIPS;
 }
 
 /* Changes */
@@ -64,7 +64,6 @@ struct st_cell_look {
 /* Of the cell whose first vector is @column, @row. */
 ST_DEVICE struct st_cell_look st_look_at_cell(const struct st_flow_job *job, int column, int row)
 {
-    const uint32_t even = 0x00ff00ff;
     struct st_cell_look look = { { 0, 0 }, { 0, 0 } };
 
     ST_UNROLL
@@ -74,10 +73,11 @@ ST_DEVICE struct st_cell_look st_look_at_cell(const struct st_flow_job *job, int
         const uint8_t *chroma = job->pixels + st_atlas_chroma(&job->atlas, side, column, y);
         const uint32_t top = st_load_word(at);
         const uint32_t bottom = st_load_word(at + job->atlas.width);
-        const uint32_t sums =
-            (top & even) + (top >> 8 & even) + (bottom & even) + (bottom >> 8 & even);
+        const uint32_t sums = st_alternate_bytes(top, 0) + st_alternate_bytes(top, 1) +
+                              st_alternate_bytes(bottom, 0) + st_alternate_bytes(bottom, 1);
 
-        look.levels[i / ST_SIDES] |= ((sums + 0x00020002) >> 2 & even) << 8 * side;
+        look.levels[i / ST_SIDES] |= st_alternate_bytes((sums + st_each_half(2)) >> 2, 0)
+                                     << 8 * side;
         look.chromas[i / ST_SIDES] |= (st_load(chroma) | (uint32_t)st_load(chroma + 1) << 16)
                                       << 8 * side;
     }
@@ -107,7 +107,7 @@ ST_DEVICE int st_cell_has_changed(struct st_cell_look now, struct st_cell_look t
 
     ST_UNROLL
     for (int side = 0; side < ST_SIDES; side++) {
-        const uint32_t own = 0x00010001u << 8 * side;
+        const uint32_t own = st_each_half(1) << 8 * side;
         int change = 0, tint = 0;
 
         ST_UNROLL
@@ -175,7 +175,7 @@ ST_DEVICE void st_carry_cell(const struct st_flow_job *job, int column, int row,
 {
     ST_UNROLL
     for (int i = 0; i < 4; i++) {
-        const size_t index = st_vector_number(&job->atlas, column + i % 2, row + i / 2);
+        const uint32_t index = st_vector_number(&job->atlas, column + i % 2, row + i / 2);
         struct st_flow_vector vector = { 0, 0, 0, 0 };
 
         if (has_history)
@@ -195,7 +195,7 @@ ST_DEVICE void st_survey_section(const struct st_flow_job *job, int number)
     const int cells = st_section_cells(section) * ST_SECTION_CELLS;
     const int left = number * ST_SECTION_VECTORS, top = section.first_row / ST_FLOW_CELL;
     struct st_cell_look looks[ST_EACH(ST_SURVEY_CELLS)];
-    ST_SHARED struct st_section_state state;
+    ST_SHARED struct st_section_record next;
     ST_SHARED struct st_ratios ratios;
     ST_SHARED int32_t changes;
 
@@ -219,9 +219,10 @@ ST_DEVICE void st_survey_section(const struct st_flow_job *job, int number)
         st_count_ratio(&ratios, (uint16_t)look.levels[0]);
     }
     ST_FOR_SPARE_THREADS (once, 1)
-        state = st_next_state(job, number);
+        next = st_next_record(job, number);
     st_barrier();
 
+    const struct st_section_state state = next.state;
     const int has_changed = state.has_changed || (state.has_history && changes > 0);
     ST_FOR_THREADS (item, cells)
         st_carry_cell(job, left + item % ST_SECTION_CELLS * 2, top + item / ST_SECTION_CELLS * 2,
@@ -231,9 +232,10 @@ ST_DEVICE void st_survey_section(const struct st_flow_job *job, int number)
 
         if (!st_is_median(&ratios, bin, &total))
             continue;
+
+        struct st_section_record record = next;
         if (has_changed)
-            st_store_changed_state(job, number, state, st_bin_imbalance(bin, total));
-        else
-            st_store(st_state_in(&job->atlas, job->flow, number), state);
+            st_note_change(&record.state, job, st_bin_imbalance(bin, total));
+        st_store(st_record_in(&job->atlas, job->flow, number), record);
     }
 }

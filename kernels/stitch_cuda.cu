@@ -79,29 +79,25 @@ cudaError_t st_cuda_warp(const st_launch *launch, cudaStream_t stream)
                                            stream, own);
 }
 
-/* Launches @Pass, and those after it. */
-template <int Pass>
-static cudaError_t find_flow_from(const st_flow_job &job, cudaStream_t stream)
-{
-    const st_flow_pass pass = st_flow_pass(Pass);
-    const dim3 grid(st_atlas_sections(&job.atlas), st_flow_items(&job, pass));
-    cudaError_t status = cudaSuccess;
-
-    if (grid.y > 0)
-        status =
-            st_launch_blocks_early(find_flow<pass>, grid, flow_shape<pass>::THREADS, stream, job);
-    return status == cudaSuccess ? find_flow_from<Pass + 1>(job, stream) : status;
-}
-
-template <>
-cudaError_t find_flow_from<ST_FLOW_PASSES>(const st_flow_job &, cudaStream_t)
-{
-    return cudaSuccess;
-}
-
 cudaError_t st_cuda_flow(const st_launch *launch, cudaStream_t stream)
 {
-    return find_flow_from<0>(st_flow_job_of(launch), stream);
+    static void (*const kernels[ST_FLOW_PASSES])(st_flow_job) = {
+        find_flow<ST_FLOW_SCORE>,
+        find_flow<ST_FLOW_SURVEY>,
+        find_flow<ST_FLOW_SWEEP>,
+        find_flow<ST_FLOW_REFINE>,
+    };
+    const st_flow_job job = st_flow_job_of(launch);
+    cudaError_t status = cudaSuccess;
+
+    for (int i = 0; i < ST_FLOW_PASSES && status == cudaSuccess; i++) {
+        const st_flow_pass pass = st_flow_pass(i);
+        const dim3 grid(st_atlas_sections(&job.atlas), st_flow_items(&job, pass));
+
+        if (grid.y > 0)
+            status = st_launch_blocks_early(kernels[i], grid, flow_threads(job, pass), stream, job);
+    }
+    return status;
 }
 
 static cudaError_t shrink(const st_launch &launch, bool is_first, cudaStream_t stream)

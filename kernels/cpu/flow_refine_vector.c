@@ -23,13 +23,29 @@ ST_STEP int place_of(int i, int j)
     return (j + 1) * PITCH + LANE_COUNT + i;
 }
 
-/* As struct st_refined. */
+/* As in struct st_refined. */
+struct equations {
+    float_lanes pulls[4], xx, xy, yy, x, y;
+};
+
+/* As struct st_moments. */
+struct moments {
+    float_lanes xx, xy, yy, xe, ye, sum, errors;
+};
+
+/* The rest of what LANE_COUNT vectors need. */
 struct refined {
     float_lanes start_x, start_y;
-    float_lanes at_x, at_y; /* in pixels */
+    lanes at_x, at_y;
     float_lanes differences[2][2];
-    float_lanes pulls[4], xx, xy, yy, x, y;
     bool is_any_seen;
+};
+
+/* What they read of the two sides. */
+struct quads {
+    struct offsets offsets[ST_SIDES];
+    lanes rows[ST_SIDES][3];
+    lanes is_seen;
 };
 
 struct ST_ALIGNED(32) field {
@@ -42,15 +58,27 @@ struct ST_ALIGNED(32) memory {
     float offsets[ST_GROUPS][ST_BLOCK_SIDE];
     float_lanes differences[ST_BLOCK_SIDE][ROW_PARTS], weights[ST_BLOCK_SIDE][ROW_PARTS];
     struct refined vectors[ST_BLOCK_SIDE][ROW_PARTS];
+    struct equations equations[ST_BLOCK_SIDE][ROW_PARTS];
 };
 
 /* The choice */
 
-/* In whole pixels. */
-ST_STEP int choose_disparity(const struct st_flow_job *job, const struct st_ballot *ballot,
+/* How many words lie from a cell's marginals to those of the column @offset from it. */
+ST_STEP ptrdiff_t voter_offset(const struct st_atlas *atlas, int column, int offset, bool has_say)
+{
+    const bool is_beyond = (unsigned)(column % ST_SECTION_CELLS + offset) >= ST_SECTION_CELLS;
+
+    if (is_beyond && !has_say)
+        return 0;
+    return ((ptrdiff_t)st_cell_number(atlas, column + offset, 0) -
+            st_cell_number(atlas, column, 0)) *
+           ST_SWEEP_STEPS;
+}
+
+/* In whole pixels. @voters has the offsets of the columns to the left and right, at each reach. */
+ST_STEP int choose_disparity(const uint32_t *own, ptrdiff_t voters[ST_VOTE_REACH][2],
                              const short_lanes ranks[PARTS])
 {
-    const uint32_t *own = st_cell_marginals(job, ballot->column, ballot->row);
     ushort_lanes sums[PARTS], lesser = ~(ushort_lanes){ 0 }, first = lesser;
 
     for (int part = 0; part < PARTS; part++) {
@@ -59,9 +87,9 @@ ST_STEP int choose_disparity(const struct st_flow_job *job, const struct st_ball
 
         /* A column counts once for each reach that it lies within. */
         sums[part] = within;
-        for (int reach = 1; reach <= ST_VOTE_REACH; reach++) {
-            within += (ushort_lanes)load_lanes(at + st_voter_offset(&job->atlas, ballot, -reach)) +
-                      (ushort_lanes)load_lanes(at + st_voter_offset(&job->atlas, ballot, reach));
+        for (int reach = 0; reach < ST_VOTE_REACH; reach++) {
+            within += (ushort_lanes)load_lanes(at + voters[reach][0]) +
+                      (ushort_lanes)load_lanes(at + voters[reach][1]);
             sums[part] += within;
         }
         lesser = least_ushorts(lesser, sums[part]);
@@ -69,7 +97,31 @@ ST_STEP int choose_disparity(const struct st_flow_job *job, const struct st_ball
     lesser = least_of_all(lesser);
     for (int part = 0; part < PARTS; part++)
         first = least_ushorts(first, (ushort_lanes)(ranks[part] | (sums[part] != lesser)));
-    return st_ranked_disparity(least_of_all(first)[0]);
+
+    const int rank = least_of_all(first)[0];
+    return rank % 2 ? -(rank / 2) : rank / 2;
+}
+
+/* What a column's cells have in common. */
+struct column_voters {
+    short_lanes ranks[PARTS];
+    ptrdiff_t offsets[2][ST_VOTE_REACH][2]; /* by whether the section beside has a say */
+};
+
+static void find_voters(struct column_voters *column, const struct st_atlas *atlas,
+                        struct st_ballot any)
+{
+    for (int has_say = 0; has_say < 2; has_say++)
+        for (int reach = 0; reach < ST_VOTE_REACH; reach++)
+            for (int right = 0; right < 2; right++)
+                column->offsets[has_say][reach][right] =
+                    voter_offset(atlas, any.column, (2 * right - 1) * (reach + 1), has_say);
+    for (int part = 0; part < PARTS; part++) {
+        const short_lanes twice =
+            2 * (short_numbers() + each_short(any.first_disparity + part * SHORT_COUNT));
+
+        column->ranks[part] = most_shorts(twice, 1 - twice);
+    }
 }
 
 /* For all the rows of a section and its ring, as in struct st_choices. */
@@ -77,31 +129,37 @@ static void choose_section(int16_t slips[ST_CHOICE_SIDE], int16_t disparities[][
                            const struct st_flow_job *job, int number)
 {
     struct st_vicinity vicinity;
+    struct column_voters columns[ST_CHOICE_SIDE];
 
     for (int i = 0; i < 3; i++)
         st_look_around(&vicinity, job, number, i);
+    for (int i = 0; i < ST_CHOICE_SIDE; i++) {
+        slips[i] = st_chosen_slip(job, &vicinity, number, i);
+        find_voters(&columns[i], &job->atlas, st_ballot_at(&vicinity, number, i, 0));
+    }
 
     const struct st_section section = vicinity.sections[1];
-    for (int i = 0; i < ST_CHOICE_SIDE; i++) {
-        const int first = st_ballot_at(&vicinity, number, i, 0).first_disparity;
-        short_lanes ranks[PARTS];
-
-        slips[i] = st_chosen_slip(job, &vicinity, number, i);
-        for (int part = 0; part < PARTS; part++) {
-            const short_lanes twice =
-                2 * (short_numbers() + each_short(first + part * SHORT_COUNT));
-
-            ranks[part] = most_shorts(twice, 1 - twice);
-        }
-        for (int j = 0; j < st_section_cells(section) + 2; j++) {
+    for (int j = 0; j < st_section_cells(section) + 2; j++)
+        for (int run = 0; run < ST_RUNS; run++) {
+            const int first = st_run_column(run), way = st_run_way(run);
             const struct st_ballot ballot =
-                st_ballot_at(&vicinity, number, i, section.first_row / ST_CELL + j - 1);
+                st_ballot_at(&vicinity, number, first, section.first_row / ST_CELL + j - 1);
+            const uint32_t *own =
+                st_cell_marginals(job, st_cell_number(&job->atlas, ballot.column, ballot.row));
 
-            disparities[j][i] =
-                ballot.is_active ? (int16_t)(choose_disparity(job, &ballot, ranks) * ST_ATLAS_ONE)
-                                 : st_resting_disparity(job, &ballot);
+            if (!ballot.is_active) {
+                disparities[j][first] = st_resting_disparity(job, &ballot);
+                continue;
+            }
+            for (int i = 0; i != way * st_run_cells(run); i += way) {
+                struct column_voters *column = &columns[first + i];
+
+                disparities[j][first + i] =
+                    (int16_t)(ST_ATLAS_ONE * choose_disparity(own + i * ST_SWEEP_STEPS,
+                                                              column->offsets[ballot.has_say],
+                                                              column->ranks));
+            }
         }
-    }
 }
 
 /* Where to start */
@@ -188,23 +246,41 @@ ST_STEP lanes in_units(float_lanes pixels, int limit)
                        each_lane(-limit * ST_ATLAS_ONE), each_lane(limit * ST_ATLAS_ONE));
 }
 
-/* Fetches the three rows of pixels that st_warp_quad() reads. Returns a mask of the lanes that see
- * them all. */
-ST_STEP lanes gather_quads(lanes rows[3], const struct st_flow_job *job, int side, lanes left,
-                           int top, lanes x, lanes y)
+/* Finds where st_warp_quad() reads. */
+ST_STEP void locate_quads(struct quads *quads, struct memory *memory, const struct st_atlas *atlas,
+                          const struct st_flow_block *block, int part, int j)
 {
-    const struct st_atlas *atlas = &job->atlas;
-    const lanes column = left + (x >> (ST_ATLAS_BITS + 1)), row = top + (y >> (ST_ATLAS_BITS + 1));
-    const lanes is_inside =
-        (column | row | (atlas->width - 4 - column) | (atlas->height - 3 - row)) >= 0;
-    const struct offsets offsets = offsets_of((row * atlas->width + column) & is_inside);
+    struct refined *own = &memory->vectors[j][part];
+    const int i = part * LANE_COUNT, at = place_of(i, j), top = block->top + ST_FLOW_CELL * j;
+    const lanes left = block->number * ST_SECTION_WIDTH + ST_FLOW_CELL * (i + lane_numbers());
+    const lanes x = own->at_x = in_units(load_floats(memory->fields[0].x + at), ST_MAX_SLIP);
+    const lanes y = own->at_y = in_units(load_floats(memory->fields[0].y + at), ST_MAX_DISPARITY);
+    lanes outside = { 0 }, offsets[ST_SIDES];
 
-    for (int i = 0; i < 3; i++)
-        rows[i] = gather_flow_words(job->pixels + st_atlas_pixel(atlas, side, 0, i), &offsets);
+    for (int side = 0; side < ST_SIDES; side++) {
+        const lanes column = left + ((side ? -x : x) >> (ST_ATLAS_BITS + 1));
+        const lanes row = top + ((side ? -y : y) >> (ST_ATLAS_BITS + 1));
 
-    const byte_lanes darkest =
-        least_bytes(least_bytes((byte_lanes)rows[0], (byte_lanes)rows[1]), (byte_lanes)rows[2]);
-    return is_inside & (((lanes)(darkest == 0) & 0xffffff) == 0);
+        outside |= column | row | (atlas->width - 4 - column) | (atlas->height - 3 - row);
+        offsets[side] = row * atlas->width + column;
+    }
+    quads->is_seen = ~(outside >> 31);
+    for (int side = 0; side < ST_SIDES; side++)
+        store_lanes(quads->offsets[side].of, offsets[side] & quads->is_seen);
+}
+
+/* Returns whether any lane still sees all that it has read. */
+ST_STEP bool gather_quads(struct quads *quads, const struct st_flow_job *job, int side)
+{
+    byte_lanes darkest = ~(byte_lanes){ 0 };
+
+    for (int i = 0; i < 3; i++) {
+        quads->rows[side][i] = gather_flow_words(
+            job->pixels + st_atlas_pixel(&job->atlas, side, 0, i), &quads->offsets[side]);
+        darkest = least_bytes(darkest, (byte_lanes)quads->rows[side][i]);
+    }
+    quads->is_seen &= ((lanes)(darkest == 0) & 0xffffff) == 0;
+    return !is_all_zero(quads->is_seen);
 }
 
 ST_STEP void warp_quads(float_lanes quad[2][2], const lanes rows[3], lanes x, lanes y, float gain)
@@ -227,34 +303,26 @@ ST_STEP void warp_quads(float_lanes quad[2][2], const lanes rows[3], lanes x, la
     }
 }
 
-ST_STEP void warp_sides(struct memory *memory, const struct st_flow_job *job,
+ST_STEP void warp_sides(struct memory *memory, const struct quads *quads,
                         const struct st_flow_block *block, int part, int j)
 {
     struct refined *own = &memory->vectors[j][part];
-    const int i = part * LANE_COUNT, at = place_of(i, j), top = block->top + ST_FLOW_CELL * j;
-    const lanes left = block->number * ST_SECTION_WIDTH + ST_FLOW_CELL * (i + lane_numbers());
-    const lanes x = in_units(load_floats(memory->fields[0].x + at), ST_MAX_SLIP);
-    const lanes y = in_units(load_floats(memory->fields[0].y + at), ST_MAX_DISPARITY);
+    const int i = part * LANE_COUNT, at = place_of(i, j);
     const float_lanes unseen = (float_lanes){ 0 } + ST_UNSEEN_LEVEL;
-    lanes rows[ST_SIDES][3], is_seen = gather_quads(rows[0], job, 0, left, top, x, y);
     float_lanes a[2][2], b[2][2];
 
-    if (!is_all_zero(is_seen))
-        is_seen &= gather_quads(rows[1], job, 1, left, top, -x, -y);
-    own->is_any_seen = !is_all_zero(is_seen);
     if (!own->is_any_seen) {
         for (int k = 0; k < 4; k++)
             store_floats(memory->means[k / 2][k % 2] + at, unseen);
         return;
     }
-    own->at_x = in_pixels(x);
-    own->at_y = in_pixels(y);
-    warp_quads(a, rows[0], x, y, st_block_gain(block, 0));
-    warp_quads(b, rows[1], -x, -y, st_block_gain(block, 1));
+    warp_quads(a, quads->rows[0], own->at_x, own->at_y, st_block_gain(block, 0));
+    warp_quads(b, quads->rows[1], -own->at_x, -own->at_y, st_block_gain(block, 1));
     for (int v = 0; v < 2; v++)
         for (int u = 0; u < 2; u++) {
-            store_lanes(memory->means[v][u] + at,
-                        choose_bits(is_seen, (lanes)(0.5f * (a[v][u] + b[v][u])), (lanes)unseen));
+            store_lanes(
+                memory->means[v][u] + at,
+                choose_bits(quads->is_seen, (lanes)(0.5f * (a[v][u] + b[v][u])), (lanes)unseen));
             own->differences[v][u] =
                 a[v][u] - b[v][u] - load_floats(memory->offsets[j / ST_GROUP_SIDE] + i);
         }
@@ -264,11 +332,6 @@ ST_STEP float_lanes gradient(float_lanes inner, float_lanes outer, float_lanes n
 {
     return inner + (float_lanes)((lanes)((outer - inner) * 0.5f) & ~((lanes)neighbour >> 31));
 }
-
-/* As struct st_moments. */
-struct moments {
-    float_lanes xx, xy, yy, xe, ye, sum, errors;
-};
 
 ST_STEP struct moments moments_of(const struct memory *memory, const struct refined *own, int at)
 {
@@ -304,45 +367,61 @@ ST_STEP float_lanes pull_between(const float *a, const float *b)
     return ST_SMOOTHNESS / (1.0f + apart * (1 / ST_DEPTH_EDGE));
 }
 
-ST_STEP void write_equations(struct memory *memory, int part, int j)
+ST_STEP void find_pulls(struct memory *memory, int part, int j)
 {
-    struct refined *own = &memory->vectors[j][part];
-    const int at = place_of(part * LANE_COUNT, j);
-    const float *y = memory->fields[0].y + at;
-    const float_lanes none = { 0 };
+    float_lanes *pulls = memory->equations[j][part].pulls;
+    const float *y = memory->fields[0].y + place_of(part * LANE_COUNT, j);
 
-    own->pulls[0] = pull_between(y - 1, y);
-    own->pulls[1] = pull_between(y + 1, y);
-    own->pulls[2] = j > 0 ? memory->vectors[j - 1][part].pulls[3] : pull_between(y - PITCH, y);
-    own->pulls[3] = pull_between(y + PITCH, y);
+    pulls[0] = pull_between(y - 1, y);
+    pulls[1] = pull_between(y + 1, y);
+    pulls[2] = j > 0 ? memory->equations[j - 1][part].pulls[3] : pull_between(y - PITCH, y);
+    pulls[3] = pull_between(y + PITCH, y);
+}
 
-    float_lanes whole_xx = none + (4 * ST_SLIP_SMOOTHNESS + ST_INERTIA), whole_xy = none;
-    float_lanes whole_yy =
-        own->pulls[0] + own->pulls[1] + own->pulls[2] + own->pulls[3] + ST_INERTIA;
-    own->x = ST_INERTIA * own->start_x;
-    own->y = ST_INERTIA * own->start_y;
-    memory->differences[j][part] = memory->weights[j][part] = none;
+/* Leaves the matrix to be inverted. @m is read only if any lane is seen. */
+ST_STEP void write_equations(struct memory *memory, const struct moments *m, int part, int j)
+{
+    const struct refined *own = &memory->vectors[j][part];
+    struct equations *equations = &memory->equations[j][part];
+    const float_lanes none = { 0 }, *pulls = equations->pulls;
+    float_lanes xx = none + (4 * ST_SLIP_SMOOTHNESS + ST_INERTIA), xy = none;
+    float_lanes yy = pulls[0] + pulls[1] + pulls[2] + pulls[3] + ST_INERTIA;
+    float_lanes x = ST_INERTIA * own->start_x, y = ST_INERTIA * own->start_y;
+    float_lanes difference = none, weight = none;
+
     if (own->is_any_seen) {
-        const struct moments m = moments_of(memory, own, at);
-        const lanes is_seen = ~(load_lanes(memory->means[0][0] + at) >> 31);
-        const float_lanes doubt =
-            4.0f + m.errors * (1 / (ST_OUTLIER * ST_OUTLIER)) + (m.xx + m.yy) * (1 / ST_SHARP_EDGE);
-        const float_lanes weight = (float_lanes)((lanes)(1.0f / doubt) & is_seen);
+        const lanes is_unseen =
+            load_lanes(memory->means[0][0] + place_of(part * LANE_COUNT, j)) >> 31;
+        const float_lanes at_x = in_pixels(own->at_x), at_y = in_pixels(own->at_y);
+        const float_lanes doubt = 4.0f + m->errors * (1 / (ST_OUTLIER * ST_OUTLIER)) +
+                                  (m->xx + m->yy) * (1 / ST_SHARP_EDGE);
         const float *offsets = memory->offsets[j / ST_GROUP_SIDE] + part * LANE_COUNT;
 
-        whole_xx += weight * m.xx;
-        whole_yy += weight * m.yy;
-        whole_xy = weight * m.xy;
-        own->x += weight * (m.xx * own->at_x + m.xy * own->at_y - m.xe);
-        own->y += weight * (m.xy * own->at_x + m.yy * own->at_y - m.ye);
-        memory->differences[j][part] = weight * (0.25f * m.sum + load_floats(offsets));
-        memory->weights[j][part] = weight;
+        weight = (float_lanes)((lanes)(1.0f / doubt) & ~is_unseen);
+        difference = weight * (0.25f * m->sum + load_floats(offsets));
+        xx += weight * m->xx;
+        yy += weight * m->yy;
+        xy = weight * m->xy;
+        x += weight * (m->xx * at_x + m->xy * at_y - m->xe);
+        y += weight * (m->xy * at_x + m->yy * at_y - m->ye);
     }
+    memory->differences[j][part] = difference;
+    memory->weights[j][part] = weight;
+    equations->xx = xx;
+    equations->xy = xy;
+    equations->yy = yy;
+    equations->x = x;
+    equations->y = y;
+}
 
-    const float_lanes scale = 1.0f / (whole_xx * whole_yy - whole_xy * whole_xy);
-    own->xx = whole_yy * scale;
-    own->xy = -whole_xy * scale;
-    own->yy = whole_xx * scale;
+ST_STEP void invert(struct equations *equations)
+{
+    const float_lanes xx = equations->xx, xy = equations->xy, yy = equations->yy;
+    const float_lanes scale = 1.0f / (xx * yy - xy * xy);
+
+    equations->xx = yy * scale;
+    equations->xy = -xy * scale;
+    equations->yy = xx * scale;
 }
 
 static void iterate(struct field *to, const struct field *from, const struct memory *memory,
@@ -350,7 +429,7 @@ static void iterate(struct field *to, const struct field *from, const struct mem
 {
     for (int j = 0; j < rows; j++)
         for (int part = 0; part < ROW_PARTS; part++) {
-            const struct refined *own = &memory->vectors[j][part];
+            const struct equations *own = &memory->equations[j][part];
             const int at = place_of(part * LANE_COUNT, j);
             const float *xs = from->x + at, *ys = from->y + at;
             const float_lanes x =
@@ -393,17 +472,39 @@ static void find_offsets(struct memory *memory, int groups)
     }
 }
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares @part and @j */
+#define FOR_PARTS(part, j, rows)         \
+    for (int j = 0; (j) < (rows); (j)++) \
+        for (int part = 0; (part) < ROW_PARTS; (part)++)
+
+/* Each step is a loop of its own. In one, they would be a chain too long for a processor to overlap
+ * with the next vector's. */
 static void refine_round(struct memory *memory, const struct st_flow_job *shared_job,
                          struct st_flow_block block)
 {
     const struct st_flow_job job = *shared_job; /* which no store can then change */
+    union {
+        struct quads quads[ST_BLOCK_SIDE][ROW_PARTS];
+        struct moments moments[ST_BLOCK_SIDE][ROW_PARTS];
+    } passed;
 
-    for (int j = 0; j < block.rows; j++)
-        for (int part = 0; part < ROW_PARTS; part++)
-            warp_sides(memory, &job, &block, part, j);
-    for (int j = 0; j < block.rows; j++)
-        for (int part = 0; part < ROW_PARTS; part++)
-            write_equations(memory, part, j);
+    FOR_PARTS (part, j, block.rows) {
+        locate_quads(&passed.quads[j][part], memory, &job.atlas, &block, part, j);
+        find_pulls(memory, part, j);
+    }
+    FOR_PARTS (part, j, block.rows)
+        memory->vectors[j][part].is_any_seen = gather_quads(&passed.quads[j][part], &job, 0) &&
+                                               gather_quads(&passed.quads[j][part], &job, 1);
+    FOR_PARTS (part, j, block.rows)
+        warp_sides(memory, &passed.quads[j][part], &block, part, j);
+    FOR_PARTS (part, j, block.rows)
+        if (memory->vectors[j][part].is_any_seen)
+            passed.moments[j][part] =
+                moments_of(memory, &memory->vectors[j][part], place_of(part * LANE_COUNT, j));
+    FOR_PARTS (part, j, block.rows)
+        write_equations(memory, &passed.moments[j][part], part, j);
+    FOR_PARTS (part, j, block.rows)
+        invert(&memory->equations[j][part]);
     for (int i = 0; i < ST_ITERATIONS; i++)
         iterate(&memory->fields[1 - i % 2], &memory->fields[i % 2], memory, block.rows);
 }

@@ -84,7 +84,8 @@ void st_flow_survey_vectorised(const struct st_flow_job *shared, int number)
 {
     const struct st_flow_job own = *shared, *job = &own; /* which no store can then change */
     const struct st_section section = st_section_at(job, number);
-    const struct st_section_state state = st_next_state(job, number);
+    struct st_section_record record = st_next_record(job, number);
+    const struct st_section_state state = record.state;
     const int left = number * ST_SECTION_VECTORS;
     const int top = section.first_row / ST_FLOW_CELL, bottom = section.end_row / ST_FLOW_CELL;
     const bool has_changed =
@@ -102,7 +103,6 @@ void st_flow_survey_vectorised(const struct st_flow_job *shared, int number)
             store_word_pairs(job->flow + index, vectors);
         }
     if (has_changed)
-        st_store_changed_state(job, number, state, find_imbalance(job, left, top, bottom));
-    else
-        *st_state_in(&job->atlas, job->flow, number) = state;
+        st_note_change(&record.state, job, find_imbalance(job, left, top, bottom));
+    *st_record_in(&job->atlas, job->flow, number) = record;
 }

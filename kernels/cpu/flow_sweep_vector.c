@@ -19,8 +19,10 @@ struct side {
     uint32_t levels[ROWS];
     uint32_t values[ROWS]; /* less 128 */
     uint32_t tolerances[ROWS];
-    uint32_t tints[ROWS];     /* twice each, so that they are in the order of the disparities */
-    int first_seen, end_seen; /* no row outside these has a pixel that is seen */
+    uint32_t tints[ROWS]; /* twice each, so that they are in the order of the disparities */
+
+    /* No row outside these has a pixel that is seen. Those within lie in the atlas. */
+    int first_seen, end_seen;
 };
 
 /* Matching */
@@ -114,23 +116,26 @@ static void load_side(struct side *side, const struct st_flow_job *job,
         first_seen = st_lesser(first_seen, row);
         end_seen = row + LANE_COUNT;
     }
-    side->first_seen = st_greater(first_seen, 0);
-    side->end_seen = st_lesser(end_seen, rows);
+    side->first_seen = first_seen;
+    side->end_seen = end_seen;
 }
 
 /* st_cell_reward() for the LANE_COUNT steps from those that take rows @down and @up. */
 ST_STEP short_lanes find_rewards(const struct side sides[ST_SIDES], int down, int up)
 {
+    const uint32_t *values[ST_SIDES] = { sides[0].values + MARGIN + down,
+                                         sides[1].values + MARGIN + up };
+    const uint32_t *tolerances[ST_SIDES] = { sides[0].tolerances + MARGIN + down,
+                                             sides[1].tolerances + MARGIN + up };
     byte_lanes lines[2] = { { 0 } };
 
     for (int i = 0; i < ST_CELL; i++)
         for (int odd = 0; odd < 2; odd++) {
-            const int a = MARGIN + down + odd + i, b = MARGIN + up + ST_CELL - 1 - i;
+            const int a = odd + i, b = ST_CELL - 1 - i;
 
             lines[odd] += byte_excess(
-                least_bytes(load_bytes(sides[0].tolerances + a),
-                            load_bytes(sides[1].tolerances + b)),
-                signed_distances(load_bytes(sides[0].values + a), load_bytes(sides[1].values + b)));
+                least_bytes(load_bytes(tolerances[0] + a), load_bytes(tolerances[1] + b)),
+                signed_distances(load_bytes(values[0] + a), load_bytes(values[1] + b)));
         }
 
     /* A line's reward is under 128, so two add up within a byte. */
@@ -183,32 +188,35 @@ void st_flow_score_vectorised(const struct st_flow_job *job, int number)
 
 /* Costs */
 
-/* Negative for a cell that is partly unseen. */
+/* As st_describe_column() finds them. */
 static void load_tints(struct side *side, const struct st_flow_job *job,
                        const struct st_match *match, int number)
 {
     const struct st_atlas *atlas = &job->atlas;
-    const int x = st_match_x(match, number), way = 1 - 2 * number,
-              pitch = atlas->width / ST_FLOW_CELL;
-    const int first = side->first_seen, end = side->end_seen - (ST_CELL - 1);
-    const uint8_t *columns[2];
+    const int first = side->first_seen, end = side->end_seen;
+    const ptrdiff_t pitch = (1 - 2 * number) * (atlas->width / ST_FLOW_CELL);
+    const lanes is_inner = -((lane_numbers() + first) & 1);
+    ptrdiff_t at[2];
+    int32_t chromas[ROWS] = { 0 };
 
-    /* Rows that are seen lie in the atlas. */
+    /* The first row is even in the atlas on side 0, and odd on side 1. */
     for (int i = 0; i < 2; i++)
-        columns[i] = job->pixels + st_atlas_chroma(atlas, number,
-                                                   st_clamp(x + 1 + i, 0, atlas->width - 1) / 2, 0);
-    for (int row = first, y = st_match_y(match, number, row + number * (ST_CELL - 1)); row < end;
-         row++, y += way)
-        side->tints[MARGIN + row] =
-            (uint32_t)columns[0][((y + 1) >> 1) * pitch] + columns[1][((y + 2) >> 1) * pitch];
+        at[i] = st_atlas_chroma(atlas, number, st_tint_column(atlas, match, number, i ^ number),
+                                st_match_y(match, number, first) >> 1);
+    for (int row = first; row < end; row += 2)
+        for (int i = 0; i < 2; i++) {
+            chromas[MARGIN + row + i] = job->pixels[at[i]];
+            at[i] += pitch;
+        }
     for (int row = 0; row < st_match_rows(match); row += LANE_COUNT) {
-        const int at = MARGIN + row;
-        const byte_lanes least_levels =
-            least_bytes(load_bytes(side->levels + at), load_bytes(side->levels + at + ST_CELL - 1));
-        const lanes tints = load_lanes(side->tints + at);
+        const int32_t *own = chromas + MARGIN + row;
+        const uint32_t *levels = side->levels + MARGIN + row;
+        const byte_lanes darkest =
+            least_bytes(load_bytes(levels), load_bytes(levels + ST_CELL - 1));
+        const lanes tints = choose_bits(is_inner, load_lanes(own + 1) + load_lanes(own + 2),
+                                        load_lanes(own) + load_lanes(own + 3));
 
-        store_lanes(side->tints + at,
-                    tints | shift_left(tints, 16) | ((lanes)(least_levels == 0) != 0));
+        store_lanes(side->tints + MARGIN + row, tints | tints << 16 | ((lanes)(darkest == 0) != 0));
     }
 }
 
@@ -241,7 +249,7 @@ static void find_priors(struct priors *priors, struct st_section section)
     }
 }
 
-/* Takes from @costs what the rewards of @cell are worth, as st_find_rewards() finds them. */
+/* Takes from @costs what the rewards of @cell are worth, as st_reward_cell() does. */
 ST_STEP void reward_cell(short_lanes costs[PARTS], const struct side sides[ST_SIDES],
                          const struct priors *priors, struct st_section section, int cell)
 {
@@ -295,7 +303,6 @@ static void find_costs(short_lanes costs[][PARTS], const struct st_flow_job *job
 
     for (int side = 0; side < ST_SIDES; side++) {
         load_side(&sides[side], job, &match, side);
-        memset(sides[side].tints + MARGIN, 0, (st_match_rows(&match) + 1) * sizeof(uint32_t));
         load_tints(&sides[side], job, &match, side);
     }
     for (int cell = 0; cell < st_section_cells(match.section); cell++) {
@@ -343,7 +350,8 @@ static void add_up_paths(uint32_t *marginals, short_lanes costs[][PARTS], int ce
 
             extend_paths(paths[way], costs[cell]);
             for (int part = 0; part < PARTS; part++) {
-                uint32_t *at = marginals + cell * ST_SWEEP_STEPS + part * LANE_COUNT;
+                uint32_t *at =
+                    marginals + cell * ST_SECTION_CELLS * ST_SWEEP_STEPS + part * LANE_COUNT;
 
                 store_lanes(at, (lanes)(2 * i < cells ? paths[way][part]
                                                       : paths[way][part] + load_shorts(at)));
@@ -354,14 +362,14 @@ static void add_up_paths(uint32_t *marginals, short_lanes costs[][PARTS], int ce
 void st_flow_sweep_vectorised(const struct st_flow_job *job, int number)
 {
     const struct st_section section = st_section_at(job, number);
-    struct st_section_state *state = st_state_in(&job->atlas, job->flow, number);
+    struct st_section_record *record = st_record_in(&job->atlas, job->flow, number);
     short_lanes costs[ST_MAX_SECTION_CELLS][PARTS];
     struct priors priors;
 
-    for (int who = 0; who < 2 && st_is_challenged(*state); who++) {
-        const struct st_match match = st_challenge_match(job, number, *state, who);
+    for (int who = 0; who < 2 && st_is_challenged(record->state); who++) {
+        const struct st_match match = st_challenge_match(job, number, record->state, who);
 
-        state->scores[who] = (int16_t)score_column(job, &match);
+        record->tally.scores[who] = (int16_t)score_column(job, &match);
     }
     if (!st_section_is_active(job, number))
         return;
@@ -371,7 +379,8 @@ void st_flow_sweep_vectorised(const struct st_flow_job *job, int number)
         const struct st_sweep sweep = st_sweep_of(job, column);
 
         find_costs(costs, job, &sweep, &priors);
-        add_up_paths(st_cell_marginals(job, column, section.first_row / ST_CELL), costs,
-                     st_section_cells(section));
+        add_up_paths(st_cell_marginals(
+                         job, st_cell_number(&job->atlas, column, section.first_row / ST_CELL)),
+                     costs, st_section_cells(section));
     }
 }

@@ -136,6 +136,12 @@ ST_DEVICE void st_load_ahead(const void * /* address */)
 {
 }
 
+template <typename T>
+ST_DEVICE T st_load_early(const T *address)
+{
+    return *on_gpu(address);
+}
+
 ST_DEVICE uint32_t st_load_four(const uint8_t *address)
 {
     uint32_t bytes;

@@ -224,6 +224,68 @@ TEST(vector_code_gives_the_references_bits_from_any_previous_flow)
     fixture_free(both[1]);
 }
 
+/* Some are gaps, and neighbours differ in their rows and their disparities. */
+static void scramble_sections(struct fixture *fixture)
+{
+    for (int i = 0; i < SECTIONS; i++) {
+        const int first = g_rand_int_range(fixture->random, 0, 3);
+        const int end = HEIGHT / ST_ATLAS_CELL - g_rand_int_range(fixture->random, 0, 3);
+        const int least = g_rand_int_range(fixture->random, 0, 3)
+                              ? -24
+                              : -g_rand_int_range(fixture->random, 0, ST_MAX_SWEEP);
+        const int most = g_rand_int_range(fixture->random, 0, least + ST_MAX_SWEEP);
+        const bool is_gap = g_rand_int_range(fixture->random, 0, 6) == 0;
+
+        fixture->sections[i] = (struct st_section){ is_gap ? 0 : first * ST_ATLAS_CELL,
+                                                    is_gap ? 0 : end * ST_ATLAS_CELL,
+                                                    least,
+                                                    most,
+                                                    { 0, 1 } };
+    }
+}
+
+/* Each side sees only a part, with a slanting edge, as in a narrow overlap. */
+static void draw_overlap(struct fixture *fixture, int columns)
+{
+    for (int side = 0; side < ST_SIDES; side++)
+        for (int y = 0; y < HEIGHT; y++)
+            for (int x = 0; x < columns; x++) {
+                const bool is_seen = side ? y > 8 + x / 11 : y < HEIGHT - 6 - x / 7;
+
+                fixture->pixels[side][y][x] =
+                    is_seen * g_rand_int_range(fixture->random, 90, 130 + 90 * side);
+                fixture->chromas[side][y / 2][x / 2] = g_rand_int_range(fixture->random, 100, 150);
+            }
+}
+
+/* At first only one section changes, so the last is at rest. */
+TEST(vector_code_gives_the_references_bits_where_sections_differ)
+{
+    if (st_isa_best() == ST_ISA_C)
+        skip_because("there is no vector code for this processor");
+    for (int seed = 0; seed < 12; seed++) {
+        struct fixture *both[] = { fixture_new(), fixture_new() };
+
+        for (int i = 0; i < 2; i++) {
+            g_rand_set_seed(both[i]->random, seed);
+            scramble_sections(both[i]);
+            draw_overlap(both[i], WIDTH);
+            find_flow(both[i], st_isa_best());
+        }
+        for (int frame = 0; frame < 2; frame++) {
+            const struct st_flow_vector *flows[2];
+
+            for (int i = 0; i < 2; i++) {
+                draw_overlap(both[i], frame ? WIDTH : ST_SECTION_WIDTH);
+                flows[i] = find_flow(both[i], i ? st_isa_best() : ST_ISA_C);
+            }
+            assert_memory_equal(flows[0], flows[1], flow_bytes(both[0]));
+        }
+        fixture_free(both[0]);
+        fixture_free(both[1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -234,6 +296,7 @@ int main(void)
         cmocka_unit_test(a_still_scene_keeps_its_flow_and_a_change_is_followed_at_once),
         cmocka_unit_test(a_camera_that_comes_late_has_no_flow_until_then_and_its_slip_is_found),
         cmocka_unit_test(vector_code_gives_the_references_bits_from_any_previous_flow),
+        cmocka_unit_test(vector_code_gives_the_references_bits_where_sections_differ),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
