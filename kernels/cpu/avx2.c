@@ -224,6 +224,88 @@ ST_STEP void interpolate_mesh(struct st_lanes *out, const int16_t *nodes, int si
     }
 }
 
+/* One axis of the positions along a row, over the cell's height, with 16 bits of fraction. Each
+ * lane stands for four pixels of one cell: it has the first one's position, and the step to the
+ * next. They wrap, which the 16 bits that are kept do not show. */
+struct fours {
+    __m256i first, step;
+};
+
+ST_STEP struct fours fours_of(const struct st_node *row, int axis, int cell_shift)
+{
+    const __m256i pixels = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
+    const __m256i order = _mm256_add_epi32(
+        _mm256_slli_epi32(_mm256_srli_epi32(pixels, cell_shift), 1), _mm256_set1_epi32(axis));
+    const __m256i left =
+        cell_shift == 3 ? load(row) : _mm256_castsi128_si256(_mm_loadu_si128((const void *)row));
+    const __m256i right = cell_shift == 3
+                              ? load(row + 1)
+                              : _mm256_castsi128_si256(_mm_loadu_si128((const void *)(row + 1)));
+    const __m256i step = _mm256_permutevar8x32_epi32(
+        _mm256_slli_epi32(_mm256_sub_epi32(right, left), 16 - 2 * cell_shift), order);
+    const __m256i corner =
+        _mm256_permutevar8x32_epi32(_mm256_slli_epi32(left, 16 - cell_shift), order);
+
+    return (struct fours){
+        _mm256_add_epi32(
+            corner, _mm256_mullo_epi32(step, pixels & _mm256_set1_epi32((1 << cell_shift) - 1))),
+        step
+    };
+}
+
+/* The four pixels of each lane. */
+struct quad {
+    __m256i of[4];
+};
+
+ST_STEP struct quad quad_of(__m256i first, __m256i step)
+{
+    const __m256i second = _mm256_add_epi32(first, step), third = _mm256_add_epi32(second, step);
+
+    return (struct quad){ { first, second, third, _mm256_add_epi32(third, step) } };
+}
+
+ST_STEP __m256i high_words(__m256i even, __m256i odd)
+{
+    return _mm256_blend_epi16(_mm256_srli_epi32(even, 16), odd, 0xaa);
+}
+
+ST_STEP struct quad descend(struct st_lanes out[2], int row, struct quad at, struct quad down)
+{
+    store(out[ST_LEFT].at[row], high_words(at.of[0], at.of[2]));
+    store(out[ST_RIGHT].at[row], high_words(at.of[1], at.of[3]));
+    return (struct quad){
+        { _mm256_add_epi32(at.of[0], down.of[0]), _mm256_add_epi32(at.of[1], down.of[1]),
+          _mm256_add_epi32(at.of[2], down.of[2]), _mm256_add_epi32(at.of[3], down.of[3]) }
+    };
+}
+
+ST_STEP void locate_axis(struct st_lanes out[2], const struct st_node *mesh, int axis,
+                         int cell_shift, int32_t origin)
+{
+    const __m256i start = _mm256_set1_epi32((1u << 15) - ((uint32_t)origin << 16));
+    struct fours top = fours_of(mesh, axis, cell_shift);
+    struct quad at = quad_of(_mm256_add_epi32(_mm256_slli_epi32(top.first, cell_shift), start),
+                             _mm256_slli_epi32(top.step, cell_shift));
+
+    for (int y = 0; y < ST_TILE_HEIGHT; y += 1 << cell_shift) {
+        const struct fours foot = fours_of(mesh += st_mesh_columns(cell_shift), axis, cell_shift);
+        const struct quad down =
+            quad_of(_mm256_sub_epi32(foot.first, top.first), _mm256_sub_epi32(foot.step, top.step));
+
+        for (int row = y; row < y + (1 << cell_shift); row += 2)
+            at = descend(out, row + 1, descend(out, row, at, down), down);
+        top = foot;
+    }
+}
+
+ST_STEP void locate_wide_cells(struct st_positions *out, const struct st_node *mesh, int cell_shift,
+                               struct st_node origin)
+{
+    locate_axis(out->x, mesh, 0, cell_shift, origin.x);
+    locate_axis(out->y, mesh, 1, cell_shift, origin.y);
+}
+
 /* Taps */
 
 ST_STEP struct wide tap_offsets(__m256i across, __m256i down, struct st_plane plane)

@@ -123,13 +123,6 @@ struct st_window {
     struct st_lines boxes[ST_MAX_PLANES];
 };
 
-/* Where to read and how to weigh 2x2 samples. All four lie in the plane: a position on its far edge
- * has the samples before the edge, and a weight of one for the second. */
-struct st_taps {
-    struct st_lanes weights[3];                 /* in the implementation's form */
-    uint32_t offsets[ST_TILE_HEIGHT][ST_PAIRS]; /* bytes; a row's order is the implementation's */
-};
-
 /* One tap of a patch's filter, as struct st_filter has it. Zeroed, it is the only one. */
 struct st_tap {
     struct st_node shift;
@@ -161,14 +154,6 @@ struct st_dsp {
     void (*sample)(struct st_levels *out, const struct st_window *window,
                    const struct st_positions *at, struct st_tap tap,
                    const struct st_lines ahead[ST_MAX_PLANES]);
-
-    /* The same in two steps, for one plane. */
-    void (*find_taps)(struct st_taps *out, const struct st_plane *plane, const struct st_lanes *x,
-                      const struct st_lanes *y);
-    void (*filter_planar)(struct st_lanes *out, const struct st_plane *plane,
-                          const struct st_taps *taps, struct st_lines ahead);
-    void (*filter_interleaved)(struct st_lanes out[2], const struct st_plane *plane,
-                               const struct st_taps *taps, struct st_lines ahead);
 
     /* Fills in the nodes of @out, whose curve and cell shift are set, and their bounds. @local and
      * @shading may be NULL. */

@@ -225,6 +225,12 @@ static void interpolate_mesh(struct st_lanes *out, const int16_t *nodes, int sid
     }
 }
 
+ST_STEP void locate_wide_cells(struct st_positions *out, const struct st_node *mesh, int cell_shift,
+                               struct st_node origin)
+{
+    locate_cells(out, mesh, cell_shift, origin);
+}
+
 /* Taps */
 
 ST_STEP struct wide tap_offsets(uint16x8_t across, uint16x8_t down, struct st_plane plane)

@@ -14,12 +14,24 @@ enum {
     ST_CACHE_LINE = 64
 };
 
-/* Whole cache lines of a picture. Zeroed, it is empty. */
+/* The cache lines that hold a box of a picture. Zeroed, it is empty. */
 struct st_lines {
     uintptr_t start;
     int32_t pitch;
     int16_t bytes, rows;
 };
+
+/* Where all rows lie alike in their lines, it is cut to the lines' first bytes, so that none is
+ * asked for twice. */
+static inline struct st_lines st_lines_of(const uint8_t *data, int pitch, int bytes, int rows)
+{
+    const int lead = (uintptr_t)data % ST_CACHE_LINE;
+
+    if (pitch % ST_CACHE_LINE)
+        return (struct st_lines){ (uintptr_t)data, pitch, bytes, rows };
+    return (struct st_lines){ (uintptr_t)data - lead, pitch,
+                              ((lead + bytes - 1) & -ST_CACHE_LINE) + 1, rows };
+}
 
 /* Into the second level: the first is too small to hold the next patch beside this one. */
 static inline void st_prefetch(uintptr_t address)
@@ -36,10 +48,18 @@ static inline void st_prefetch_bytes(const void *data, size_t bytes)
         st_prefetch(line);
 }
 
-/* @slice is from 0 to ST_TILE_HEIGHT - 1. */
+/* @slice is from 0 to ST_TILE_HEIGHT - 1. All of a box's have as many rows, even if that makes them
+ * overlap, so that the branches are predicted. */
 static inline void st_prefetch_slice(struct st_lines box, int slice)
 {
-    for (int x = 0; x < box.bytes; x += ST_CACHE_LINE)
-        for (int y = slice; y < box.rows; y += ST_TILE_HEIGHT)
-            st_prefetch(box.start + x + (ptrdiff_t)y * box.pitch);
+    const unsigned rows = (box.rows + ST_TILE_HEIGHT - 1u) / ST_TILE_HEIGHT;
+    const ptrdiff_t pitch = box.pitch;
+    uintptr_t line = box.start + (unsigned)(slice * box.rows) / ST_TILE_HEIGHT * pitch;
+
+    for (unsigned y = 0; y < rows; y++, line += pitch) {
+        st_prefetch(line);
+        st_prefetch(line + box.bytes - 1);
+        for (int x = ST_CACHE_LINE; x < box.bytes - 1; x += ST_CACHE_LINE)
+            st_prefetch(line + x);
+    }
 }

@@ -1,7 +1,9 @@
 /* Bilinear taps in vectors, as reference.c has them. A part of steps.h, whose primitives it uses.
  *
- * Positions become offsets and weights in one pass, and another gathers and weighs. The offsets
- * have to pass through memory, since each sample is fetched by a load of its own. */
+ * Each sample is fetched by a load of its own, so a first pass puts the taps' offsets in memory.
+ * The second gathers, and works out the weights while it waits for the loads. All four samples of a
+ * tap lie in the plane: a position on its far edge has the samples before the edge, and a weight of
+ * one for the second. */
 #pragma once
 
 enum {
@@ -89,87 +91,90 @@ ST_STEP struct split split_half_down(vector position, struct st_axis axis, bool 
     return split(half_of(excess(position, splat(axis.start))), axis.last, ST_POSITION_BITS, clamps);
 }
 
-ST_STEP void store_weights(struct st_taps *out, int step, struct split across, struct split down,
-                           bool clamps)
-{
-    const struct weights weights = weights_of(across.way, down.way, clamps);
+/* One tap of every pixel. Each kind of these gets code of its own. */
+struct sampling {
+    struct st_plane luma, u, v;
+    const struct st_positions *at;
+    struct st_tap tap;
+    enum st_format format;
+    bool clamps, adds;
+};
 
-    store_step(&out->weights[0], step, weights.of[0]);
-    store_step(&out->weights[1], step, weights.of[1]);
-    store_step(&out->weights[2], step, weights.of[2]);
+struct spot {
+    struct split across, down;
+};
+
+ST_STEP vector position_of(const struct st_lanes *grid, int step, int shift)
+{
+    return add(load_step(grid, step), splat(shift));
 }
 
-ST_STEP void store_taps(struct st_taps *out, int step, struct st_plane plane, struct split across,
-                        struct split down, bool clamps)
+ST_STEP struct spot luma_spot(struct sampling s, int side, int step)
 {
-    store_wide((uint32_t *)out->offsets + step * LANES,
-               tap_offsets(across.sample, down.sample, plane));
-    store_weights(out, step, across, down, clamps);
+    return (struct spot){
+        split_whole(position_of(&s.at->x[side], step, s.tap.shift.x), s.luma.x, s.clamps),
+        split_whole(position_of(&s.at->y[side], step, s.tap.shift.y), s.luma.y, s.clamps),
+    };
 }
 
-ST_STEP void find_grid_taps(struct st_taps *out, struct st_plane plane, const struct st_lanes *x,
-                            const struct st_lanes *y, struct st_node shift, bool halved,
-                            bool clamps)
+ST_STEP struct spot chroma_spot(struct sampling s, int step)
 {
-    for (int step = 0; step < STEPS; step++) {
-        const vector across = add(load_step(x, step), splat(shift.x));
-        const vector down = add(load_step(y, step), splat(shift.y));
+    const vector y = position_of(&s.at->y[ST_LEFT], step, s.tap.shift.y);
 
-        store_taps(out, step, plane,
-                   halved ? split_half_across(across, plane.x, clamps)
-                          : split_whole(across, plane.x, clamps),
-                   halved ? split_half_down(down, plane.y, clamps)
-                          : split_whole(down, plane.y, clamps),
-                   clamps);
-    }
+    return (struct spot){
+        split_half_across(position_of(&s.at->x[ST_LEFT], step, s.tap.shift.x), s.u.x, s.clamps),
+        st_format_is_420(s.format) ? split_half_down(y, s.u.y, s.clamps)
+                                   : split_whole(y, s.luma.y, s.clamps),
+    };
 }
 
-/* Of luma, or of the chroma of 4:2:0. */
-static void find_shifted_taps(struct st_taps *out, const struct st_plane *plane,
-                              const struct st_lanes *x, const struct st_lanes *y,
-                              struct st_node shift)
+/* In bytes, and in the order of struct wide. In a packed format, one read serves the left luma and
+ * the chroma. Only I420 has offsets for V. */
+struct ST_ALIGNED(64) offsets {
+    uint32_t of[ST_PARTS][LANES];
+};
+
+ST_STEP void store_offsets(uint32_t to[LANES], struct spot spot, struct st_plane plane)
 {
-    if (plane->clamps)
-        find_grid_taps(out, *plane, x, y, shift, plane->half_height, true);
-    else if (plane->half_height)
-        find_grid_taps(out, *plane, x, y, shift, true, false);
-    else
-        find_grid_taps(out, *plane, x, y, shift, false, false);
+    store_wide(to, tap_offsets(spot.across.sample, spot.down.sample, plane));
 }
 
-static void find_taps(struct st_taps *out, const struct st_plane *plane, const struct st_lanes *x,
-                      const struct st_lanes *y)
+ST_STEP void find_offsets(struct offsets *out, struct sampling s, int step)
 {
-    find_shifted_taps(out, plane, x, y, (struct st_node){ 0, 0 });
+    const struct spot left = luma_spot(s, ST_LEFT, step), right = luma_spot(s, ST_RIGHT, step);
+    const struct spot chroma = chroma_spot(s, step);
+
+    if (st_format_is_420(s.format))
+        store_offsets(out->of[ST_LEFT], left, s.luma);
+    store_offsets(out->of[ST_RIGHT], right, s.luma);
+    store_offsets(out->of[ST_CB], chroma, s.u);
+    if (s.format == ST_FORMAT_I420)
+        store_offsets(out->of[ST_CR], chroma, s.v);
 }
 
 /* Filtering */
 
-ST_STEP struct reader reader_of(const struct st_plane *plane)
+ST_STEP struct reader reader_of(struct st_plane plane)
 {
-    struct reader reader = { plane->data, plane->data + plane->pitch };
+    struct reader reader = { plane.data, plane.data + plane.pitch };
 
     /* Hides how the two are related, or the compiler spends an addition on every tap. */
     __asm__("" : "+r"(reader.lower));
     return reader;
 }
 
-ST_STEP const uint32_t *offsets_at(const struct st_taps *taps, int step)
+ST_STEP struct weights weights_at(struct sampling s, struct spot spot)
 {
-    return (const uint32_t *)taps->offsets + step * LANES;
+    return weights_of(spot.across.way, spot.down.way, s.clamps);
 }
 
-ST_STEP struct weights load_weights(const struct st_taps *taps, int step)
+ST_STEP void put_level(struct st_lanes *out, int step, struct sampling s, struct rows samples,
+                       struct weights weights)
 {
-    return (struct weights){ { load_step(&taps->weights[0], step),
-                               load_step(&taps->weights[1], step),
-                               load_step(&taps->weights[2], step) } };
-}
+    const vector level = interpolate(samples, weights, s.clamps);
 
-/* @weight is that of a struct st_tap. */
-ST_STEP void put_level(struct st_lanes *out, int step, vector level, bool adds, int weight)
-{
-    store_step(out, step, adds ? add(load_step(out, step), weigh_tap(level, weight)) : level);
+    store_step(out, step,
+               s.adds ? add(load_step(out, step), weigh_tap(level, s.tap.weight)) : level);
 }
 
 ST_STEP void fetch_ahead(struct st_lines ahead, int step)
@@ -178,181 +183,127 @@ ST_STEP void fetch_ahead(struct st_lines ahead, int step)
         st_prefetch_slice(ahead, step / (ST_PAIRS / LANES));
 }
 
-ST_STEP void filter_planar_grid(struct st_lanes *out, struct reader from,
-                                const struct st_taps *taps, struct st_lines ahead, int weight,
-                                bool clamps)
+ST_STEP void filter_packed(struct st_lanes out[ST_PARTS], struct sampling s,
+                           const struct offsets offsets[STEPS], struct st_lines ahead)
 {
+    const struct reader from = reader_of(s.luma);
+    const bool luma_first = s.format == ST_FORMAT_YUY2;
+
     for (int step = 0; step < STEPS; step++) {
+        const uint32_t *right = offsets[step].of[ST_RIGHT];
+        const struct spot left = luma_spot(s, ST_LEFT, step), chroma = chroma_spot(s, step);
+        const vector skipped =
+            subtract(left.across.sample, add(chroma.across.sample, chroma.across.sample));
+        const struct packed samples =
+            gather_packed(from, offsets[step].of[ST_CB], choose_luma(skipped), luma_first);
+        const struct weights weights = weights_at(s, chroma);
+
+        put_level(&out[ST_CB], step, s, samples.u, weights);
+        put_level(&out[ST_CR], step, s, samples.v, weights);
+        put_level(&out[ST_LEFT], step, s, samples.luma, weights_at(s, left));
         fetch_ahead(ahead, step);
-        put_level(
-            out, step,
-            interpolate(gather_16(from, offsets_at(taps, step)), load_weights(taps, step), clamps),
-            weight, weight);
+        put_level(&out[ST_RIGHT], step, s,
+                  unzip(gather_32(from, right), gather_32(from, right + LANES / 2), !luma_first),
+                  weights_at(s, luma_spot(s, ST_RIGHT, step)));
     }
 }
 
-static void weigh_planar(struct st_lanes *out, const struct st_plane *plane,
-                         const struct st_taps *taps, struct st_lines ahead, int weight)
+ST_STEP void filter_luma(struct st_lanes out[ST_PARTS], struct sampling s,
+                         const struct offsets offsets[STEPS], struct st_lines ahead)
 {
-    if (plane->clamps)
-        filter_planar_grid(out, reader_of(plane), taps, ahead, weight, true);
-    else
-        filter_planar_grid(out, reader_of(plane), taps, ahead, weight, false);
-}
+    const struct reader from = reader_of(s.luma);
 
-static void filter_planar(struct st_lanes *out, const struct st_plane *plane,
-                          const struct st_taps *taps, struct st_lines ahead)
-{
-    weigh_planar(out, plane, taps, ahead, 0);
-}
-
-ST_STEP void filter_interleaved_grid(struct st_lanes out[2], struct reader from,
-                                     const struct st_taps *taps, struct st_lines ahead, int weight,
-                                     bool clamps)
-{
     for (int step = 0; step < STEPS; step++) {
+        put_level(&out[ST_LEFT], step, s, gather_16(from, offsets[step].of[ST_LEFT]),
+                  weights_at(s, luma_spot(s, ST_LEFT, step)));
         fetch_ahead(ahead, step);
+        put_level(&out[ST_RIGHT], step, s, gather_16(from, offsets[step].of[ST_RIGHT]),
+                  weights_at(s, luma_spot(s, ST_RIGHT, step)));
+    }
+}
 
-        const uint32_t *at = offsets_at(taps, step);
+ST_STEP void filter_interleaved(struct st_lanes out[ST_PARTS], struct sampling s,
+                                const struct offsets offsets[STEPS], struct st_lines ahead)
+{
+    const struct reader from = reader_of(s.u);
+
+    for (int step = 0; step < STEPS; step++) {
+        const uint32_t *at = offsets[step].of[ST_CB];
         const struct rows low = gather_32(from, at), high = gather_32(from, at + LANES / 2);
-        const struct weights weights = load_weights(taps, step);
-        const vector even = interpolate(unzip(low, high, false), weights, clamps);
-        const vector odd = interpolate(unzip(low, high, true), weights, clamps);
+        const struct weights weights = weights_at(s, chroma_spot(s, step));
 
-        put_level(&out[0], step, even, weight, weight);
-        put_level(&out[1], step, odd, weight, weight);
+        put_level(&out[ST_CB], step, s, unzip(low, high, false), weights);
+        put_level(&out[ST_CR], step, s, unzip(low, high, true), weights);
+        fetch_ahead(ahead, step);
     }
 }
 
-static void weigh_interleaved(struct st_lanes out[2], const struct st_plane *plane,
-                              const struct st_taps *taps, struct st_lines ahead, int weight)
+ST_STEP void filter_planar(struct st_lanes out[ST_PARTS], struct sampling s,
+                           const struct offsets offsets[STEPS], struct st_lines ahead_u,
+                           struct st_lines ahead_v)
 {
-    if (plane->clamps)
-        filter_interleaved_grid(out, reader_of(plane), taps, ahead, weight, true);
-    else
-        filter_interleaved_grid(out, reader_of(plane), taps, ahead, weight, false);
-}
+    const struct reader u = reader_of(s.u), v = reader_of(s.v);
 
-static void filter_interleaved(struct st_lanes out[2], const struct st_plane *plane,
-                               const struct st_taps *taps, struct st_lines ahead)
-{
-    weigh_interleaved(out, plane, taps, ahead, 0);
-}
+    for (int step = 0; step < STEPS; step++) {
+        const struct weights weights = weights_at(s, chroma_spot(s, step));
 
-static void sample_420(struct st_levels *out, const struct st_window *window,
-                       const struct st_positions *at, struct st_tap tap,
-                       const struct st_lines ahead[ST_MAX_PLANES])
-{
-    const struct st_plane *luma = &window->planes[ST_Y];
-    const struct st_plane *u = &window->planes[ST_U], *v = &window->planes[ST_V];
-    struct st_taps taps;
-
-    for (int side = ST_LEFT; side <= ST_RIGHT; side++) {
-        find_shifted_taps(&taps, luma, &at->x[side], &at->y[side], tap.shift);
-        weigh_planar(&out->part[side], luma, &taps, ahead[side], tap.weight);
+        put_level(&out[ST_CB], step, s, gather_16(u, offsets[step].of[ST_CB]), weights);
+        fetch_ahead(ahead_u, step);
+        put_level(&out[ST_CR], step, s, gather_16(v, offsets[step].of[ST_CR]), weights);
+        fetch_ahead(ahead_v, step);
     }
-    find_shifted_taps(&taps, u, &at->x[ST_LEFT], &at->y[ST_LEFT], tap.shift);
-    if (window->format == ST_FORMAT_NV12) {
-        weigh_interleaved(&out->part[ST_CB], u, &taps, ahead[2], tap.weight);
+}
+
+ST_STEP void sample_kind(struct st_levels *restrict out, struct sampling s,
+                         const struct st_lines ahead[ST_MAX_PLANES])
+{
+    struct offsets offsets[STEPS];
+
+    for (int step = 0; step < STEPS; step++)
+        find_offsets(&offsets[step], s, step);
+    if (!st_format_is_420(s.format)) {
+        filter_packed(out->part, s, offsets, ahead[0]);
         return;
     }
-    weigh_planar(&out->part[ST_CB], u, &taps, ahead[2], tap.weight);
-    if (v->pitch != u->pitch)
-        find_shifted_taps(&taps, v, &at->x[ST_LEFT], &at->y[ST_LEFT], tap.shift);
-    weigh_planar(&out->part[ST_CR], v, &taps, (struct st_lines){ 0 }, tap.weight);
-}
-
-/* Packed formats. One read serves the left luma and the chroma. */
-
-struct packed_taps {
-    struct st_taps left, right, chroma; /* the left has no offsets */
-    struct st_lanes choices;
-};
-
-ST_STEP void find_packed_taps(struct packed_taps *out, struct st_plane luma, struct st_plane chroma,
-                              const struct st_positions *at, struct st_node shift, bool clamps)
-{
-    for (int step = 0; step < STEPS; step++) {
-        const vector x = add(load_step(&at->x[ST_LEFT], step), splat(shift.x));
-        const vector y = add(load_step(&at->y[ST_LEFT], step), splat(shift.y));
-        const struct split across = split_whole(x, luma.x, clamps);
-        const struct split down = split_whole(y, luma.y, clamps);
-        const struct split pairs = split_half_across(x, chroma.x, clamps);
-
-        store_taps(&out->chroma, step, chroma, pairs, down, clamps);
-        store_weights(&out->left, step, across, down, clamps);
-        store_step(&out->choices, step,
-                   choose_luma(subtract(across.sample, add(pairs.sample, pairs.sample))));
-        store_taps(
-            &out->right, step, luma,
-            split_whole(add(load_step(&at->x[ST_RIGHT], step), splat(shift.x)), luma.x, clamps),
-            split_whole(add(load_step(&at->y[ST_RIGHT], step), splat(shift.y)), luma.y, clamps),
-            clamps);
-    }
-}
-
-ST_STEP struct packed gather_left(struct reader from, const struct packed_taps *taps, int step,
-                                  bool luma_first)
-{
-    return gather_packed(from, offsets_at(&taps->chroma, step), load_step(&taps->choices, step),
-                         luma_first);
-}
-
-ST_STEP struct rows gather_right(struct reader from, const struct packed_taps *taps, int step,
-                                 bool luma_first)
-{
-    const uint32_t *at = offsets_at(&taps->right, step);
-
-    return unzip(gather_32(from, at), gather_32(from, at + LANES / 2), !luma_first);
-}
-
-ST_STEP void filter_packed(struct st_levels *out, struct reader from,
-                           const struct packed_taps *taps, struct st_lines ahead, int weight,
-                           bool adds, bool luma_first, bool clamps)
-{
-    struct st_lanes *part = out->part;
-
-    for (int step = 0; step < STEPS; step++) {
-        fetch_ahead(ahead, step);
-
-        const struct packed left = gather_left(from, taps, step, luma_first);
-        const struct rows right = gather_right(from, taps, step, luma_first);
-        const struct weights chroma = load_weights(&taps->chroma, step);
-
-        put_level(&part[ST_CB], step, interpolate(left.u, chroma, clamps), adds, weight);
-        put_level(&part[ST_CR], step, interpolate(left.v, chroma, clamps), adds, weight);
-        put_level(&part[ST_LEFT], step,
-                  interpolate(left.luma, load_weights(&taps->left, step), clamps), adds, weight);
-        put_level(&part[ST_RIGHT], step,
-                  interpolate(right, load_weights(&taps->right, step), clamps), adds, weight);
-    }
-}
-
-ST_STEP void sample_packed(struct st_levels *out, const struct st_window *window,
-                           const struct st_positions *at, struct st_tap tap, struct st_lines ahead,
-                           bool adds, bool clamps)
-{
-    const struct st_plane *luma = &window->planes[ST_Y];
-    struct packed_taps taps;
-
-    find_packed_taps(&taps, *luma, window->planes[ST_U], at,
-                     adds ? tap.shift : (struct st_node){ 0, 0 }, clamps);
-    if (window->format == ST_FORMAT_YUY2)
-        filter_packed(out, reader_of(luma), &taps, ahead, tap.weight, adds, true, clamps);
+    filter_luma(out->part, s, offsets, ahead[0]);
+    if (s.format == ST_FORMAT_NV12)
+        filter_interleaved(out->part, s, offsets, ahead[1]);
     else
-        filter_packed(out, reader_of(luma), &taps, ahead, tap.weight, adds, false, clamps);
+        filter_planar(out->part, s, offsets, ahead[1], ahead[2]);
+}
+
+ST_STEP void sample_format(struct st_levels *out, const struct st_window *window,
+                           const struct st_positions *at, struct st_tap tap,
+                           const struct st_lines ahead[ST_MAX_PLANES], enum st_format format)
+{
+    const struct st_plane *planes = window->planes;
+    struct sampling s = {
+        planes[ST_Y], planes[ST_U], planes[format == ST_FORMAT_I420 ? ST_V : ST_U], at, tap, format
+    };
+
+    /* Leaving out a filter's shift and sum is worth the code only in the commonest format. */
+    s.adds = tap.weight;
+    if (s.luma.clamps) {
+        s.clamps = true;
+        sample_kind(out, s, ahead);
+    } else if (tap.weight || format != ST_FORMAT_UYVY) {
+        sample_kind(out, s, ahead);
+    } else {
+        s.tap = (struct st_tap){ .weight = 0 };
+        sample_kind(out, s, ahead);
+    }
 }
 
 static void sample(struct st_levels *out, const struct st_window *window,
                    const struct st_positions *at, struct st_tap tap,
                    const struct st_lines ahead[ST_MAX_PLANES])
 {
-    if (st_format_is_420(window->format))
-        sample_420(out, window, at, tap, ahead);
-    else if (window->planes[ST_Y].clamps)
-        sample_packed(out, window, at, tap, ahead[0], tap.weight, true);
-    else if (tap.weight)
-        sample_packed(out, window, at, tap, ahead[0], true, false);
+    if (window->format == ST_FORMAT_UYVY)
+        sample_format(out, window, at, tap, ahead, ST_FORMAT_UYVY);
+    else if (window->format == ST_FORMAT_YUY2)
+        sample_format(out, window, at, tap, ahead, ST_FORMAT_YUY2);
+    else if (window->format == ST_FORMAT_NV12)
+        sample_format(out, window, at, tap, ahead, ST_FORMAT_NV12);
     else
-        sample_packed(out, window, at, tap, ahead[0], false, false);
+        sample_format(out, window, at, tap, ahead, ST_FORMAT_I420);
 }

@@ -55,6 +55,10 @@ ST_STEP void narrow_nodes(int16_t *x, int16_t *y, const struct st_node *nodes,
 static void interpolate_mesh(struct st_lanes *out, const int16_t *nodes, int side, int cell_shift,
                              bool is_signed);
 
+/* As locate(), for cells of 8 or 16 pixels. */
+ST_STEP void locate_wide_cells(struct st_positions *out, const struct st_node *mesh, int cell_shift,
+                               struct st_node origin);
+
 /* The level of a tone, limited. It and @pivot have @bits of fraction. */
 ST_STEP vector level_of(vector tone, int pivot, int bits);
 
@@ -115,9 +119,9 @@ static void locate(struct st_positions *out, const struct st_node *mesh, int cel
                    struct st_node origin)
 {
     if (cell_shift == 4)
-        locate_cells(out, mesh, 4, origin);
+        locate_wide_cells(out, mesh, 4, origin);
     else if (cell_shift == 3)
-        locate_cells(out, mesh, 3, origin);
+        locate_wide_cells(out, mesh, 3, origin);
     else if (cell_shift == 2)
         locate_cells(out, mesh, 2, origin);
     else
@@ -342,9 +346,8 @@ static void store_i420(const struct st_tile_target *target, const struct st_draw
 }
 
 /* The members of a struct st_dsp that are written here. */
-#define SHARED_STEPS                                                                            \
-    .locate = locate, .sample = sample, .find_taps = find_taps, .filter_planar = filter_planar, \
-    .filter_interleaved = filter_interleaved, .tone = tone, .correct_nodes = correct_nodes,     \
-    .convert = convert, .blend_add = blend_add, .blend_finish = blend_finish,                   \
-    .store[ST_FORMAT_UYVY] = store_uyvy, .store[ST_FORMAT_NV12] = store_nv12,                   \
+#define SHARED_STEPS                                                                  \
+    .locate = locate, .sample = sample, .tone = tone, .correct_nodes = correct_nodes, \
+    .convert = convert, .blend_add = blend_add, .blend_finish = blend_finish,         \
+    .store[ST_FORMAT_UYVY] = store_uyvy, .store[ST_FORMAT_NV12] = store_nv12,         \
     .store[ST_FORMAT_I420] = store_i420

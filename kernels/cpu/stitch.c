@@ -162,13 +162,12 @@ ST_STEP struct st_plane plane_of(const struct st_source *source, int channel, st
 
 static inline struct st_lines box_of(const struct st_plane *plane, struct extent x, struct extent y)
 {
-    const int lead = (uintptr_t)plane->data % ST_CACHE_LINE;
-    const int bytes = lead + ((x.end - x.first) >> plane->half_width) * plane->step;
+    const int bytes = ((x.end - x.first) >> plane->half_width) * plane->step;
     const int rows = (y.end - y.first) >> plane->half_height;
 
-    if (rows * bytes > MAX_LINES * ST_CACHE_LINE)
+    if (rows * (bytes + ST_CACHE_LINE / 2) > MAX_LINES * ST_CACHE_LINE)
         return (struct st_lines){ 0 };
-    return (struct st_lines){ (uintptr_t)plane->data - lead, plane->pitch, bytes, rows };
+    return st_lines_of(plane->data, plane->pitch, bytes, rows);
 }
 
 static bool suits(const struct st_layout *layout)
