@@ -37,6 +37,11 @@ ST_STEP __m256i multiply_rounded(__m256i a, __m256i b)
     return _mm256_mulhrs_epi16(a, b);
 }
 
+ST_STEP __m256i multiply_down(__m256i a, __m256i b)
+{
+    return _mm256_mulhi_epi16(add(a, a), b);
+}
+
 ST_STEP __m256i add_saturating(__m256i a, __m256i b)
 {
     return _mm256_adds_epi16(a, b);

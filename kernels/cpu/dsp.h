@@ -169,6 +169,9 @@ struct st_dsp {
     /* Gives @levels the weight that is left, and replaces them with the blend, truncated. If the
      * chroma is to be halved, both rows get their mean, so that storing rounds it only once. */
     void (*blend_finish)(struct st_levels *levels, const struct st_sums *sums, bool half_height);
+    /* Both steps at once, where @first has @weights and is the only other patch. */
+    void (*blend_two)(struct st_levels *levels, const struct st_levels *first,
+                      const uint8_t *weights, bool half_height);
 
     /* Converts on the way, if that is still to do. */
     void (*store[ST_FORMAT_COUNT])(const struct st_tile_target *target,

@@ -36,6 +36,11 @@ ST_STEP uint16x8_t multiply_rounded(uint16x8_t a, uint16x8_t b)
     return (uint16x8_t)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b);
 }
 
+ST_STEP uint16x8_t multiply_down(uint16x8_t a, uint16x8_t b)
+{
+    return (uint16x8_t)vqdmulhq_s16((int16x8_t)a, (int16x8_t)b);
+}
+
 ST_STEP uint16x8_t add_saturating(uint16x8_t a, uint16x8_t b)
 {
     return (uint16x8_t)vqaddq_s16((int16x8_t)a, (int16x8_t)b);

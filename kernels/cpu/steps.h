@@ -31,6 +31,7 @@ ST_STEP vector load(const void *from);
 ST_STEP void store(void *to, vector value);
 ST_STEP vector splat(int value);
 ST_STEP vector multiply_rounded(vector a, vector b); /* signed, and rounded at bit 15 */
+ST_STEP vector multiply_down(vector a, vector b);    /* the same, rounded down; @a has 15 bits */
 ST_STEP vector add_saturating(vector a, vector b);   /* signed, as the next three */
 ST_STEP vector lesser(vector a, vector b);
 ST_STEP vector greater(vector a, vector b);
@@ -293,6 +294,61 @@ static void blend_finish(struct st_levels *levels, const struct st_sums *sums, b
     finish_part(levels, sums, ST_CR, half_height);
 }
 
+/* The weight is negated, so that one fits. */
+ST_STEP void mix_part(struct st_levels *levels, const struct st_levels *first, int part, int row,
+                      int lane, vector negated)
+{
+    uint16_t *own = &levels->part[part].at[row][lane];
+
+    store(own,
+          add(load(own),
+              multiply_down(subtract(load(own), load(&first->part[part].at[row][lane])), negated)));
+}
+
+ST_STEP struct wide add_both(struct wide sum, const struct st_lanes *own,
+                             const struct st_lanes *first, const uint8_t *weights, int row,
+                             int lane)
+{
+    const vector weight = even_bytes(load(weights + row * ST_TILE_WIDTH + 2 * lane));
+
+    return multiply_add(multiply_add(sum, load(&first->at[row][lane]), weight),
+                        load(&own->at[row][lane]), subtract(splat(ST_WEIGHT_ONE), weight));
+}
+
+static void mix_halved(struct st_lanes *own, const struct st_lanes *first, const uint8_t *weights)
+{
+    for (int row = 0; row < ST_TILE_HEIGHT; row += 2)
+        for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
+            const struct wide upper =
+                add_both((struct wide){ { 0 } }, own, first, weights, row, lane);
+            const vector mean =
+                narrow(add_both(upper, own, first, weights, row + 1, lane), ST_WEIGHT_BITS + 1);
+
+            store(&own->at[row][lane], mean);
+            store(&own->at[row + 1][lane], mean);
+        }
+}
+
+static void blend_two(struct st_levels *restrict levels, const struct st_levels *first,
+                      const uint8_t *weights, bool half_height)
+{
+    for (int row = 0; row < ST_TILE_HEIGHT; row++)
+        for (int lane = 0; lane < ST_PAIRS; lane += LANES) {
+            const vector negated =
+                (vector) - (as_bytes)load(weights + row * ST_TILE_WIDTH + 2 * lane);
+            const vector left = shift_up(negated, 8), right = negated & splat(0xff00);
+
+            mix_part(levels, first, ST_LEFT, row, lane, left);
+            mix_part(levels, first, ST_RIGHT, row, lane, right);
+            if (half_height)
+                continue;
+            mix_part(levels, first, ST_CB, row, lane, left);
+            mix_part(levels, first, ST_CR, row, lane, left);
+        }
+    for (int part = ST_CB; half_height && part <= ST_CR; part++)
+        mix_halved(&levels->part[part], &first->part[part], weights);
+}
+
 /* Storing */
 
 ST_STEP void write_422(struct st_tile_target to, struct view view, bool streams); /* primitives */
@@ -348,6 +404,6 @@ static void store_i420(const struct st_tile_target *target, const struct st_draw
 /* The members of a struct st_dsp that are written here. */
 #define SHARED_STEPS                                                                  \
     .locate = locate, .sample = sample, .tone = tone, .correct_nodes = correct_nodes, \
-    .convert = convert, .blend_add = blend_add, .blend_finish = blend_finish,         \
-    .store[ST_FORMAT_UYVY] = store_uyvy, .store[ST_FORMAT_NV12] = store_nv12,         \
-    .store[ST_FORMAT_I420] = store_i420
+    .convert = convert, .blend_add = blend_add, .blend_two = blend_two,               \
+    .blend_finish = blend_finish, .store[ST_FORMAT_UYVY] = store_uyvy,                \
+    .store[ST_FORMAT_NV12] = store_nv12, .store[ST_FORMAT_I420] = store_i420

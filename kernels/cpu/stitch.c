@@ -141,10 +141,14 @@ static inline struct st_axis axis_of(struct extent extent, bool halved, int32_t 
     return (struct st_axis){ min(start, UINT16_MAX), samples - 2 };
 }
 
-ST_STEP struct st_plane plane_of(const struct st_source *source, int channel, struct extent x,
-                                 struct extent y, bool clamps)
+ST_STEP struct st_plane plane_of(const struct st_source *source, enum st_format format, int channel,
+                                 struct extent x, struct extent y, bool clamps)
 {
-    const struct st_channel samples = st_image_channel(&source->image, channel);
+    struct st_image image = source->image;
+
+    image.layout.format = format; /* a constant, and so is the channel's step */
+
+    const struct st_channel samples = st_image_channel(&image, channel);
     const bool half_width = channel != ST_Y, half_height = samples.plane != 0;
 
     return (struct st_plane){
@@ -160,20 +164,37 @@ ST_STEP struct st_plane plane_of(const struct st_source *source, int channel, st
     };
 }
 
-static inline struct st_lines box_of(const struct st_plane *plane, struct extent x, struct extent y)
+ST_STEP struct st_lines box_of(struct st_plane plane, struct extent x, struct extent y)
 {
-    const int bytes = ((x.end - x.first) >> plane->half_width) * plane->step;
-    const int rows = (y.end - y.first) >> plane->half_height;
+    const int bytes = ((x.end - x.first) >> plane.half_width) * plane.step;
+    const int rows = (y.end - y.first) >> plane.half_height;
 
     if (rows * (bytes + ST_CACHE_LINE / 2) > MAX_LINES * ST_CACHE_LINE)
         return (struct st_lines){ 0 };
-    return st_lines_of(plane->data, plane->pitch, bytes, rows);
+    return st_lines_of(plane.data, plane.pitch, bytes, rows);
 }
 
 static bool suits(const struct st_layout *layout)
 {
     return layout->width > 2 && layout->height > 2 &&
            (layout->pitch[0] | layout->pitch[1] | layout->pitch[2]) <= INT16_MAX;
+}
+
+ST_STEP void open_planes(struct st_window *window, const struct st_source *source,
+                         enum st_format format, struct extent x, struct extent y, bool clamps)
+{
+    const struct st_plane luma = plane_of(source, format, ST_Y, x, y, clamps);
+    const struct st_plane u = plane_of(source, format, ST_U, x, y, clamps);
+
+    window->planes[ST_Y] = luma;
+    window->planes[ST_U] = u;
+    window->boxes[0] = box_of(luma, x, y);
+    window->boxes[1] = st_format_is_420(format) ? box_of(u, x, y) : (struct st_lines){ 0 };
+    window->boxes[2] = (struct st_lines){ 0 };
+    if (format == ST_FORMAT_I420) {
+        window->planes[ST_V] = plane_of(source, format, ST_V, x, y, clamps);
+        window->boxes[2] = box_of(window->planes[ST_V], x, y);
+    }
 }
 
 bool st_window_open(struct st_window *window, const struct st_source *source, struct st_span span,
@@ -189,16 +210,10 @@ bool st_window_open(struct st_window *window, const struct st_source *source, st
 
     window->origin = (struct st_node){ x.origin, y.origin };
     window->format = layout->format;
-    window->planes[ST_Y] = plane_of(source, ST_Y, x, y, clamps);
-    window->planes[ST_U] = plane_of(source, ST_U, x, y, clamps);
-    window->boxes[0] = box_of(&window->planes[ST_Y], x, y);
-    window->boxes[1] = window->boxes[2] = (struct st_lines){ 0 };
-    if (st_format_is_420(layout->format))
-        window->boxes[1] = box_of(&window->planes[ST_U], x, y);
-    if (layout->format == ST_FORMAT_I420) {
-        window->planes[ST_V] = plane_of(source, ST_V, x, y, clamps);
-        window->boxes[2] = box_of(&window->planes[ST_V], x, y);
-    }
+    if (layout->format == ST_FORMAT_UYVY)
+        open_planes(window, source, ST_FORMAT_UYVY, x, y, clamps);
+    else
+        open_planes(window, source, layout->format, x, y, clamps);
     return true;
 }
 
@@ -321,13 +336,15 @@ static void draw_picture(const struct st_dsp *dsp, const struct st_launch *launc
 
 /* Storing a tile */
 
-/* Where one tile goes. Borrows the panorama. */
+/* Where the tiles go. Borrows the panorama.  */
 struct output {
     enum st_format format;
-    int planes;
-    int width, height; /* pixels: fewer than a tile's where it overhangs the panorama */
-    struct st_tile_target target;
-    void (*store)(const struct st_tile_target *target, const struct st_drawing *drawing);
+    int planes, width, height;
+    struct st_tile_target first;
+    struct {
+        ptrdiff_t across, down; /* bytes from a tile to the next */
+    } steps[ST_MAX_PLANES];
+    bool streams; /* its whole tiles */
 };
 
 /* The bytes and the rows that so many pixels take in @plane. */
@@ -343,67 +360,77 @@ static int plane_rows(int plane, int height)
     return plane > 0 ? height / 2 : height;
 }
 
-static bool is_whole(const struct output *output)
-{
-    return output->width == ST_TILE_WIDTH && output->height == ST_TILE_HEIGHT;
-}
-
-static bool fills_cache_lines(const struct output *output)
-{
-    return output->format == ST_FORMAT_UYVY && is_whole(output) &&
-           ((uintptr_t)output->target.data[0] | output->target.pitch[0]) % ST_CACHE_LINE == 0;
-}
-
-/* The end of each row: if its start is in another line, the tile on the left has fetched that. */
-static void prefetch_output(const struct output *output)
-{
-    for (int plane = 0; plane < output->planes; plane++) {
-        const uint8_t *end =
-            output->target.data[plane] + plane_bytes(output->format, plane, output->width) - 1;
-
-        for (int y = 0; y < plane_rows(plane, output->height); y++)
-            st_prefetch((uintptr_t)(end + y * output->target.pitch[plane]));
-    }
-}
-
-/* Also starts to fetch the memory, so it comes before drawing the tile. */
 static void open_output(struct output *output, const struct st_dsp *dsp,
-                        const struct st_image *panorama, int left, int top)
+                        const struct st_image *panorama)
 {
     const struct st_layout *layout = &panorama->layout;
 
     *output = (struct output){
         .format = layout->format,
         .planes = st_image_channel(panorama, ST_V).plane + 1,
-        .width = min(layout->width - left, ST_TILE_WIDTH),
-        .height = min(layout->height - top, ST_TILE_HEIGHT),
-        .store = dsp->store[layout->format],
+        .width = layout->width,
+        .height = layout->height,
+        .streams = dsp->stream_uyvy && layout->format == ST_FORMAT_UYVY &&
+                   ((uintptr_t)panorama->planes[0] | layout->pitch[0]) % ST_CACHE_LINE == 0,
     };
     for (int plane = 0; plane < output->planes; plane++) {
         const ptrdiff_t pitch = layout->pitch[plane];
 
-        output->target.pitch[plane] = pitch;
-        output->target.data[plane] = panorama->planes[plane] + plane_rows(plane, top) * pitch +
-                                     plane_bytes(layout->format, plane, left);
+        output->first.data[plane] = panorama->planes[plane];
+        output->first.pitch[plane] = pitch;
+        output->steps[plane].across = plane_bytes(layout->format, plane, ST_TILE_WIDTH);
+        output->steps[plane].down = plane_rows(plane, ST_TILE_HEIGHT) * pitch;
     }
-    if (dsp->stream_uyvy && fills_cache_lines(output))
-        output->store = dsp->stream_uyvy;
-    else
-        prefetch_output(output);
 }
 
-static void store_part(const struct output *output, const struct st_drawing *drawing)
+ST_STEP uint8_t *tile_start(const struct output *output, int plane, struct st_place place)
+{
+    return output->first.data[plane] + place.row * output->steps[plane].down +
+           place.column * output->steps[plane].across;
+}
+
+/* The end of each row: if its start is in another line, the tile on the left has fetched that. */
+static void prefetch_output(const struct output *output, struct st_place place)
+{
+    for (int plane = 0; plane < output->planes; plane++) {
+        const uintptr_t end =
+            (uintptr_t)tile_start(output, plane, place) + output->steps[plane].across - 1;
+
+        for (int y = 0; y < plane_rows(plane, ST_TILE_HEIGHT); y++)
+            st_prefetch(end + y * output->first.pitch[plane]);
+    }
+}
+
+/* Of a tile that overhangs the panorama, the @width and @height that do not. */
+static void store_part(const struct st_dsp *dsp, const struct output *output, struct st_place place,
+                       int width, int height, const struct st_drawing *drawing)
 {
     const ptrdiff_t pitch = 2 * ST_TILE_WIDTH;
     uint8_t planes[ST_MAX_PLANES][2 * ST_TILE_PIXELS];
     const struct st_tile_target whole = { { planes[0], planes[1], planes[2] },
                                           { pitch, pitch, pitch } };
 
-    output->store(&whole, drawing);
+    dsp->store[output->format](&whole, drawing);
     for (int plane = 0; plane < output->planes; plane++)
-        for (int y = 0; y < plane_rows(plane, output->height); y++)
-            memcpy(output->target.data[plane] + y * output->target.pitch[plane],
-                   planes[plane] + y * pitch, plane_bytes(output->format, plane, output->width));
+        for (int y = 0; y < plane_rows(plane, height); y++)
+            memcpy(tile_start(output, plane, place) + y * output->first.pitch[plane],
+                   planes[plane] + y * pitch, plane_bytes(output->format, plane, width));
+}
+
+ST_STEP void store_tile(const struct st_dsp *dsp, const struct output *output,
+                        struct st_place place, const struct st_drawing *drawing)
+{
+    const int width = min(output->width - place.column * ST_TILE_WIDTH, ST_TILE_WIDTH);
+    const int height = min(output->height - place.row * ST_TILE_HEIGHT, ST_TILE_HEIGHT);
+    struct st_tile_target target = output->first;
+
+    if (width * height < ST_TILE_PIXELS) {
+        store_part(dsp, output, place, width, height, drawing);
+        return;
+    }
+    for (int plane = 0; plane < output->planes; plane++)
+        target.data[plane] = tile_start(output, plane, place);
+    (output->streams ? dsp->stream_uyvy : dsp->store[output->format])(&target, drawing);
 }
 
 /* Tiles */
@@ -522,6 +549,21 @@ ST_STEP void draw_patch(const struct st_dsp *dsp, const struct st_launch *launch
         draw_blank(patch->source, launch->black, tile->place, out);
 }
 
+/* The usual blend, which needs no sums. */
+static void draw_two(const struct st_dsp *dsp, const struct st_launch *launch,
+                     struct st_curves *curves, const struct tile *tile,
+                     const struct st_lines ahead[ST_MAX_PLANES], struct st_drawing *out)
+{
+    struct st_drawing first;
+
+    draw_patch(dsp, launch, curves, tile, 0, tile->windows[1].boxes, &first);
+    convert_drawing(dsp, &first);
+    draw_patch(dsp, launch, curves, tile, 1, ahead, out);
+    convert_drawing(dsp, out);
+    dsp->blend_two(&out->levels, &first.levels, weights_of(&launch->tiles, tile->patches[0]),
+                   st_format_is_420(launch->panorama.layout.format));
+}
+
 static void draw_blend(const struct st_dsp *dsp, const struct st_launch *launch,
                        struct st_curves *curves, const struct tile *tile,
                        const struct st_lines ahead[ST_MAX_PLANES], struct st_drawing *out)
@@ -541,26 +583,24 @@ static void draw_blend(const struct st_dsp *dsp, const struct st_launch *launch,
 }
 
 static void stitch_tile(const struct st_dsp *dsp, const struct st_launch *launch,
-                        struct st_curves *curves, const struct tile *tile,
-                        const struct st_lines ahead[ST_MAX_PLANES])
+                        struct st_curves *curves, const struct output *output,
+                        const struct tile *tile, const struct st_lines ahead[ST_MAX_PLANES])
 {
-    struct output output;
     struct st_drawing drawing;
 
     if (tile->count == 0) {
         st_reference_stitch_tile(launch, tile->place.column, tile->place.row);
         return;
     }
-    open_output(&output, dsp, &launch->panorama, tile->place.column * ST_TILE_WIDTH,
-                tile->place.row * ST_TILE_HEIGHT);
+    if (!output->streams)
+        prefetch_output(output, tile->place);
     if (tile->count == 1)
         draw_patch(dsp, launch, curves, tile, 0, ahead, &drawing);
+    else if (tile->count == 2)
+        draw_two(dsp, launch, curves, tile, ahead, &drawing);
     else
         draw_blend(dsp, launch, curves, tile, ahead, &drawing);
-    if (is_whole(&output))
-        output.store(&output.target, &drawing);
-    else
-        store_part(&output, &drawing);
+    store_tile(dsp, output, tile->place, &drawing);
 }
 
 /* A pipeline: while a tile is drawn, the next one's pixels are on their way, and so are the tables
@@ -571,8 +611,10 @@ static void stitch_tiles(const struct st_dsp *dsp, const struct st_launch *launc
     const struct st_tiles *tables = &launch->tiles;
     struct tile tiles[2];
     struct st_curves curves;
+    struct output output;
 
     curves.known = 0;
+    open_output(&output, dsp, &launch->panorama);
     for (int i = 0; i < count; i++)
         st_prefetch((uintptr_t)&tables->patches[first_patch(tables, places[i])->next]);
 
@@ -584,7 +626,7 @@ static void stitch_tiles(const struct st_dsp *dsp, const struct st_launch *launc
             prefetch_tables(tables, places[i + 2]);
         if (i + 1 < count)
             open_tile(dsp, launch, places[i + 1], next);
-        stitch_tile(dsp, launch, &curves, &tiles[i % 2],
+        stitch_tile(dsp, launch, &curves, &output, &tiles[i % 2],
                     i + 1 < count && next->count > 0 ? next->windows[0].boxes : no_lines);
     }
     if (dsp->fence)
