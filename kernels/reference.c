@@ -165,7 +165,10 @@ static inline struct colours colours_of(const struct st_curve *curve, const stru
         const int32_t level = st_min(own[c], INT16_MAX);
         const int32_t growth = st_total_gain(curve->gains[c], by->own.factor) - ST_GAIN_ONE;
 
-        pixel.tone[c] = st_tone_of(level, by->bits);
+        /* Blue may exceed 16 bits, if luma and U are both out of range. That part has no shoulder.
+         */
+        pixel.tone[c] = st_tone_of(level, by->bits) +
+                        st_high_product(own[c] - level, (growth + ST_GAIN_ONE) * finer);
         pixel.change[c] = st_high_product(level, growth * finer) + by->own.offset[c] + offsets[c];
         pixel.held_rise[c] = held_rise(level, pixel.change[c], by->bits);
         pixel.fall[c] = st_min(pixel.change[c], 0);

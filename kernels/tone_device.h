@@ -185,11 +185,9 @@ static const float FADE_START = (ST_FADE_END - ST_FADE_LEVELS) / 255.0f;
 static const float LEAST_GAIN = float(ST_LEAST_GAIN) / ST_GAIN_ONE;
 static const float MOST_GAIN = float(ST_MAX_TOTAL_GAIN) / ST_GAIN_ONE;
 
-/* Only blue can exceed this, and only if luma and U are both out of range. Where the reference
- * takes its matrix, which is up to that gain, the excess is scaled without a shoulder. Elsewhere it
- * is lost. */
+/* Only blue can exceed this, and only if luma and U are both out of range. The excess is scaled
+ * without a shoulder. */
 static const float MOST_BLUE = float(INT16_MAX) / ST_WHITE;
-static const float MOST_MATRIX_GAIN = 3;
 
 /* The knee begins where a change and RISE_PART of the level add up to this. */
 static const float KNEE_START = ST_RISE_EIGHTHS / 8.0f - ST_KNEE_LEVELS / 255.0f;
@@ -274,18 +272,18 @@ ST_DEVICE void curve_pair(const panorama_colours &panorama, const camera_colours
     ST_UNROLL
     for (int i = 0; i < 6; i++)
         levels[i] += fmaxf(changes[i], falls[i]);
-    if (least_gain(camera) < LEAST_GAIN) {
-        ST_UNROLL
-        for (int i = 0; i < 6; i++)
-            levels[i] *= st_saturate(camera.gains.rgb[i % 3] * (1 / LEAST_GAIN));
-    } else if (grey_of(camera, fmaxf(pair.left, pair.right)) + tints[2] > MOST_BLUE) {
-        const float shading = Corrected ? by.shading : 1;
+    if (grey_of(camera, fmaxf(pair.left, pair.right)) + tints[2] > MOST_BLUE) {
         const float gain =
-            most_gain(camera) * shading <= MOST_MATRIX_GAIN ? camera.gains.rgb[2] * shading : 0;
+            fminf(fmaxf(camera.gains.rgb[2], LEAST_GAIN) * (Corrected ? by.shading : 1), MOST_GAIN);
 
         ST_UNROLL
         for (int i = 0; i < 2; i++)
             levels[3 * i + 2] += fmaxf(grey_of(camera, lumas[i]) + tints[2] - MOST_BLUE, 0) * gain;
+    }
+    if (least_gain(camera) < LEAST_GAIN) {
+        ST_UNROLL
+        for (int i = 0; i < 6; i++)
+            levels[i] *= st_saturate(camera.gains.rgb[i % 3] * (1 / LEAST_GAIN));
     }
 
     const float(&m)[3][3] = panorama.from_rgb;

@@ -102,15 +102,24 @@ ST_STEP struct sides least_levels(const struct pixels *pixels)
                      lesser(lesser(pixels->tints[RED], pixels->tints[GREEN]), pixels->tints[BLUE]));
 }
 
+/* st_total_gain(), such that a product has @bits of fraction. With the finer, it needs no limit. */
+ST_STEP vector gain_of(const struct st_curve *curve, const struct pixels *pixels, int colour,
+                       int bits)
+{
+    const vector half = times(field_at(pixels->place, 0), curve->gains[colour]);
+
+    return shift_up(bits == ST_FINE_BITS ? half : lesser(half, splat(ST_MAX_TOTAL_GAIN / 2)),
+                    1 + bits - ST_TONE_BITS);
+}
+
 /* What is asked of the @levels of @colour, with @bits of fraction. */
 ST_STEP struct sides changes_of(const struct st_curve *curve, struct toning at,
                                 const struct pixels *pixels, int colour, struct sides levels,
                                 int bits)
 {
     const int finer = bits - ST_TONE_BITS;
-    const vector product = times(field_at(pixels->place, 0), curve->gains[colour]);
-    const vector half = finer ? product : lesser(product, splat(ST_MAX_TOTAL_GAIN / 2));
-    const vector growth = subtract(shift_up(half, 1 + finer), splat(ST_GAIN_ONE << finer));
+    const vector growth =
+        subtract(gain_of(curve, pixels, colour, bits), splat(ST_GAIN_ONE << finer));
     const vector local = field_at(pixels->place, 1 + colour);
     struct sides offsets = { local, local };
 
@@ -231,22 +240,27 @@ ST_STEP void limit_rises(const struct st_curve *curve, struct toning at, int col
 
 /* The whole curve */
 
-ST_STEP vector curved(vector level, vector change, vector fade)
+ST_STEP vector curved(vector grey, vector tint, vector gain, vector change, vector fade, int colour)
 {
+    const vector level = add_saturating(grey, tint);
     const vector held = add(held_rise(level, change, ST_TONE_BITS),
                             multiply_rounded(lesser(change, splat(0)), fade));
+    const vector tone = add(tone_of(level, ST_TONE_BITS), subtract(change, held));
 
-    return add(tone_of(level, ST_TONE_BITS), subtract(change, held));
+    return colour == BLUE ? add(tone, multiply_rounded(subtract(add(grey, tint), level), gain))
+                          : tone;
 }
 
 ST_STEP struct parts coded_curve(const struct st_curve *curve, struct toning at,
                                  const struct pixels *pixels, struct sides fade, int colour)
 {
-    const struct sides levels = levels_of(pixels, pixels->tints[colour]);
-    const struct sides changes = changes_of(curve, at, pixels, colour, levels, ST_TONE_BITS);
+    const vector tint = pixels->tints[colour], gain = gain_of(curve, pixels, colour, ST_TONE_BITS);
+    const struct sides changes =
+        changes_of(curve, at, pixels, colour, levels_of(pixels, tint), ST_TONE_BITS);
 
-    return coded(curve, colour, curved(levels.left, changes.left, fade.left),
-                 curved(levels.right, changes.right, fade.right));
+    return coded(curve, colour,
+                 curved(pixels->grey.left, tint, gain, changes.left, fade.left, colour),
+                 curved(pixels->grey.right, tint, gain, changes.right, fade.right, colour));
 }
 
 /* From ST_TONE_BITS to ST_FINE_BITS. What is cut off lies beyond every level. */
