@@ -179,9 +179,11 @@ ST_DEVICE int st_warp_quad(struct st_quad_levels *quad, const struct st_flow_job
         zeros |= st_zero_bytes(word);
     }
     ST_UNROLL
-    for (int k = 0; k < 4; k++)
-        quad->at[k / 2][k % 2] =
-            gain * (float)(rows[k / 2][k % 2] * (one - down) + rows[k / 2 + 1][k % 2] * down);
+    for (int k = 0; k < 4; k++) {
+        const int u = k % 2, v = k / 2;
+
+        quad->at[v][u] = gain * (float)(rows[v][u] * (one - down) + rows[v + 1][u] * down);
+    }
     return is_inside & ((zeros & 0xffffff) == 0);
 }
 

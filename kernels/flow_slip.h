@@ -214,7 +214,7 @@ ST_DEVICE void st_score_challenge(struct st_column *column, const struct st_flow
 
 /* The previous frame's slips of the two neighbours of a section. */
 struct st_neighbour_slips {
-    int32_t slips[2];
+    int8_t slips[2];
     int32_t bends[2]; /* the cost of each pixel by which a slip differs; none beside a gap */
 };
 

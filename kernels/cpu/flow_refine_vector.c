@@ -472,10 +472,7 @@ static void find_offsets(struct memory *memory, int groups)
     }
 }
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares @part and @j */
-#define FOR_PARTS(part, j, rows)         \
-    for (int j = 0; (j) < (rows); (j)++) \
-        for (int part = 0; (part) < ROW_PARTS; (part)++)
+#define FOR_PARTS(part, j, rows) ST_FOR_GRID (j, rows, part, ROW_PARTS)
 
 /* Each step is a loop of its own. In one, they would be a chain too long for a processor to overlap
  * with the next vector's. */

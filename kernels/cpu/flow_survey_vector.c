@@ -80,9 +80,9 @@ static int find_imbalance(const struct st_flow_job *job, int left, int top, int 
     return st_bin_imbalance(bin, total);
 }
 
-void st_flow_survey_vectorised(const struct st_flow_job *shared, int number)
+void st_flow_survey_vectorised(const struct st_flow_job *job, int number)
 {
-    const struct st_flow_job own = *shared, *job = &own; /* which no store can then change */
+    const struct st_flow_job own = *job; /* which no store can then change */
     const struct st_section section = st_section_at(job, number);
     struct st_section_record record = st_next_record(job, number);
     const struct st_section_state state = record.state;
@@ -93,14 +93,14 @@ void st_flow_survey_vectorised(const struct st_flow_job *shared, int number)
 
     for (int row = top; row < bottom; row++)
         for (int part = 0; part < ROW_PARTS; part++) {
-            const size_t index = st_vector_number(&job->atlas, left + part * LANE_COUNT, row);
+            const size_t index = st_vector_number(&own.atlas, left + part * LANE_COUNT, row);
             struct word_pairs vectors = { { 0 }, { 0 } };
 
             if (state.has_history)
-                vectors = load_word_pairs(job->previous + index);
+                vectors = load_word_pairs(own.previous + index);
             if (has_changed)
-                vectors.second = look_at(job, left + part * LANE_COUNT, row);
-            store_word_pairs(job->flow + index, vectors);
+                vectors.second = look_at(&own, left + part * LANE_COUNT, row);
+            store_word_pairs(own.flow + index, vectors);
         }
     if (has_changed)
         st_note_change(&record.state, job, find_imbalance(job, left, top, bottom));

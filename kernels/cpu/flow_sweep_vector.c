@@ -147,14 +147,10 @@ ST_STEP short_lanes find_rewards(const struct side sides[ST_SIDES], int down, in
 
 /* Scores */
 
-static int score_column(const struct st_flow_job *job, const struct st_match *match)
+static int score_sides(const struct side sides[ST_SIDES], int cells)
 {
-    const int cells = st_section_cells(match->section);
-    struct side sides[ST_SIDES];
     short_lanes best = { 0 };
 
-    for (int side = 0; side < ST_SIDES; side++)
-        load_side(&sides[side], job, match, side);
     for (int step = 0; step < ST_SWEEP_STEPS; step += LANE_COUNT) {
         short_lanes sums = { 0 };
 
@@ -171,19 +167,43 @@ static int score_column(const struct st_flow_job *job, const struct st_match *ma
     return UINT16_MAX - least_of_all(~(ushort_lanes)best)[0];
 }
 
+static int score_column(const struct st_flow_job *job, const struct st_match *match)
+{
+    struct side sides[ST_SIDES];
+
+    for (int side = 0; side < ST_SIDES; side++)
+        load_side(&sides[side], job, match, side);
+    return score_sides(sides, st_section_cells(match->section));
+}
+
+/* Adds to @sums the score of every slip in @column. From one to the next, only one side moves. */
+static void score_slips(int sums[ST_SLIPS], const struct st_flow_job *job, int column)
+{
+    struct side sides[ST_SIDES];
+    int loaded[ST_SIDES] = { 0 };
+
+    for (int index = 0; index < ST_SLIPS; index++) {
+        const struct st_match match = st_score_match(job, column, index - ST_MAX_SLIP, 0);
+
+        for (int side = 0; side < ST_SIDES; side++) {
+            if (index == 0 || loaded[side] != st_match_x(&match, side))
+                load_side(&sides[side], job, &match, side);
+            loaded[side] = st_match_x(&match, side);
+        }
+        sums[index] += score_sides(sides, st_section_cells(match.section));
+    }
+}
+
 void st_flow_score_vectorised(const struct st_flow_job *job, int number)
 {
-    for (int index = 0; index < ST_SLIPS && !job->previous; index++) {
-        int sum = 0;
+    int sums[ST_SLIPS] = { 0 };
 
-        for (int i = 0; i < ST_SECTION_CELLS && st_section_can_run(job, number); i++) {
-            const struct st_match match =
-                st_score_match(job, number * ST_SECTION_CELLS + i, index - ST_MAX_SLIP, 0);
-
-            sum += score_column(job, &match);
-        }
-        st_slip_scores(job, number)[index] = (int16_t)(sum / ST_SECTION_CELLS);
-    }
+    if (job->previous)
+        return;
+    for (int i = 0; i < ST_SECTION_CELLS && st_section_can_run(job, number); i++)
+        score_slips(sums, job, number * ST_SECTION_CELLS + i);
+    for (int index = 0; index < ST_SLIPS; index++)
+        st_slip_scores(job, number)[index] = (int16_t)(sums[index] / ST_SECTION_CELLS);
 }
 
 /* Costs */
