@@ -13,6 +13,11 @@
  * still runs (programmatic dependent launch). Elsewhere it starts afterwards, as any other does. */
 #pragma once
 
+struct st_gpu_size {
+    int multiprocessors;
+    int cache_bytes; /* of L2 */
+};
+
 #ifndef __cplusplus
 
 #include <stdint.h>
@@ -382,13 +387,16 @@ static cudaError_t st_launch_blocks_early(void (*kernel)(Argument), dim3 grid, i
 }
 
 /* Of the current GPU. */
-static inline int st_count_multiprocessors()
+static inline st_gpu_size st_measure_gpu()
 {
-    int gpu = 0, count = 1;
+    st_gpu_size size = { 1, 0 };
+    int gpu;
 
-    if (cudaGetDevice(&gpu) == cudaSuccess)
-        cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, gpu);
-    return count;
+    if (cudaGetDevice(&gpu) == cudaSuccess) {
+        cudaDeviceGetAttribute(&size.multiprocessors, cudaDevAttrMultiProcessorCount, gpu);
+        cudaDeviceGetAttribute(&size.cache_bytes, cudaDevAttrL2CacheSize, gpu);
+    }
+    return size;
 }
 
 /* Fails if this program holds no code for the current GPU. */

@@ -14,7 +14,7 @@ static_assert(sizeof(st_launch) <= 4096 && sizeof(tile_launch) <= 4096,
 template <st_format Format>
 static cudaError_t stitch_as(const st_launch &launch, cudaStream_t stream)
 {
-    const tile_launch own = tile_launch_of(launch, schedule_of(launch, st_count_multiprocessors()));
+    const tile_launch own = tile_launch_of(launch, schedule_of(launch, st_measure_gpu()));
     void (*kernel)(tile_launch) = stitch_tiles<Format, PLAIN, false>;
 
     if (launch.violation)

@@ -401,15 +401,19 @@ enum {
     FEW_TILES = 72,
 
     LEAD_TILES = 32, /* for each SM: those that start in the time that prefetching takes */
+
+    /* A smaller one, such as a Jetson's, would have lost the lines before they are read. */
+    LARGE_CACHE = 24 << 20,
 };
 
-static inline tile_schedule schedule_of(const st_launch &launch, int multiprocessors)
+static inline tile_schedule schedule_of(const st_launch &launch, st_gpu_size gpu)
 {
     const st_tiles &tiles = launch.tiles;
-    const bool is_small = tiles.columns * tiles.rows <= FEW_TILES * multiprocessors;
+    const bool is_small = tiles.columns * tiles.rows <= FEW_TILES * gpu.multiprocessors;
     const int group_rows = GROUP_COLUMNS * WARPS * GROUP_ROWS;
-    const int lead = LEAD_TILES * multiprocessors / (tiles.rows * GROUP_COLUMNS) + 1;
-    const bool prefetches = !is_small && !launch.violation && lead <= UINT8_MAX;
+    const int lead = LEAD_TILES * gpu.multiprocessors / (tiles.rows * GROUP_COLUMNS) + 1;
+    const bool prefetches =
+        !is_small && gpu.cache_bytes >= LARGE_CACHE && !launch.violation && lead <= UINT8_MAX;
     const tile_schedule schedule = {
         is_small,
         tiles.parallax.atlas.width > 0,

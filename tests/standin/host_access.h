@@ -132,8 +132,10 @@ ST_DEVICE T st_load(const T *address)
     return *on_gpu(address);
 }
 
-ST_DEVICE void st_load_ahead(const void * /* address */)
+/* A GPU would not fault, but the address is a mistake all the same. */
+ST_DEVICE void st_load_ahead(const void *address)
 {
+    standin_gpu_address(address, 1);
 }
 
 template <typename T>
@@ -242,10 +244,10 @@ static cudaError_t st_launch_blocks(void (*kernel)(Argument), dim3 grid, int /* 
 #define st_launch_kernel_early st_launch_kernel
 #define st_launch_blocks_early st_launch_blocks
 
-/* So few that small panoramas are launched in every way that large ones are. */
-static inline int st_count_multiprocessors()
+/* No real one's, so that small panoramas are launched in every way that large ones are. */
+static inline st_gpu_size st_measure_gpu()
 {
-    return 1;
+    return { 1, 50 << 20 };
 }
 
 template <typename Argument>

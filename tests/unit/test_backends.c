@@ -170,6 +170,85 @@ TEST(cuda_in_managed_memory_is_within_tolerance)
     compare_cuda(ST_MEMORY_MANAGED);
 }
 
+/* Smooth, so that neighbours lie on the same side of the knee and of where falls fade. The upper
+ * half is grey. */
+static void fill_with_highlights(const struct st_image *image, int camera)
+{
+    for (int i = 0; i < ST_CHANNELS; i++) {
+        const struct st_channel channel = st_image_channel(image, i);
+
+        for (int y = 0; y < channel.height; y++)
+            for (int x = 0; x < channel.width; x++) {
+                const int tint = MAX(160 * y / channel.height - 80, 0);
+
+                *st_channel_at(&channel, x, y) =
+                    i == ST_Y ? 110 + 120 * x / channel.width + 25 * y / channel.height
+                              : 128 + (camera >> (i - 1) & 1 ? tint : -tint);
+            }
+    }
+}
+
+/* Offsets alone, from none to 32 levels across each picture. */
+static const struct st_local_correction *rising_local(const struct st_rig *rig)
+{
+    static struct st_local_correction local;
+
+    for (int i = 0; i < rig->camera_count; i++) {
+        struct st_local_grid *grid = &local.cameras[i];
+
+        grid->width = rig->cameras[i].width;
+        grid->height = rig->cameras[i].height;
+        for (int y = 0; y < ST_LOCAL_NODES; y++)
+            for (int x = 0; x < ST_LOCAL_NODES; x++)
+                for (int c = 0; c < 3; c++)
+                    grid->nodes[y][x].offset[c] = x << ST_LOCAL_OFFSET_BITS;
+    }
+    return &local;
+}
+
+/* A GPU leaves out the curve for each few pixels that it finds to lie below the shoulder, which in
+ * noise are all or none. The cameras also have every coding between them. */
+TEST(cuda_finds_the_shoulder_in_smooth_highlights)
+{
+    static const double gains[4][3] = {
+        { 1.2, 1.2, 1.2 }, { 0.7, 0.7, 0.7 }, { 1.5, 1.6, 1.4 }, { 1.05, 0.95, 0.9 }
+    };
+    g_autoptr(StDevice) device = device_or_skip(ST_BACKEND_CUDA, ST_MEMORY_DEVICE);
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+    for (int kind = 0; kind < 8; kind++) {
+        g_autoptr(GError) error = NULL;
+        g_auto(StRig) rig;
+        struct scene scene;
+        struct staged staged;
+
+        ring_rig(&rig, 4, (struct st_size){ 192, 128 }, kind % 3 ? 256 : 384);
+        rig.blend = kind & 1 ? ST_BLEND_MULTIBAND : ST_BLEND_FEATHER;
+        rig.feather = 40;
+        for (int i = 0; i < rig.camera_count && (kind & 2); i++)
+            rig.cameras[i].lens.vignetting.k[0] = -0.4;
+        g_autoptr(StBlendMap) map = plan_rig(&rig, ST_ALL_CAMERAS);
+        scene_init(&scene, &rig, kind % 3 ? ST_FORMAT_UYVY : ST_FORMAT_NV12, ST_FORMAT_UYVY);
+        for (int i = 0; i < rig.camera_count; i++) {
+            struct st_camera_entry *entry = &scene.table.cameras[i];
+
+            fill_with_highlights(&entry->image, i);
+            entry->colour = (struct st_colour){ (kind + i / 2) % (ST_MATRIX_FCC + 1), i % 2 };
+            for (int c = 0; c < 3; c++)
+                entry->gain[c] = gains[(i + kind / 2) % 4][c];
+        }
+        scene.table.local = kind & 4 ? rising_local(&rig) : NULL;
+        scene_stitch(&scene, &map->tiles);
+
+        if (stage(&staged, device, map, &scene, random, &error))
+            st_device_stitch(device, &staged.stitch, NULL, &error);
+        assert_no_error(error);
+        assert_in_range(largest_difference(st_frame_image(staged.panorama), &scene.panorama), 0, 1);
+        staged_clear(&staged);
+        scene_clear(&scene);
+    }
+}
+
 /* A GPU's threads take several sums each in a pass as long as an 8K panorama's last. Here that has
  * its meshes twice, with empty sums between, and the patches take them by turns. */
 TEST(cuda_adds_up_a_long_pass)
@@ -221,6 +300,7 @@ int main(void)
         cmocka_unit_test(every_instruction_set_equals_the_reference),
         cmocka_unit_test(cuda_in_device_memory_is_within_tolerance),
         cmocka_unit_test(cuda_in_managed_memory_is_within_tolerance),
+        cmocka_unit_test(cuda_finds_the_shoulder_in_smooth_highlights),
         cmocka_unit_test(cuda_adds_up_a_long_pass),
     };
 
