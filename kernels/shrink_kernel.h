@@ -19,6 +19,13 @@ enum {
     SUMS_START = 0x10001 * (SUM_ZERO + (1 << (ST_SHRINK_BITS - 1))),
 };
 
+/* That an SM must have room for. A TX2's has shared memory for two. */
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
+#define SHRINK_BLOCKS 6
+#else
+#define SHRINK_BLOCKS 2
+#endif
+
 /* Selectors for st_pick_bytes(). */
 enum {
     SWAPPED_BYTES = 0x2301,
@@ -154,7 +161,7 @@ ST_DEVICE void load_runs(const shrink_source &source, int x, int top, pair_run *
 
         ST_NO_UNROLL
         for (int i = 0; i < (is_outside ? 1 : RUN_PAIRS); i++) {
-            ST_UNROLL
+            ST_NO_UNROLL
             for (int row = 0; row < LOADED_ROWS; row++) {
                 const uint32_t pair =
                     fetch_whole_pair(source, x + 2 * i, st_clamp(top + row, 0, last));
@@ -332,7 +339,7 @@ ST_DEVICE void shrink_block(const shrinking &own, st_shrink_block block, shrink_
 
 /* The grid has a block for each of the table's. */
 template <bool Checked>
-ST_KERNEL(SHRINK_THREADS, 4)
+ST_KERNEL(SHRINK_THREADS, SHRINK_BLOCKS)
 shrink_blocks(const shrinking own)
 {
     ST_SHARED shrink_memory memory;
