@@ -22,7 +22,7 @@
  * makes up for the bilinear tap. */
 #define MIN_OVERSAMPLING 1.17
 #define MAX_MISFIT 1.15  /* between the scale that a level suits and the mesh's, either way */
-#define SHRINK_COST 0.55 /* of one of the camera's pixels, in taps */
+#define SHRINK_COST 0.45 /* of one of the camera's pixels, in taps */
 #define MAX_SPREAD 3     /* of a mesh that is shrunk, over what its scale accounts for */
 
 enum {
@@ -367,18 +367,25 @@ static int period_for(struct jacobian jacobian, struct st_point scale)
     return ST_MIN_PERIOD;
 }
 
-/* Whether shrinking what one pixel covers, and the taps that are left, cost less than @unshrunk. */
-static bool is_worth_shrinking(struct jacobian jacobian, struct st_point scale,
-                               struct st_patch_filter unshrunk)
+/* What shrinking saves the mesh, as the number of the camera's pixels that cost as much to shrink.
+ */
+static double worth_of(struct jacobian jacobian, struct st_point scale,
+                       struct st_patch_filter unshrunk)
 {
-    const struct st_point a = jacobian.across, b = jacobian.down;
     const int taps = (unshrunk.more_across + 1) * (unshrunk.more_down + 1);
-    const double cost = SHRINK_COST * fabs(a.x * b.y - a.y * b.x) +
-                        fit_shrunk(a, scale).taps * fit_shrunk(b, scale).taps;
+    const int left =
+        fit_shrunk(jacobian.across, scale).taps * fit_shrunk(jacobian.down, scale).taps;
 
     /* Where the taps run out, they alone cannot do it. */
-    return taps > 2 &&
-           (cost < taps || MAX(unshrunk.more_across, unshrunk.more_down) == ST_MAX_TAPS - 1);
+    if (MAX(unshrunk.more_across, unshrunk.more_down) == ST_MAX_TAPS - 1)
+        return INFINITY;
+    return taps > 2 ? (taps - left) * ST_TILE_PIXELS / SHRINK_COST : 0;
+}
+
+static double area_of(struct jacobian jacobian)
+{
+    return ST_TILE_PIXELS *
+           fabs(jacobian.across.x * jacobian.down.y - jacobian.across.y * jacobian.down.x);
 }
 
 /* Where a camera sees only a part of a tile, the rest of its mesh may lie anywhere. */
@@ -393,16 +400,16 @@ static struct st_shrink_request request_for(const struct site *site, struct jaco
 {
     const struct st_point scale = scale_for(jacobian);
     const int period = period_for(jacobian, scale);
+    const double worth = worth_of(jacobian, scale, unshrunk->patch_filter);
     const struct st_shrink_request none = { .period = 0 };
 
-    if (!is_worth_shrinking(jacobian, scale, unshrunk->patch_filter) ||
-        !is_compact(unshrunk->box, jacobian))
+    if (worth <= area_of(jacobian) || !is_compact(unshrunk->box, jacobian))
         return none;
 
     const struct st_rect box = widened(with_warp(site, unshrunk->box), TAP_MARGIN * period / 2);
     return is_clear_of_masks(site->model, box, M_SQRT2 * ST_SHRINK_MARGIN)
-               ? (struct st_shrink_request){ site->source->camera, period, box, unshrunk->box,
-                                             scale }
+               ? (struct st_shrink_request){ site->source->camera, period, box,
+                                             unshrunk->box,        scale,  worth }
                : none;
 }
 

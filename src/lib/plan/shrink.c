@@ -79,6 +79,32 @@ static void add_grid(GArray *grids, struct st_level_grid grid)
     g_array_append_val(grids, grid);
 }
 
+/* Whether its requests save more than its blocks cost. A narrow level shrinks mostly margins. */
+static bool is_worth_its_blocks(const struct st_level_grid *grid,
+                                const struct st_shrink_request requests[], uint32_t count)
+{
+    const struct st_rect all = grid->blocks;
+    const int columns = all.right - all.left;
+    g_autofree bool *is_read = g_new0(bool, (size_t)columns *(all.bottom - all.top));
+    double worth = 0;
+
+    for (uint32_t i = 0; i < count; i++) {
+        const struct st_level_grid own = grid_of(&requests[i]);
+
+        if (!grid_meets(grid, &own))
+            continue;
+        worth += requests[i].worth;
+        for (int row = own.blocks.top; row < own.blocks.bottom; row++)
+            for (int column = own.blocks.left; column < own.blocks.right; column++) {
+                bool *flag = &is_read[(row - all.top) * columns + column - all.left];
+
+                worth -= *flag ? 0 : ST_SHRINK_WIDTH * ST_SHRINK_HEIGHT;
+                *flag = true;
+            }
+    }
+    return worth > 0;
+}
+
 static struct st_size size_of(const struct st_level_grid *grid)
 {
     const struct st_rect blocks = grid->blocks;
@@ -290,6 +316,9 @@ struct st_shrink_plan *st_shrink_plan_new(struct st_shrink_request requests[], u
     for (uint32_t i = 0; i < count; i++)
         if (requests[i].period)
             add_grid(grids, grid_of(&requests[i]));
+    for (guint i = grids->len; i-- > 0;)
+        if (!is_worth_its_blocks(&g_array_index(grids, struct st_level_grid, i), requests, count))
+            g_array_remove_index(grids, i);
 
     const struct st_size size = place_grids(grids);
     if (grids->len == 0)

@@ -11,9 +11,10 @@ struct st_shrink_request {
     struct st_rect box;    /* the camera's pixels that it may read, in or outside the picture */
     struct st_rect home;   /* those of them that it covers at rest */
     struct st_point scale; /* that the filters along the camera's axes are to suit */
+    double worth;          /* what it saves by that, in pixels that cost as much to shrink */
 
     /* What it gets. Neighbours share blocks, so the scale is changed to their filters'. */
-    int level; /* from 1; 0 if it asked for none, or the picture is full */
+    int level; /* from 1; 0 if it asked for none, it is not worth one, or the picture is full */
 };
 
 struct st_shrink_plan {
