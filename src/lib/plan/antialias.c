@@ -323,22 +323,22 @@ static struct st_rect box_of(const struct site *site, struct st_patch_filter pat
     return st_patch_box(&(struct st_tiles){ .nodes = site->remap->nodes }, &patch, patch_filter);
 }
 
-/* What @box, which is the mesh's, covers wherever matching parallax moves it. */
+/* What @box, which is round the mesh, covers wherever matching parallax moves the nodes. */
 static struct st_rect with_warp(const struct site *site, struct st_rect box)
 {
     const struct st_tile_source *source = site->source;
-    struct st_rect all = box;
+    const struct st_rect mesh = st_mesh_box(site->mesh, source->cell_shift);
+    const int rim = MAX(MAX(mesh.left - box.left, box.right - mesh.right),
+                        MAX(mesh.top - box.top, box.bottom - mesh.bottom));
 
     for (int i = 0; source->entries != ST_NO_ENTRIES && i < st_mesh_nodes(source->cell_shift);
          i++) {
         const struct st_rect range = st_warp_entry_range(
             &site->remap->atlas_plan->atlas, &site->remap->warp_entries[source->entries + i]);
 
-        all =
-            st_rect_union(all, (struct st_rect){ box.left + range.left, box.right + range.right,
-                                                 box.top + range.top, box.bottom + range.bottom });
+        box = st_rect_union(box, widened(range, rim + 2));
     }
-    return all;
+    return box;
 }
 
 static struct st_source_filter filter_unshrunk(const struct site *site, struct jacobian jacobian)

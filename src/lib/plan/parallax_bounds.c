@@ -255,6 +255,9 @@ struct st_rect st_warp_entry_range(const struct st_atlas *atlas, const struct st
             range = (struct st_rect){ MIN(range.left, across - 2), MAX(range.right, across + 2),
                                       MIN(range.top, down - 2), MAX(range.bottom, down + 2) };
         }
-    return (struct st_rect){ MAX(range.left, -entry->radius), MIN(range.right, entry->radius),
-                             MAX(range.top, -entry->radius), MIN(range.bottom, entry->radius) };
+
+    const int x = entry->base.x >> ST_POSITION_BITS, y = entry->base.y >> ST_POSITION_BITS;
+    const int radius = entry->radius;
+    return (struct st_rect){ x + MAX(range.left, -radius), x + MIN(range.right, radius) + 1,
+                             y + MAX(range.top, -radius), y + MIN(range.bottom, radius) + 1 };
 }

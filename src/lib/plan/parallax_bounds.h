@@ -45,6 +45,6 @@ static inline bool st_is_position(int64_t value)
     return value >= -ST_POSITION_LIMIT && value <= ST_POSITION_LIMIT;
 }
 
-/* The pixels by which any flow can move @entry each way, the last included: tighter than its
- * radius, since it moves mostly along one line. */
+/* The pixels to which any flow can move @entry. Its radius allows more, since it moves mostly along
+ * one line. */
 struct st_rect st_warp_entry_range(const struct st_atlas *atlas, const struct st_warp_entry *entry);
