@@ -593,7 +593,7 @@ TEST(moved_seams_and_lost_cameras_share_the_atlas_and_show_no_tear)
     ring(&rig, 8, 0);
 
     g_autoptr(StBlendMap) fixed = plan_rig(&rig, ST_ALL_CAMERAS);
-    g_autoptr(StReviser) reviser = st_reviser_new(fixed, NULL);
+    g_autoptr(StReviser) reviser = st_reviser_new(fixed, NULL, NULL);
     struct st_blend_map *moved = st_reviser_add_map(reviser);
 
     revise_all(reviser, moved, favour_first, fixed);

@@ -181,27 +181,16 @@ static void assert_is_proved(const struct st_blend_map *map)
     }
 }
 
-static void assert_same_pyramid(const struct st_tiles *a, const struct st_tiles *b)
-{
-    for (int i = ST_TABLE_POINTS; i <= ST_TABLE_TERMS; i++) {
-        const struct st_table own = st_tiles_table(a, i), other = st_tiles_table(b, i);
-
-        assert_int_equal(own.count, other.count);
-        assert_memory_equal(own.data, other.data, st_table_bytes(own));
-    }
-}
-
 static void assert_equals_afresh(struct fixture *fixture, struct staged *staged,
                                  const struct st_loaded_map *revised,
                                  const struct favourites *favourites)
 {
-    g_autoptr(StReviser) reviser = st_reviser_new(fixture->fixed, NULL);
+    g_autoptr(StReviser) reviser = st_reviser_new(fixture->fixed, NULL, NULL);
     struct st_blend_map *afresh = st_reviser_add_map(reviser);
     const struct st_tiles *tiles = &st_loaded_map_source(revised)->tiles;
 
     revise_all(reviser, afresh, get_favourite, favourites);
-    assert_same_pyramid(tiles, &afresh->tiles);
-    assert_int_equal(tiles->parallax.warp.entry_count, afresh->tiles.parallax.warp.entry_count);
+    assert_int_equal(tiles->parallax.warp.first_point, afresh->tiles.parallax.warp.first_point);
     assert_int_equal(tiles->parallax.warp.pair_count, afresh->tiles.parallax.warp.pair_count);
 
     g_autoptr(StLoadedMap) loaded = st_device_load(fixture->device, afresh, NULL);
@@ -228,7 +217,7 @@ static void revise_at_random(void **state, unsigned features)
     g_autofree uint32_t *tiles = g_new(uint32_t, tile_count);
     g_autofree uint8_t *chosen = g_new0(uint8_t, tile_count);
     const struct favourites favourites = { fixture.fixed, chosen };
-    struct st_reviser *reviser = st_reviser_new(fixture.fixed, NULL);
+    struct st_reviser *reviser = st_reviser_new(fixture.fixed, NULL, NULL);
     for (int i = 0; i < MAPS; i++)
         maps[i] = st_device_load(fixture.device, st_reviser_add_map(reviser), NULL);
 
@@ -251,7 +240,6 @@ static void revise_at_random(void **state, unsigned features)
         if (round % 4 == 3)
             assert_equals_afresh(&fixture, &staged, latest, &favourites);
     }
-    assert_same_pyramid(&st_loaded_map_source(latest)->tiles, &fixture.fixed->tiles);
     assert_same_picture(&staged, latest, staged.map);
 
     for (int i = 0; i < MAPS; i++)
@@ -290,7 +278,7 @@ TEST(a_revision_is_proved)
         while (!fixture.fixed->tiles.patches[tile].next)
             tile++;
 
-        struct st_reviser *reviser = st_reviser_new(fixture.fixed, NULL);
+        struct st_reviser *reviser = st_reviser_new(fixture.fixed, NULL, NULL);
         assert_false(st_reviser_revise(
             reviser, st_reviser_add_map(reviser),
             &(struct st_revision){ &tile, 1, get_too_much, fixture.fixed }, &error));

@@ -37,10 +37,11 @@ static struct trial begin(const struct st_rig *rig, uint32_t live)
     struct trial trial = { .fixed = plan_rig(rig, live), .random = g_rand_new_with_seed(1) };
 
     trial.map = trial.fixed;
-    assert_non_null(trial.reviser = st_reviser_new(trial.fixed, NULL));
+    trial.finder = st_seam_finder_new(trial.fixed);
+    assert_non_null(trial.reviser =
+                        st_reviser_new(trial.fixed, st_seam_finder_cameras(trial.finder), NULL));
     for (int i = 0; i < 2; i++)
         trial.turns[i] = st_reviser_add_map(trial.reviser);
-    trial.finder = st_seam_finder_new(trial.fixed);
     trial.points = st_seam_finder_points(trial.finder, &trial.count);
     trial.samples = g_new0(struct st_sample, trial.count);
     for (int i = 0; i < rig->camera_count; i++)

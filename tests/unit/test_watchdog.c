@@ -217,7 +217,7 @@ TEST(a_seam_move_uploads_only_what_changes_and_neither_allocates_nor_waits)
 
     set_up(&bench, ST_MEMORY_DEVICE, "30", "");
     struct st_stitch stitch = bench.ring.staged.stitch;
-    struct st_reviser *reviser = st_reviser_new(bench.ring.map, NULL);
+    struct st_reviser *reviser = st_reviser_new(bench.ring.map, NULL, NULL);
     for (int i = 0; i < 2; i++)
         loaded[i] = st_device_load(bench.device, st_reviser_add_map(reviser), NULL);
     for (int number = 0; number < 8; number++) {

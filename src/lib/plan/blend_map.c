@@ -345,8 +345,9 @@ static struct st_multiband *add_pyramid(struct st_blend_map *map)
     struct st_pyramid *pyramid = &map->tiles.pyramid;
 
     for (int tile = 0; tile < map->remap->tile_count; tile++)
-        st_multiband_note_tile(multiband, map, tile);
+        st_multiband_note_tile(multiband, map, tile, true);
     st_multiband_update(multiband, map);
+    st_multiband_lay_out(multiband, map);
     pyramid->points = g_new(struct st_sample_point, pyramid->point_count);
     pyramid->sums = g_new(struct st_sum, pyramid->sum_count);
     pyramid->terms = g_new(struct st_term, pyramid->term_count);

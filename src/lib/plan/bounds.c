@@ -407,11 +407,12 @@ bool st_passes_are_valid(const struct st_pyramid *pyramid)
     return pyramid->point_count > 0 || pyramid->sum_count == 0;
 }
 
-static bool prove_pass(const struct st_pyramid *pyramid, uint32_t pass, GError **error)
+static bool prove_pass(const struct st_pyramid *pyramid, uint32_t pass, uint32_t from, uint32_t end,
+                       GError **error)
 {
     const uint32_t first = st_pass_start(&pyramid->passes, pass);
 
-    for (uint32_t i = first; i < pyramid->passes.ends[pass]; i++) {
+    for (uint32_t i = MAX(first, from); i < MIN(pyramid->passes.ends[pass], end); i++) {
         const struct st_sum sum = pyramid->sums[i];
 
         if (sum.end < sum.first || sum.end > pyramid->term_count)
@@ -426,11 +427,19 @@ static bool prove_pass(const struct st_pyramid *pyramid, uint32_t pass, GError *
     return true;
 }
 
-/* A sample point's taps are clamped, so it may lie anywhere. */
-bool st_pyramid_prove(const struct st_pyramid *pyramid, int camera_count, GError **error)
+bool st_sums_prove(const struct st_pyramid *pyramid, uint32_t first, uint32_t end, GError **error)
 {
     if (!st_passes_are_valid(pyramid))
         return st_fail(error, "the plan is unsafe: its passes do not match its sums");
+    for (uint32_t pass = 0; pass < pyramid->passes.count; pass++)
+        if (!prove_pass(pyramid, pass, first, end, error))
+            return false;
+    return true;
+}
+
+/* A sample point's taps are clamped, so it may lie anywhere. */
+bool st_pyramid_prove(const struct st_pyramid *pyramid, int camera_count, GError **error)
+{
     for (uint32_t i = 0; i < pyramid->point_count; i++) {
         const struct st_sample_point *point = &pyramid->points[i];
 
@@ -440,10 +449,7 @@ bool st_pyramid_prove(const struct st_pyramid *pyramid, int camera_count, GError
         if (!st_is_position(point->at.x) || !st_is_position(point->at.y) || point->shading < 0)
             return st_fail(error, "the plan is unsafe: sample point %u would overflow", i);
     }
-    for (uint32_t pass = 0; pass < pyramid->passes.count; pass++)
-        if (!prove_pass(pyramid, pass, error))
-            return false;
-    return true;
+    return st_sums_prove(pyramid, 0, pyramid->sum_count, error);
 }
 
 bool st_shrunk_size_is_valid(const struct st_shrink *shrink)

@@ -96,6 +96,9 @@ bool st_offsets_prove(const struct st_tiles *tiles, GError **error);
 /* The part that concerns the pyramid. */
 bool st_pyramid_prove(const struct st_pyramid *pyramid, int camera_count, GError **error);
 
+/* Of that, its passes and the sums from @first to before @end. */
+bool st_sums_prove(const struct st_pyramid *pyramid, uint32_t first, uint32_t end, GError **error);
+
 /* And the part that concerns an atlas, which is not empty. */
 bool st_atlas_prove(const struct st_atlas *atlas, int camera_count, GError **error);
 

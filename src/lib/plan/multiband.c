@@ -41,6 +41,7 @@ struct mesh_place {
 
 struct st_multiband {
     const struct st_pyramid_levels *levels;
+    bool is_revised; /* its layouts have slack, and their meshes share no rows */
     struct st_sums *matrix;
     struct st_band_weights weights;
 
@@ -56,6 +57,7 @@ struct st_multiband {
     struct st_node_set stale;
 
     st_value_id (*mesh_ids)[ST_OFFSET_NODES]; /* for each patch */
+    uint32_t *first_values; /* for each patch, of its mesh in the layout; 0 if that is not there */
     uint32_t *meshed; /* for each tile, column by column: the cameras that need offsets, as bits */
     bool *is_stale;   /* for each tile */
 
@@ -386,20 +388,46 @@ static uint32_t *meshed_at(const struct st_multiband *blend, int column, int row
     return &blend->meshed[(size_t)column * blend->levels->remap->rows + row];
 }
 
-static void make_meshes(struct st_multiband *blend, const struct st_tiles *tiles, int tile)
+static void set_offsets(struct st_blend_map *map, uint32_t patch, uint32_t first_value)
 {
-    uint32_t index = tile, cameras = 0;
+    ((struct st_patch_filter *)map->tiles.patch_filters)[patch].offsets = first_value;
+    st_blend_map_touch(map, ST_TABLE_FILTERS, patch, 1);
+}
+
+/* Returns whether the patch needs offsets. A mesh that may change has an id for every node. */
+static bool make_mesh(struct st_multiband *blend, int tile, uint32_t patch, int camera)
+{
+    st_value_id *ids = blend->mesh_ids[patch];
+    bool is_needed = false;
+
+    for (int i = 0; i < ST_OFFSET_NODES; i++)
+        is_needed |= make_mesh_node(blend, camera, blend->levels->tiles[tile][i], &ids[i]) != 0;
+    for (int i = 0; i < ST_OFFSET_NODES && is_needed && blend->is_revised; i++)
+        ids[i] = ids[i] ?: st_sums_add_empty(blend->matrix, offset_pass(blend, -1));
+    return is_needed;
+}
+
+/* Returns false if the layout has no room for them. */
+static bool make_meshes(struct st_multiband *blend, struct st_blend_map *map, int tile)
+{
+    const struct st_tiles *tiles = &map->tiles;
+    uint32_t patch = tile, cameras = 0;
+    bool fits = true;
 
     do {
-        const int camera = tiles->patches[index].source;
+        const int camera = tiles->patches[patch].source;
+        const bool is_needed = camera < ST_MAX_CAMERAS && make_mesh(blend, tile, patch, camera);
+        uint32_t *first = &blend->first_values[patch];
 
-        for (int i = 0; i < ST_OFFSET_NODES && camera < ST_MAX_CAMERAS; i++)
-            if (make_mesh_node(blend, camera, blend->levels->tiles[tile][i],
-                               &blend->mesh_ids[index][i]))
-                cameras |= UINT32_C(1) << camera;
-        ((struct st_patch_filter *)tiles->patch_filters)[index].offsets = 0;
-    } while ((index = tiles->patches[index].next));
+        if (is_needed && !*first)
+            *first = st_sums_add_results(blend->matrix, offset_pass(blend, -1),
+                                         blend->mesh_ids[patch], ST_OFFSET_NODES);
+        set_offsets(map, patch, is_needed ? *first : 0);
+        fits &= !is_needed || *first;
+        cameras |= (uint32_t)is_needed << camera;
+    } while ((patch = tiles->patches[patch].next));
     *meshed_at(blend, tile % tiles->columns, tile / tiles->columns) = cameras;
+    return fits;
 }
 
 /* Whether @tile's mesh starts with the row at which that of the tile above ends. */
@@ -424,7 +452,7 @@ static void list_meshes(struct st_multiband *blend, const struct st_tiles *tiles
         while (tiles->patches[patch].source != camera)
             patch = tiles->patches[patch].next;
 
-        const bool follows = row > 0 && meshed[row - 1] >> camera & 1;
+        const bool follows = !blend->is_revised && row > 0 && meshed[row - 1] >> camera & 1;
         const int shared = follows && joins_above(blend->levels, tile) ? MESH_COLUMNS : 0;
         const uint32_t end =
             st_sums_list_results(blend->matrix, offset_pass(blend, -1),
@@ -435,10 +463,11 @@ static void list_meshes(struct st_multiband *blend, const struct st_tiles *tiles
 
 /* Updates */
 
-void st_multiband_note_tile(struct st_multiband *blend, const struct st_blend_map *map, int tile)
+void st_multiband_note_tile(struct st_multiband *blend, const struct st_blend_map *map, int tile,
+                            bool has_new_patches)
 {
     st_band_weights_set_tile(&blend->weights, map, tile);
-    blend->is_stale[tile] = true;
+    blend->is_stale[tile] |= has_new_patches;
 }
 
 /* An offset's terms depend on its parents' weights, and on which of their offsets are zero. A node
@@ -467,8 +496,11 @@ static void remake_offsets(struct st_multiband *blend, int level)
     }
 }
 
+/* Unless it is the only one, the finest grid's weights matter only to the next's. */
 static void find_stale_tiles(struct st_multiband *blend)
 {
+    if (blend->levels->count > 1)
+        st_node_set_empty_level(&blend->weights.changed, 0);
     for (int level = blend->levels->count - 2; level >= 0; level--)
         remake_offsets(blend, level);
     for (uint32_t i = 0; i < blend->weights.changed.counts[0]; i++) {
@@ -480,45 +512,72 @@ static void find_stale_tiles(struct st_multiband *blend)
     st_node_set_empty(&blend->stale);
 }
 
-void st_multiband_update(struct st_multiband *blend, struct st_blend_map *map)
+static void write_points(struct st_multiband *blend, struct st_blend_map *map, uint32_t first,
+                         uint32_t end)
 {
-    struct st_tiles *tiles = &map->tiles;
+    struct st_sample_point *points = (struct st_sample_point *)map->tiles.pyramid.points;
+
+    for (uint32_t i = first; i < end; i++)
+        points[i] = blend->levels->samples[blend->samples[i]].point;
+    st_blend_map_touch(map, ST_TABLE_POINTS, first, end - first);
+}
+
+bool st_multiband_update(struct st_multiband *blend, struct st_blend_map *map)
+{
+    const struct st_tiles *tiles = &map->tiles;
+    const uint32_t points = st_sums_count_points(blend->matrix);
+    bool fits = blend->readers != NULL;
 
     st_band_weights_blur(&blend->weights);
     if (blend->readers)
         find_stale_tiles(blend);
     st_node_set_empty(&blend->weights.changed);
+    for (int column = 0; column < tiles->columns; column++)
+        for (int tile = column; tile < map->remap->tile_count; tile += tiles->columns)
+            if (blend->is_stale[tile]) {
+                fits &= make_meshes(blend, map, tile);
+                blend->is_stale[tile] = false;
+            }
+    if (!fits || !st_sums_write_changes(blend->matrix, map, blend->samples))
+        return false;
+    write_points(blend, map, points, st_sums_count_points(blend->matrix));
+    return true;
+}
 
+void st_multiband_lay_out(struct st_multiband *blend, struct st_blend_map *map)
+{
+    struct st_tiles *tiles = &map->tiles;
+
+    st_sums_begin_layout(blend->matrix);
     blend->place_count = 0;
     for (int column = 0; column < tiles->columns; column++) {
         uint32_t cameras = 0;
 
-        for (int row = 0, tile = column; row < tiles->rows; row++, tile += tiles->columns) {
-            if (blend->is_stale[tile])
-                make_meshes(blend, tiles, tile);
-            blend->is_stale[tile] = false;
+        for (int row = 0; row < tiles->rows; row++)
             cameras |= *meshed_at(blend, column, row);
-        }
         for (; cameras; cameras &= cameras - 1)
             list_meshes(blend, tiles, column, __builtin_ctz(cameras));
     }
-    st_sums_lay_out(blend->matrix, &tiles->pyramid);
+    st_sums_lay_out(blend->matrix, blend->is_revised, &tiles->pyramid);
 }
 
 void st_multiband_write(struct st_multiband *blend, struct st_blend_map *map)
 {
     const struct st_pyramid *pyramid = &map->tiles.pyramid;
-    struct st_sample_point *points = (struct st_sample_point *)pyramid->points;
-    struct st_patch_filter *filters = (struct st_patch_filter *)map->tiles.patch_filters;
 
-    st_sums_write(blend->matrix, (struct st_sum *)pyramid->sums, (struct st_term *)pyramid->terms,
-                  blend->samples);
-    for (uint32_t i = 0; i < pyramid->point_count; i++)
-        points[i] = blend->levels->samples[blend->samples[i]].point;
-    for (uint32_t i = 0; i < blend->place_count; i++)
-        filters[blend->places[i].patch].offsets =
-            pyramid->point_count + st_pass_start(&pyramid->passes, pyramid->passes.count - 1) +
-            blend->places[i].first;
+    st_sums_write(blend->matrix, pyramid, blend->samples);
+    st_blend_map_touch(map, ST_TABLE_SUMS, 0, pyramid->sum_count);
+    st_blend_map_touch(map, ST_TABLE_TERMS, 0, pyramid->term_count);
+    write_points(blend, map, 0, pyramid->point_count);
+    memset(blend->first_values, 0, map->tiles.patch_count * sizeof(*blend->first_values));
+    for (uint32_t i = 0; i < blend->place_count; i++) {
+        const struct mesh_place place = blend->places[i];
+
+        blend->first_values[place.patch] =
+            pyramid->point_count + place.first +
+            st_pass_start(&pyramid->passes, pyramid->passes.count - 1);
+        set_offsets(map, place.patch, blend->first_values[place.patch]);
+    }
 }
 
 const struct st_warp_entry *st_multiband_point_entry(const struct st_multiband *blend,
@@ -542,6 +601,11 @@ void st_multiband_trace_new_points(struct st_multiband *blend, struct st_footpri
 
 /* Its life */
 
+uint32_t st_multiband_most_points(const struct st_pyramid_levels *levels)
+{
+    return st_sums_most_points(st_pyramid_levels_count_points(levels));
+}
+
 struct st_multiband *st_multiband_new(const struct st_blend_map *map)
 {
     const struct st_remap *remap = map->remap;
@@ -552,6 +616,7 @@ struct st_multiband *st_multiband_new(const struct st_blend_map *map)
 
     *blend = (struct st_multiband){
         .levels = levels,
+        .is_revised = map->rooms[ST_TABLE_PATCHES].bytes > 0,
         .matrix = st_sums_new(),
         .sample_ids = g_new0(st_value_id, samples),
         .new_samples = g_new(uint32_t, samples),
@@ -560,10 +625,11 @@ struct st_multiband *st_multiband_new(const struct st_blend_map *map)
         .offset_ids = g_new0(st_value_id, remap->rig.camera_count * nodes),
         .made = g_new0(uint32_t, nodes),
         .mesh_ids = g_malloc0_n(map->tiles.patch_count, sizeof(*blend->mesh_ids)),
+        .first_values = g_new0(uint32_t, map->tiles.patch_count),
         .meshed = g_new0(uint32_t, remap->tile_count),
         .is_stale = g_new0(bool, remap->tile_count),
         .places = g_new(struct mesh_place, map->tiles.patch_count),
-        .samples = g_new(uint32_t, samples),
+        .samples = g_new(uint32_t, st_multiband_most_points(levels)),
     };
     st_band_weights_init(&blend->weights, levels);
     st_node_set_init(&blend->stale, levels);
@@ -619,6 +685,7 @@ void st_multiband_free(struct st_multiband *blend)
     g_free(blend->offset_ids);
     g_free(blend->made);
     g_free(blend->mesh_ids);
+    g_free(blend->first_values);
     g_free(blend->meshed);
     g_free(blend->is_stale);
     g_free(blend->first_reader);

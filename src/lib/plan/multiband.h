@@ -14,12 +14,20 @@ void st_multiband_free(struct st_multiband *blend); /* takes NULL */
  * dynamic seams may have more, since under fixed ones the sums take short cuts. */
 void st_multiband_reserve(struct st_multiband *blend);
 
-/* For each tile whose patches or weights have changed; at first, for all. */
-void st_multiband_note_tile(struct st_multiband *blend, const struct st_blend_map *map, int tile);
+/* The sample points that any map's pyramid can have. */
+uint32_t st_multiband_most_points(const struct st_pyramid_levels *levels);
 
-/* Sets the counts and passes of @map's pyramid. Once its tables have room for those,
+/* For each tile whose weights have changed, or that @has_new_patches; at first, for all. */
+void st_multiband_note_tile(struct st_multiband *blend, const struct st_blend_map *map, int tile,
+                            bool has_new_patches);
+
+/* Makes the sums for those, and changes @map's pyramid and offsets in place. Returns false if it
+ * cannot, as at first. The next two must then follow. */
+bool st_multiband_update(struct st_multiband *blend, struct st_blend_map *map);
+
+/* Sets the counts and passes of a new pyramid for @map. Once its tables have room for those,
  * st_multiband_write() fills them in, and the offsets of @map's patch filters. */
-void st_multiband_update(struct st_multiband *blend, struct st_blend_map *map);
+void st_multiband_lay_out(struct st_multiband *blend, struct st_blend_map *map);
 void st_multiband_write(struct st_multiband *blend, struct st_blend_map *map);
 
 /* With an atlas: that of a sample point of the pyramid last written, without a target. */

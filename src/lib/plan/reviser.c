@@ -26,6 +26,7 @@ struct st_reviser {
     GPtrArray *maps;
     guint given; /* how many of those have been handed out */
     struct st_blend_map *latest;
+    uint32_t *cameras; /* for each tile, those that have slots, as bits */
 
     /* For each tile and one more, the first of its blocks of weights. Its patches after the first
      * lie as far beyond the tiles' first ones. */
@@ -86,7 +87,6 @@ static bool is_the_remaps(int number)
     return number == ST_TABLE_NODES || number == ST_TABLE_SHADING;
 }
 
-/* They are written afresh for each revision. */
 static bool is_the_pyramids(int number)
 {
     return number == ST_TABLE_POINTS || number == ST_TABLE_SUMS || number == ST_TABLE_TERMS;
@@ -106,15 +106,19 @@ static void copy_changes(struct st_blend_map *map, const struct st_blend_map *la
            (st_table_bytes(from) / ST_CHUNK_BYTES + 1) * sizeof(*revisions));
 }
 
-static void catch_up(struct st_blend_map *map, const struct st_blend_map *latest, bool with_pyramid)
+static void catch_up(struct st_blend_map *map, const struct st_blend_map *latest)
 {
     struct st_tiles tiles = latest->tiles;
 
     for (int i = 0; i < ST_TABLES; i++) {
         if (!map->rooms[i].bytes)
             continue;
-        if (with_pyramid || !is_the_pyramids(i))
-            copy_changes(map, latest, i);
+        /* What has grown has changed all over. */
+        if (map->rooms[i].bytes < latest->rooms[i].bytes) {
+            g_free(table_data(map, i));
+            allocate_table(map, i, capacity_of(latest, i) - 1);
+        }
+        copy_changes(map, latest, i);
         st_tiles_set_table(&tiles, i, table_data(map, i), st_tiles_table(&tiles, i).count);
     }
     map->tiles = tiles;
@@ -145,7 +149,7 @@ struct st_blend_map *st_reviser_add_map(struct st_reviser *reviser)
             give_room(map, i, latest->rooms[i].bytes);
         else if (latest->rooms[i].bytes)
             allocate_table(map, i, capacity_of(latest, i) - 1);
-    catch_up(map, latest, true);
+    catch_up(map, latest);
     return map;
 }
 
@@ -220,7 +224,7 @@ static enum change write_tile(const struct st_reviser *reviser, uint32_t tile)
     reviser->revision->get_weights(reviser->revision->context, (int)tile, &given);
 
     const struct st_tile_sources live =
-        st_remap_sources(map->remap, (int)tile, map->live & given.cameras);
+        st_remap_sources(map->remap, (int)tile, reviser->cameras[tile] & given.cameras);
     chain.length = 0;
     for (int i = 0; i < live.count; i++)
         extend_chain(&chain, map, live.of[i]->camera, live.of[i], given.of[live.of[i]->camera]);
@@ -276,7 +280,7 @@ static bool finish_tile(struct st_reviser *reviser, uint32_t tile, enum change c
     if (!st_tile_prove(&map->tiles, tile, &remap->rig, remap->sizes, &reviser->effects, error))
         return false;
     if (reviser->multiband)
-        st_multiband_note_tile(reviser->multiband, map, (int)tile);
+        st_multiband_note_tile(reviser->multiband, map, (int)tile, change == RELINKED);
     if (change != RELINKED)
         return true;
 
@@ -289,32 +293,50 @@ static bool finish_tile(struct st_reviser *reviser, uint32_t tile, enum change c
     return true;
 }
 
-static void fit_pyramid_table(struct st_blend_map *map, int number)
+static void lay_out_pyramid(struct st_reviser *reviser)
 {
-    const uint32_t count = st_tiles_table(&map->tiles, number).count;
+    struct st_blend_map *map = reviser->latest;
 
-    if (count >= capacity_of(map, number)) {
-        g_free(table_data(map, number));
-        allocate_table(map, number, (size_t)count * PYRAMID_HEADROOM);
+    st_multiband_lay_out(reviser->multiband, map);
+    for (int i = 0; i < ST_TABLES; i++) {
+        const size_t count = st_tiles_table(&map->tiles, i).count;
+
+        if (is_the_pyramids(i) && count >= capacity_of(map, i)) {
+            g_free(table_data(map, i));
+            allocate_table(map, i, count * PYRAMID_HEADROOM);
+        }
     }
-    st_blend_map_touch(map, number, 0, count);
+    st_multiband_write(reviser->multiband, map);
 }
 
-/* Only the sums near a change are worked out again. But the kernels want no gaps between them, so
- * all are numbered, copied and proved afresh. */
+/* A sum counts as changed whenever its terms are. */
+static bool prove_pyramid_changes(const struct st_blend_map *map, GError **error)
+{
+    const struct st_pyramid *pyramid = &map->tiles.pyramid;
+    struct st_byte_range points = { 0 }, sums = { 0 };
+
+    while (st_blend_map_next_change(map, ST_TABLE_POINTS, map->revision - 1, &points)) {
+        const size_t size = sizeof(*pyramid->points), first = points.first / size;
+        const struct st_pyramid part = { pyramid->points + first,
+                                         .point_count = (points.end + size - 1) / size - first };
+
+        if (!st_pyramid_prove(&part, map->remap->rig.camera_count, error))
+            return false;
+    }
+    while (st_blend_map_next_change(map, ST_TABLE_SUMS, map->revision - 1, &sums))
+        if (!st_sums_prove(pyramid, sums.first / sizeof(struct st_sum),
+                           sums.end / sizeof(struct st_sum), error))
+            return false;
+    return st_offsets_prove(&map->tiles, error);
+}
+
 static bool revise_pyramid(struct st_reviser *reviser, GError **error)
 {
     struct st_blend_map *map = reviser->latest;
-    struct st_tiles *tiles = &map->tiles;
-    const int cameras = map->remap->rig.camera_count;
 
-    st_multiband_update(reviser->multiband, map);
-    for (int i = 0; i < ST_TABLES; i++)
-        if (is_the_pyramids(i))
-            fit_pyramid_table(map, i);
-    st_multiband_write(reviser->multiband, map);
-    st_blend_map_touch(map, ST_TABLE_FILTERS, 0, tiles->patch_count);
-    if (!st_pyramid_prove(&tiles->pyramid, cameras, error) || !st_offsets_prove(tiles, error) ||
+    if (!st_multiband_update(reviser->multiband, map))
+        lay_out_pyramid(reviser);
+    if (!prove_pyramid_changes(map, error) ||
         (reviser->warp && !st_warp_lists_add_points(reviser->warp, map, reviser->multiband, error)))
         return false;
     st_multiband_trace_new_points(reviser->multiband, map->footprints);
@@ -325,7 +347,7 @@ bool st_reviser_revise(struct st_reviser *reviser, struct st_blend_map *map,
                        const struct st_revision *revision, GError **error)
 {
     if (map != reviser->latest)
-        catch_up(map, reviser->latest, false);
+        catch_up(map, reviser->latest);
     reviser->latest = map;
     reviser->revision = revision;
     map->revision++;
@@ -346,18 +368,25 @@ bool st_reviser_revise(struct st_reviser *reviser, struct st_blend_map *map,
 
 /* A reviser's life */
 
-static void share_out_slots(struct st_reviser *reviser)
+static void share_out_slots(struct st_reviser *reviser, const uint32_t cameras[])
 {
     const struct st_blend_map *fixed = reviser->fixed;
 
+    reviser->cameras = g_new(uint32_t, fixed->remap->tile_count);
     reviser->first_slot = g_new0(uint32_t, fixed->remap->tile_count + 1);
     for (int tile = 0; tile < fixed->remap->tile_count; tile++) {
-        uint32_t longest = st_remap_sources(fixed->remap, tile, fixed->live).count, index = tile;
+        uint32_t sources = fixed->live & (cameras ? cameras[tile] : ST_ALL_CAMERAS);
+        uint32_t fills = 0, index = tile;
 
-        do
-            longest += fixed->tiles.patches[index].source >= ST_MAX_CAMERAS;
-        while ((index = fixed->tiles.patches[index].next));
-        reviser->first_slot[tile + 1] = reviser->first_slot[tile] + longest - 1;
+        do {
+            const int source = fixed->tiles.patches[index].source;
+
+            fills += source >= ST_MAX_CAMERAS;
+            sources |= UINT32_C(1) << source;
+        } while ((index = fixed->tiles.patches[index].next));
+        reviser->cameras[tile] = sources;
+        reviser->first_slot[tile + 1] = reviser->first_slot[tile] + fills - 1 +
+                                        st_remap_sources(fixed->remap, tile, sources).count;
     }
 }
 
@@ -422,7 +451,8 @@ static void get_fixed_weights(const void *fixed, int tile, struct st_tile_weight
     st_blend_map_tile_weights(fixed, tile, weights);
 }
 
-struct st_reviser *st_reviser_new(struct st_blend_map *fixed, GError **error)
+struct st_reviser *st_reviser_new(struct st_blend_map *fixed, const uint32_t cameras[],
+                                  GError **error)
 {
     const struct st_remap *remap = fixed->remap;
     g_autoptr(StReviser) reviser = g_new0(struct st_reviser, 1);
@@ -432,7 +462,7 @@ struct st_reviser *st_reviser_new(struct st_blend_map *fixed, GError **error)
     reviser->fixed = st_blend_map_ref(fixed);
     reviser->maps = g_ptr_array_new_with_free_func((GDestroyNotify)st_blend_map_unref);
     reviser->changes = g_new(uint8_t, remap->tile_count);
-    share_out_slots(reviser);
+    share_out_slots(reviser, cameras);
     reviser->latest = new_empty_map(reviser);
     for (int tile = 0; tile < remap->tile_count; tile++)
         tiles[tile] = tile;
@@ -453,6 +483,7 @@ void st_reviser_free(struct st_reviser *reviser)
     st_warp_effects_clear(&reviser->effects);
     g_ptr_array_unref(reviser->maps);
     st_blend_map_unref(reviser->fixed);
+    g_free(reviser->cameras);
     g_free(reviser->first_slot);
     g_free(reviser->changes);
     g_free(reviser);

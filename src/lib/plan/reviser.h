@@ -3,7 +3,8 @@
  * its upload are those of the tiles that change. One thread at a time.
  *
  * Each tile has fixed slots for all the patches, weights and warp entries that it could have. The
- * nodes and shading gains are the remap mesh's own. */
+ * nodes and shading gains are the remap mesh's own. A pyramid has slack, and is laid out afresh
+ * when that runs out; only if it has then doubled in size are its tables allocated again. */
 #pragma once
 
 #include "lib/plan/plan.h"
@@ -21,8 +22,10 @@ struct st_revision {
     const void *context;
 };
 
-/* Starts from the weights of @fixed, which it references. This is slow. */
-struct st_reviser *st_reviser_new(struct st_blend_map *fixed, GError **error);
+/* Starts from the weights of @fixed, which it references. @cameras has, for each tile, those
+ * that may come to have weight there, as bits; NULL stands for all. This is slow. */
+struct st_reviser *st_reviser_new(struct st_blend_map *fixed, const uint32_t cameras[],
+                                  GError **error);
 void st_reviser_free(struct st_reviser *reviser); /* takes NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StReviser, st_reviser_free)
 

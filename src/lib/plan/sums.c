@@ -8,7 +8,16 @@
 enum {
     FIRST_PASS_PAGE = ST_MAX_CAMERAS,
     PAGES = FIRST_PASS_PAGE + ST_MAX_PASSES,
-    LISTED = 0x80, /* beside a page's number */
+
+    /* Beside a page's number. */
+    LISTED = 0x80,
+    PENDING = 0x40, /* listed, and has yet to be written */
+    PAGE_BITS = PENDING - 1,
+
+    /* A layout's slack is these parts of it. An empty sum costs a kernel far less than a point. */
+    SUMS_A_SPARE = 4,
+    POINTS_A_SPARE = 16,
+    MIN_SPARES = 64,
 
     RESERVE_FACTOR = 4,
     MIN_RESERVE = 1 << 14, /* elements */
@@ -28,17 +37,21 @@ struct open_term {
 struct page {
     GArray *order; /* st_value_id: those in the layout, with room for all that it has */
     uint32_t listed, made;
+    uint32_t next, end; /* of a pass, the numbers of its spare values */
 };
 
 struct st_sums {
     /* For each id. */
     GArray *values;  /* struct value */
-    GArray *states;  /* uint8_t: its page, and whether it is LISTED */
+    GArray *states;  /* uint8_t: its page, and whether it is LISTED and PENDING */
     GArray *numbers; /* uint32_t: among the values of the layout */
 
     GArray *terms;               /* struct st_term, with ids for values */
     GArray *open[ST_MAX_PASSES]; /* struct open_term */
     struct page pages[PAGES];
+
+    uint32_t next_point, end_point; /* the spare ones */
+    GArray *pending;                /* st_value_id */
 };
 
 static GArray *new_array(size_t element_bytes)
@@ -49,6 +62,11 @@ static GArray *new_array(size_t element_bytes)
 static struct value *value_of(const struct st_sums *matrix, st_value_id id)
 {
     return &g_array_index(matrix->values, struct value, id);
+}
+
+static uint8_t *state_of(const struct st_sums *matrix, st_value_id id)
+{
+    return &g_array_index(matrix->states, uint8_t, id);
 }
 
 static st_value_id add_value(struct st_sums *matrix, uint8_t page, uint32_t first)
@@ -64,7 +82,8 @@ struct st_sums *st_sums_new(void)
     struct st_sums *matrix = g_new(struct st_sums, 1);
 
     *matrix = (struct st_sums){ new_array(sizeof(struct value)), new_array(sizeof(uint8_t)),
-                                new_array(sizeof(uint32_t)), new_array(sizeof(struct st_term)) };
+                                new_array(sizeof(uint32_t)), new_array(sizeof(struct st_term)),
+                                .pending = new_array(sizeof(st_value_id)) };
     for (int i = 0; i < ST_MAX_PASSES; i++)
         matrix->open[i] =
             g_array_sized_new(FALSE, FALSE, sizeof(struct open_term), USUAL_OPEN_TERMS);
@@ -80,6 +99,7 @@ void st_sums_free(struct st_sums *matrix)
     g_array_unref(matrix->states);
     g_array_unref(matrix->numbers);
     g_array_unref(matrix->terms);
+    g_array_unref(matrix->pending);
     for (int i = 0; i < ST_MAX_PASSES; i++)
         g_array_unref(matrix->open[i]);
     for (int i = 0; i < PAGES; i++)
@@ -102,6 +122,8 @@ void st_sums_reserve(struct st_sums *matrix)
     st_array_reserve(matrix->states);
     st_array_reserve(matrix->numbers);
     st_array_reserve(matrix->terms);
+    st_array_reserve(g_array_set_size(matrix->pending, matrix->values->len));
+    matrix->pending->len = 0;
     for (int i = 0; i < PAGES; i++)
         st_array_reserve(matrix->pages[i].order);
 }
@@ -111,6 +133,11 @@ void st_sums_reserve(struct st_sums *matrix)
 st_value_id st_sums_add_point(struct st_sums *matrix, int camera, uint32_t tag)
 {
     return add_value(matrix, camera, tag);
+}
+
+st_value_id st_sums_add_empty(struct st_sums *matrix, int pass)
+{
+    return add_value(matrix, FIRST_PASS_PAGE + pass, 0);
 }
 
 void st_sums_add_term(struct st_sums *matrix, int pass, st_value_id value, float weight)
@@ -144,6 +171,13 @@ static void make_room(struct st_sums *matrix, struct value *sum, guint terms)
     g_array_set_size(matrix->terms, sum->first + sum->room);
 }
 
+static void make_pending(struct st_sums *matrix, st_value_id id)
+{
+    if (!(*state_of(matrix, id) & PENDING))
+        g_array_append_val(matrix->pending, id);
+    *state_of(matrix, id) |= LISTED | PENDING;
+}
+
 st_value_id st_sums_end_sum(struct st_sums *matrix, int pass, st_value_id *id)
 {
     GArray *open = matrix->open[pass];
@@ -151,20 +185,30 @@ st_value_id st_sums_end_sum(struct st_sums *matrix, int pass, st_value_id *id)
     if (!*id && open->len == 0)
         return 0;
     if (!*id)
-        *id = add_value(matrix, FIRST_PASS_PAGE + pass, 0);
+        *id = st_sums_add_empty(matrix, pass);
 
     struct value *sum = value_of(matrix, *id);
+    const struct value before = *sum;
+    bool differs = open->len > sum->room;
+
     make_room(matrix, sum, open->len);
     sum->count = 0;
     for (guint i = 0; i < open->len; i++) {
-        const struct open_term term = g_array_index(open, struct open_term, i);
-        const int32_t weight = round_weight(term);
+        const struct open_term own = g_array_index(open, struct open_term, i);
+        const struct st_term term = { own.value, round_weight(own) };
+        struct st_term *kept =
+            &g_array_index(matrix->terms, struct st_term, sum->first + sum->count);
 
-        if (weight != 0)
-            g_array_index(matrix->terms, struct st_term, sum->first + sum->count++) =
-                (struct st_term){ term.value, weight };
+        if (term.weight == 0)
+            continue;
+        differs = differs || sum->count >= before.count || kept->value != term.value ||
+                  kept->weight != term.weight;
+        *kept = term;
+        sum->count++;
     }
     open->len = 0;
+    if ((differs || sum->count != before.count) && *state_of(matrix, *id) & LISTED)
+        make_pending(matrix, *id);
     return sum->count ? *id : 0;
 }
 
@@ -175,14 +219,25 @@ st_value_id st_sums_value(const struct st_sums *matrix, st_value_id id)
 
 /* Layouts */
 
+void st_sums_begin_layout(struct st_sums *matrix)
+{
+    for (st_value_id id = 0; id < matrix->values->len; id++)
+        *state_of(matrix, id) &= PAGE_BITS;
+    for (int i = 0; i < PAGES; i++)
+        matrix->pages[i].listed = 0;
+    matrix->pending->len = 0;
+}
+
 uint32_t st_sums_list_results(struct st_sums *matrix, int pass, const st_value_id ids[], int count)
 {
     struct page *page = &matrix->pages[FIRST_PASS_PAGE + pass];
 
     if (page->order->len < page->listed + count)
         g_array_set_size(page->order, page->listed + count);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         g_array_index(page->order, st_value_id, page->listed++) = ids[i];
+        *state_of(matrix, ids[i]) |= LISTED;
+    }
     return page->listed;
 }
 
@@ -214,51 +269,166 @@ static uint32_t list_operands(struct st_sums *matrix, const struct page *page)
     return total;
 }
 
-void st_sums_lay_out(struct st_sums *matrix, struct st_pyramid *pyramid)
+static uint32_t count_spares(bool has_slack, uint32_t listed, uint32_t part)
+{
+    return has_slack ? listed / part + MIN_SPARES : 0;
+}
+
+void st_sums_lay_out(struct st_sums *matrix, bool has_slack, struct st_pyramid *pyramid)
 {
     struct st_passes *passes = &pyramid->passes;
+    int end_page = 0;
 
-    g_array_set_size(matrix->numbers, matrix->values->len);
     for (struct page *page = matrix->pages; page < matrix->pages + PAGES; page++)
         g_array_set_size(page->order, MAX(page->order->len, page->made));
-
     *pyramid = (struct st_pyramid){ pyramid->points, pyramid->sums, pyramid->terms };
-    for (int page = PAGES - 1; page >= FIRST_PASS_PAGE; page--)
+    for (int page = PAGES - 1; page >= FIRST_PASS_PAGE; page--) {
         pyramid->term_count += list_operands(matrix, &matrix->pages[page]);
+        end_page = MAX(end_page, matrix->pages[page].listed ? page + 1 : 0);
+    }
+
+    matrix->next_point = 0;
     for (int camera = 0; camera < ST_MAX_CAMERAS; camera++) {
-        pyramid->point_count += matrix->pages[camera].listed;
+        matrix->next_point += matrix->pages[camera].listed;
         passes->cameras |= (uint32_t)(matrix->pages[camera].listed > 0) << camera;
     }
-    for (int page = FIRST_PASS_PAGE; page < PAGES; page++)
-        if (matrix->pages[page].listed > 0)
-            passes->ends[passes->count++] = pyramid->sum_count += matrix->pages[page].listed;
+    pyramid->point_count = matrix->end_point =
+        matrix->next_point +
+        count_spares(has_slack && end_page, matrix->next_point, POINTS_A_SPARE);
+    for (int i = FIRST_PASS_PAGE; i < PAGES; i++) {
+        struct page *page = &matrix->pages[i];
+
+        page->next = st_pyramid_values(pyramid) + page->listed;
+        page->end =
+            page->next + count_spares(has_slack && i < end_page, page->listed, SUMS_A_SPARE);
+        if (page->end > st_pyramid_values(pyramid))
+            passes->ends[passes->count++] = pyramid->sum_count = page->end - pyramid->point_count;
+    }
+}
+
+/* Its terms go from @first on. Their values have numbers. */
+static struct st_sum write_sum(const struct st_sums *matrix, struct value sum,
+                               struct st_term terms[], uint32_t first)
+{
+    const struct st_term *kept = (const void *)matrix->terms->data;
+    const uint32_t *numbers = (const void *)matrix->numbers->data;
+
+    for (uint32_t i = 0; i < sum.count; i++)
+        terms[first + i] =
+            (struct st_term){ numbers[kept[sum.first + i].value], kept[sum.first + i].weight };
+    return (struct st_sum){ first, first + sum.count };
 }
 
 /* A page's terms read only earlier pages, which have their numbers by then. */
-void st_sums_write(struct st_sums *matrix, struct st_sum sums[], struct st_term terms[],
-                   uint32_t tags[])
+void st_sums_write(struct st_sums *matrix, const struct st_pyramid *pyramid, uint32_t tags[])
 {
-    const struct st_term *kept = (const void *)matrix->terms->data;
-    const struct value *values = (const void *)matrix->values->data;
-    uint32_t *numbers = (void *)matrix->numbers->data, number = 0, end = 0;
-    uint8_t *states = (uint8_t *)matrix->states->data;
+    uint32_t *numbers = (void *)g_array_set_size(matrix->numbers, matrix->values->len)->data;
+    struct st_sum *sums = (struct st_sum *)pyramid->sums, last = { 0, 0 };
+    uint32_t number = 0;
 
-    for (int page = 0; page < PAGES; page++) {
-        const st_value_id *order = (const void *)matrix->pages[page].order->data;
+    for (const struct page *page = matrix->pages; page < matrix->pages + FIRST_PASS_PAGE; page++)
+        for (uint32_t i = 0; i < page->listed; i++) {
+            const st_value_id id = g_array_index(page->order, st_value_id, i);
 
-        for (uint32_t i = 0, count = matrix->pages[page].listed; i < count; i++) {
-            const struct value value = values[order[i]];
-
-            numbers[order[i]] = number++;
-            states[order[i]] = page;
-            if (page < FIRST_PASS_PAGE) {
-                *tags++ = value.first;
-                continue;
-            }
-            *sums++ = (struct st_sum){ end, end + value.count };
-            for (uint32_t term = value.first; term < value.first + value.count; term++)
-                terms[end++] = (struct st_term){ numbers[kept[term].value], kept[term].weight };
+            tags[numbers[id] = number++] = value_of(matrix, id)->first;
         }
-        matrix->pages[page].listed = 0;
+    while (number < pyramid->point_count)
+        tags[number++] = tags[0];
+
+    for (const struct page *page = matrix->pages + FIRST_PASS_PAGE; page < matrix->pages + PAGES;
+         page++) {
+        for (uint32_t i = 0; i < page->listed; i++) {
+            const st_value_id id = g_array_index(page->order, st_value_id, i);
+
+            numbers[id] = number++;
+            *sums++ = last = write_sum(matrix, *value_of(matrix, id),
+                                       (struct st_term *)pyramid->terms, last.end);
+        }
+        for (; number < page->end; number++)
+            *sums++ = (struct st_sum){ last.end, last.end };
     }
+}
+
+/* Changes. A value that is no longer needed stays, and stays right, until the next layout. */
+
+/* Gives @id a spare value. Returns false if there is none. */
+static bool take_spare(struct st_sums *matrix, st_value_id id)
+{
+    const int page = *state_of(matrix, id) & PAGE_BITS;
+    uint32_t *next = page < FIRST_PASS_PAGE ? &matrix->next_point : &matrix->pages[page].next;
+
+    if (*next == (page < FIRST_PASS_PAGE ? matrix->end_point : matrix->pages[page].end))
+        return false;
+    if (id >= matrix->numbers->len)
+        g_array_set_size(matrix->numbers, matrix->values->len);
+    g_array_index(matrix->numbers, uint32_t, id) = (*next)++;
+    make_pending(matrix, id);
+    return true;
+}
+
+uint32_t st_sums_add_results(struct st_sums *matrix, int pass, const st_value_id ids[], int count)
+{
+    const uint32_t first = matrix->pages[FIRST_PASS_PAGE + pass].next;
+
+    for (int i = 0; i < count; i++)
+        if (!take_spare(matrix, ids[i]))
+            return 0;
+    return first;
+}
+
+/* Over its former terms if it has no more, and otherwise after all others. */
+static bool rewrite_sum(struct st_sums *matrix, struct value sum, uint32_t index,
+                        struct st_blend_map *map)
+{
+    struct st_pyramid *pyramid = &map->tiles.pyramid;
+    struct st_sum *place = (struct st_sum *)&pyramid->sums[index];
+    uint32_t first = place->first;
+
+    for (uint32_t i = sum.first; i < sum.first + sum.count; i++) {
+        const st_value_id operand = g_array_index(matrix->terms, struct st_term, i).value;
+
+        if (!(*state_of(matrix, operand) & LISTED) && !take_spare(matrix, operand))
+            return false;
+    }
+    if (sum.count > place->end - first) {
+        first = pyramid->term_count;
+        if ((first + sum.count) * sizeof(struct st_term) >= map->rooms[ST_TABLE_TERMS].bytes)
+            return false;
+        pyramid->term_count += sum.count;
+    }
+    *place = write_sum(matrix, sum, (struct st_term *)pyramid->terms, first);
+    st_blend_map_touch(map, ST_TABLE_SUMS, index, 1);
+    st_blend_map_touch(map, ST_TABLE_TERMS, first, sum.count);
+    return true;
+}
+
+bool st_sums_write_changes(struct st_sums *matrix, struct st_blend_map *map, uint32_t tags[])
+{
+    struct st_pyramid *pyramid = &map->tiles.pyramid;
+
+    for (guint i = 0; i < matrix->pending->len; i++) {
+        const st_value_id id = g_array_index(matrix->pending, st_value_id, i);
+        const uint32_t number = g_array_index(matrix->numbers, uint32_t, id);
+
+        *state_of(matrix, id) &= ~PENDING;
+        if (number < pyramid->point_count) {
+            tags[number] = value_of(matrix, id)->first;
+            pyramid->passes.cameras |= UINT32_C(1) << (*state_of(matrix, id) & PAGE_BITS);
+        } else if (!rewrite_sum(matrix, *value_of(matrix, id), number - pyramid->point_count,
+                                map)) {
+            return false;
+        }
+    }
+    matrix->pending->len = 0;
+    return true;
+}
+
+uint32_t st_sums_count_points(const struct st_sums *matrix)
+{
+    return matrix->next_point;
+}
+
+uint32_t st_sums_most_points(uint32_t points)
+{
+    return points + count_spares(true, points, POINTS_A_SPARE);
 }

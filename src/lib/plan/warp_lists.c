@@ -43,7 +43,7 @@ struct st_warp_lists *st_warp_lists_new(struct st_blend_map *map, struct st_warp
 {
     const struct st_remap *remap = map->remap;
     const uint32_t sources = remap->first_source[remap->tile_count];
-    const uint32_t points = remap->levels ? st_pyramid_levels_count_points(remap->levels) : 0;
+    const uint32_t points = remap->levels ? st_multiband_most_points(remap->levels) : 0;
     struct st_warp_lists *lists = g_new(struct st_warp_lists, 1);
     struct st_warp *warp = &map->tiles.parallax.warp;
     uint32_t warped = 0;

@@ -70,6 +70,11 @@ const struct st_sample_point *st_seam_finder_points(const struct st_seam_finder 
     return finder->grid.points;
 }
 
+const uint32_t *st_seam_finder_cameras(const struct st_seam_finder *finder)
+{
+    return finder->pixels.cameras;
+}
+
 const struct st_sample_point *st_seam_finder_follow(struct st_seam_finder *finder,
                                                     const struct st_flow_vector flow[])
 {

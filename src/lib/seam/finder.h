@@ -16,6 +16,9 @@ void st_seam_finder_free(struct st_seam_finder *finder); /* takes NULL */
 const struct st_sample_point *st_seam_finder_points(const struct st_seam_finder *finder,
                                                     uint32_t *count);
 
+/* For each tile, the cameras that its revisions may give weight, as bits. */
+const uint32_t *st_seam_finder_cameras(const struct st_seam_finder *finder);
+
 /* For a map with an atlas: moves those points as the warp does with @flow, and returns them. */
 const struct st_sample_point *st_seam_finder_follow(struct st_seam_finder *finder,
                                                     const struct st_flow_vector flow[]);

@@ -32,9 +32,9 @@ static int count_points(int step)
     return count_columns(step) * (ST_TILE_HEIGHT / step + 1);
 }
 
-static struct st_tile_sources live_sources(const struct st_seam_grid *grid, int tile)
+static struct st_tile_sources sources_of(const struct st_seam_pixels *pixels, int tile)
 {
-    return st_remap_sources(grid->fixed->remap, tile, grid->fixed->live);
+    return st_remap_sources(pixels->weights->grid->fixed->remap, tile, pixels->cameras[tile]);
 }
 
 /* Once for each tile */
@@ -98,15 +98,15 @@ static void find_seen(const struct st_blend_map *fixed, const struct st_tile_sou
     }
 }
 
-static struct st_shared_tile *new_shared_tile(const struct st_seam_grid *grid, int tile)
+static struct st_shared_tile *new_shared_tile(const struct st_seam_pixels *pixels, int tile)
 {
-    const struct st_tile_sources live = live_sources(grid, tile);
+    const struct st_seam_grid *grid = pixels->weights->grid;
     struct st_grid_position positions[MAX_POINTS];
     uint32_t nodes[4 * MAX_POINTS];
     struct st_tile_weights weights;
     struct st_tile_rays rays;
 
-    if (live.count < 2)
+    if (st_remap_sources(grid->fixed->remap, tile, grid->fixed->live).count < 2)
         return NULL;
     st_tile_rays_fill(&rays, grid->fixed->remap, tile);
 
@@ -114,6 +114,15 @@ static struct st_shared_tile *new_shared_tile(const struct st_seam_grid *grid, i
     place_points(grid, tile, &rays, step, positions);
 
     const uint32_t node_count = list_nodes(&grid->surface, positions, points, nodes);
+    st_blend_map_tile_weights(grid->fixed, tile, &weights);
+    pixels->cameras[tile] = weights.cameras;
+    for (uint32_t i = 0; i < node_count; i++)
+        pixels->cameras[tile] |= pixels->weights->candidates[nodes[i]];
+
+    const struct st_tile_sources live = sources_of(pixels, tile);
+    if (live.count < 2)
+        return NULL;
+
     struct st_shared_tile *shared =
         g_malloc(sizeof(*shared) + points * sizeof(*positions) + node_count * sizeof(*nodes) +
                  live.count * sizeof(*shared->seen));
@@ -122,7 +131,6 @@ static struct st_shared_tile *new_shared_tile(const struct st_seam_grid *grid, i
     shared->positions = memcpy(shared + 1, positions, points * sizeof(*positions));
     shared->nodes = memcpy(shared->positions + points, nodes, node_count * sizeof(*nodes));
     shared->seen = (void *)(shared->nodes + node_count);
-    st_blend_map_tile_weights(grid->fixed, tile, &weights);
     for (int i = 0; i < live.count; i++)
         find_seen(grid->fixed, live.of[i], &rays, &weights, shared->seen[i]);
     return shared;
@@ -135,7 +143,7 @@ static void prepare_row(void *context, int row)
     const int columns = grid->fixed->remap->columns;
 
     for (int tile = row * columns; tile < (row + 1) * columns; tile++)
-        pixels->tiles[tile] = new_shared_tile(grid, tile);
+        pixels->tiles[tile] = new_shared_tile(pixels, tile);
 }
 
 void st_seam_pixels_init(struct st_seam_pixels *pixels, const struct st_seam_weights *weights)
@@ -148,6 +156,7 @@ void st_seam_pixels_init(struct st_seam_pixels *pixels, const struct st_seam_wei
         .last_shares = st_seam_array(grid, uint8_t, (size_t)weights->cameras * grid->graph.count),
         .differs = st_seam_array(grid, bool, grid->graph.count),
         .changes = st_seam_array(grid, uint32_t, remap->tile_count),
+        .cameras = st_seam_array(grid, uint32_t, remap->tile_count),
         .tiles = st_seam_array(grid, struct st_shared_tile *, remap->tile_count),
     };
     st_workers_run(st_background_workers(), remap->rows, prepare_row, pixels);
@@ -296,7 +305,7 @@ static void weigh_tile(const void *context, int tile, struct st_tile_weights *ou
 {
     const struct st_seam_pixels *pixels = context;
     const struct st_shared_tile *shared = pixels->tiles[tile];
-    const struct st_tile_sources live = live_sources(pixels->weights->grid, tile);
+    const struct st_tile_sources live = sources_of(pixels, tile);
     float points[ST_MAX_CAMERAS][MAX_POINTS];
     const uint32_t sharing = read_grid(pixels->weights, shared, &live, points);
     uint8_t *weights[ST_MAX_CAMERAS];
@@ -315,13 +324,17 @@ static void weigh_tile(const void *context, int tile, struct st_tile_weights *ou
         places[count] = i;
         weights[count++] = out->of[camera];
     }
+
+    /* One camera's shares have no feather to narrow, but a cut still rounds them. */
+    const float softness = pixels->weights->softness;
+    const bool is_soft = softness > 0 && __builtin_popcount(sharing) == 1;
     for (int y = 0; y < ST_TILE_HEIGHT && sharing && count > 1; y++) {
         float shares[ST_MAX_CAMERAS][ST_TILE_WIDTH];
 
         for (int i = 0; i < count; i++)
             interpolate_row(points[places[i]], shared->step, y, shared->seen[places[i]][y],
                             shares[i]);
-        mix_row(shares, weights, count, y * ST_TILE_WIDTH, pixels->weights->softness);
+        mix_row(shares, weights, count, y * ST_TILE_WIDTH, is_soft ? 1 : softness);
     }
 }
 

@@ -203,6 +203,8 @@ struct st_seam_weights {
     float softness;
     float half_width; /* steps */
 
+    uint32_t *candidates; /* for each node, the cameras that can ever have a share, as bits */
+
     struct st_distance_transform region, reach, room;
     uint32_t *open, *seam_nodes;
     float *strongest, *totals; /* of the shares of each node's other cameras */
@@ -231,7 +233,9 @@ struct st_seam_pixels {
     bool *differs;                         /* for each node */
     uint32_t *changes;                     /* tiles */
 
-    struct st_shared_tile **tiles; /* NULL for one that fewer than two live cameras see */
+    /* For each tile. */
+    uint32_t *cameras;             /* that may get weight, as bits */
+    struct st_shared_tile **tiles; /* NULL where those are fewer than two */
 };
 
 /* This is slow. */

@@ -43,7 +43,7 @@ static struct st_loaded_map *add_map(struct st_seam_updater *updater, GError **e
 static bool make_maps(struct st_seam_updater *updater, struct st_blend_map *fixed, GError **error)
 {
     updater->maps = g_ptr_array_new_with_free_func((GDestroyNotify)st_loaded_map_unref);
-    updater->reviser = st_reviser_new(fixed, error);
+    updater->reviser = st_reviser_new(fixed, st_seam_finder_cameras(updater->finder), error);
     return updater->reviser && add_map(updater, error) && add_map(updater, error);
 }
 

@@ -141,6 +141,26 @@ float st_seam_weights_leakage(const struct st_seam_weights *weights, uint32_t no
     return CLAMP(sharpened, 0, 1);
 }
 
+/* A camera has a share where it has the label, and in the feather round that. */
+static void find_candidates(struct st_seam_weights *weights, int camera)
+{
+    const struct st_seam_grid *grid = weights->grid;
+    const uint32_t bit = UINT32_C(1) << camera;
+
+    for (uint32_t node = 0; node < grid->graph.count; node++)
+        if (grid->default_labels[node] == camera)
+            st_distance_transform_seed(&weights->reach, node);
+    for (uint32_t i = 0; i < grid->overlap_count; i++)
+        if (grid->overlaps[i].cameras & bit)
+            st_distance_transform_seed(&weights->reach, grid->overlaps[i].node);
+
+    /* A step more, since the transform does not always find the very nearest seed. */
+    st_distance_transform_spread(&weights->reach, weights->half_width + 1.5F, grid->covers, bit);
+    for (uint32_t i = 0; i < weights->reach.count; i++)
+        weights->candidates[weights->reach.reached[i]] |= bit;
+    st_distance_transform_reset(&weights->reach);
+}
+
 void st_seam_weights_init(struct st_seam_weights *weights, const struct st_seam_grid *grid)
 {
     const struct st_rig *rig = &grid->fixed->remap->rig;
@@ -154,6 +174,7 @@ void st_seam_weights_init(struct st_seam_weights *weights, const struct st_seam_
         .cameras = rig->camera_count,
         .softness = (float)(asked / width),
         .half_width = (float)width / 2,
+        .candidates = st_seam_array(grid, uint32_t, count),
         .open = st_seam_array(grid, uint32_t, count),
         .seam_nodes = st_seam_array(grid, uint32_t, count),
         .strongest = st_seam_array(grid, float, count),
@@ -162,4 +183,6 @@ void st_seam_weights_init(struct st_seam_weights *weights, const struct st_seam_
     st_distance_transform_init(&weights->region, grid);
     st_distance_transform_init(&weights->reach, grid);
     st_distance_transform_init(&weights->room, grid);
+    for (int camera = 0; camera < weights->cameras; camera++)
+        find_candidates(weights, camera);
 }
