@@ -18,16 +18,11 @@ void st_node_set_clear(struct st_node_set *set)
     g_free(set->nodes);
 }
 
-void st_node_set_empty_level(struct st_node_set *set, int level)
-{
-    while (set->counts[level] > 0)
-        set->has[st_node_set_at(set, level, --set->counts[level])] = false;
-}
-
 void st_node_set_empty(struct st_node_set *set)
 {
     for (int level = 0; level < set->levels->count; level++)
-        st_node_set_empty_level(set, level);
+        while (set->counts[level] > 0)
+            set->has[st_node_set_at(set, level, --set->counts[level])] = false;
 }
 
 /* The weights */

@@ -16,7 +16,6 @@ struct st_node_set {
 void st_node_set_init(struct st_node_set *set, const struct st_pyramid_levels *levels);
 void st_node_set_clear(struct st_node_set *set);
 void st_node_set_empty(struct st_node_set *set);
-void st_node_set_empty_level(struct st_node_set *set, int level);
 
 static inline void st_node_set_add(struct st_node_set *set, int level, uint32_t node)
 {

@@ -52,16 +52,18 @@ struct st_multiband {
     uint32_t *first_difference; /* for each node */
     GArray *differences;
 
-    st_value_id *offset_ids; /* for each node and camera */
-    uint32_t *made;          /* for each node, the cameras whose offsets have been, as bits */
-    struct st_node_set stale;
+    st_value_id *offset_ids;    /* for each node and camera */
+    uint32_t *made;             /* for each node, the cameras whose offsets have been, as bits */
+    uint32_t *banded;           /* for each node, the cameras that count in its band, as bits */
+    struct st_node_set stale;   /* whose offsets are to be made again */
+    struct st_node_set flipped; /* where one has become zero or ceased to be, or @banded changed */
 
     st_value_id (*mesh_ids)[ST_OFFSET_NODES]; /* for each patch */
     uint32_t *first_values; /* for each patch, of its mesh in the layout; 0 if that is not there */
     uint32_t *meshed; /* for each tile, column by column: the cameras that need offsets, as bits */
     bool *is_stale;   /* for each tile */
 
-    /* The tiles whose meshes rest on each node of the finest grid. NULL until it has reserved. */
+    /* The tiles whose meshes rest on each node of the fine grids. NULL until it has reserved. */
     uint32_t *first_reader, *readers;
 
     /* Of the last layout. */
@@ -82,6 +84,16 @@ static struct difference *find_difference(const struct st_multiband *blend, uint
         i = each->next;
     }
     return NULL;
+}
+
+static struct st_corners corners_at(const struct st_pyramid_levels *levels, int level,
+                                    struct st_grid_position position)
+{
+    struct st_corners corners = st_grid_corners(&levels->grids[level], position);
+
+    for (int i = 0; i < 4; i++)
+        corners.nodes[i] += levels->first[level];
+    return corners;
 }
 
 /* Those with a weight that counts at any of @corners, as bits. */
@@ -179,12 +191,9 @@ static bool is_far_from_seam(const struct st_multiband *blend, struct pair pair,
     if (level + 2 >= levels->count || levels->remap->rig.dynamic_seams)
         return false;
 
-    struct st_corners corners =
-        st_grid_corners(&levels->grids[level + 2],
-                        st_grid_node_position(&levels->grids[level], node - levels->first[level]));
-    for (int i = 0; i < 4; i++)
-        corners.nodes[i] += levels->first[level + 2];
-
+    const struct st_corners corners =
+        corners_at(levels, level + 2,
+                   st_grid_node_position(&levels->grids[level], node - levels->first[level]));
     const uint32_t cameras = cameras_at(blend, &corners);
     return !(cameras >> pair.from & cameras >> pair.to & 1);
 }
@@ -352,13 +361,18 @@ static void add_offsets(struct st_multiband *blend, int pass, int camera, int le
 
 /* Meshes */
 
+static int coarsest_mesh_level(const struct st_pyramid_levels *levels)
+{
+    return CLAMP(levels->count - 2, 0, COARSEST_MESH_LEVEL);
+}
+
 /* Whether their level's band may add to @camera's offsets at any of @corners. */
 static bool has_band(const struct st_multiband *blend, int camera, const struct st_corners *corners)
 {
     uint32_t cameras = 0;
 
     for (int i = 0; i < 4; i++)
-        cameras |= cameras_at(blend, &blend->levels->parents[corners->nodes[i]]);
+        cameras |= blend->banded[corners->nodes[i]];
     return (cameras & ~(UINT32_C(1) << camera)) != 0;
 }
 
@@ -368,14 +382,11 @@ static st_value_id make_mesh_node(struct st_multiband *blend, int camera,
 {
     const struct st_pyramid_levels *levels = blend->levels;
     const int pass = offset_pass(blend, -1);
-    const int coarsest =
-        levels->remap->rig.dynamic_seams ? 0 : MIN(COARSEST_MESH_LEVEL, levels->count - 2);
+    const int coarsest = coarsest_mesh_level(levels);
 
     for (int level = 0;; level++) {
-        struct st_corners corners = st_grid_corners(&levels->grids[level], position);
+        const struct st_corners corners = corners_at(levels, level, position);
 
-        for (int i = 0; i < 4; i++)
-            corners.nodes[i] += levels->first[level];
         if (level >= coarsest || has_band(blend, camera, &corners)) {
             add_offsets(blend, pass, camera, level, &corners);
             return st_sums_end_sum(blend->matrix, pass, id);
@@ -470,46 +481,53 @@ void st_multiband_note_tile(struct st_multiband *blend, const struct st_blend_ma
     blend->is_stale[tile] |= has_new_patches;
 }
 
-/* An offset's terms depend on its parents' weights, and on which of their offsets are zero. A node
- * at which either has changed is in the weights' set. */
-static void remake_offsets(struct st_multiband *blend, int level)
+static void add_children(struct st_node_set *to, int level, const struct st_node_set *parents)
 {
-    const struct st_pyramid_levels *levels = blend->levels;
-    struct st_node_set *changed = &blend->weights.changed;
+    const struct st_pyramid_levels *levels = to->levels;
 
-    for (uint32_t i = 0; i < changed->counts[level + 1]; i++) {
-        const uint32_t parent = st_node_set_at(changed, level + 1, i);
+    for (uint32_t i = 0; i < parents->counts[level + 1]; i++) {
+        const uint32_t parent = st_node_set_at(parents, level + 1, i);
 
         for (uint32_t j = levels->first_child[parent]; j < levels->first_child[parent + 1]; j++)
-            st_node_set_add(&blend->stale, level, levels->children[j].node);
+            st_node_set_add(to, level, levels->children[j].node);
     }
+}
+
+/* An offset's terms depend on its parents' weights, and on which of their offsets are zero. */
+static void remake_offsets(struct st_multiband *blend, int level)
+{
+    add_children(&blend->stale, level, &blend->weights.changed);
+    add_children(&blend->stale, level, &blend->flipped);
     for (uint32_t i = 0; i < blend->stale.counts[level]; i++) {
         const uint32_t node = st_node_set_at(&blend->stale, level, i);
+        const uint32_t banded = cameras_at(blend, &blend->levels->parents[node]);
+        bool flips = level < coarsest_mesh_level(blend->levels) && banded != blend->banded[node];
 
+        blend->banded[node] = banded;
         for (uint32_t left = blend->made[node]; left; left &= left - 1) {
             const int camera = __builtin_ctz(left);
             const st_value_id before = offset_at(blend, camera, level, node);
 
-            if (make_offset(blend, camera, level, node) != before)
-                st_node_set_add(changed, level, node);
+            flips |= make_offset(blend, camera, level, node) != before;
         }
+        if (flips)
+            st_node_set_add(&blend->flipped, level, node);
     }
 }
 
-/* Unless it is the only one, the finest grid's weights matter only to the next's. */
+/* With only one level there are no offsets, and meshes are made straight from its weights. */
 static void find_stale_tiles(struct st_multiband *blend)
 {
-    if (blend->levels->count > 1)
-        st_node_set_empty_level(&blend->weights.changed, 0);
-    for (int level = blend->levels->count - 2; level >= 0; level--)
-        remake_offsets(blend, level);
-    for (uint32_t i = 0; i < blend->weights.changed.counts[0]; i++) {
-        const uint32_t node = st_node_set_at(&blend->weights.changed, 0, i);
+    const struct st_node_set *changed =
+        blend->levels->count > 1 ? &blend->flipped : &blend->weights.changed;
 
-        for (uint32_t j = blend->first_reader[node]; j < blend->first_reader[node + 1]; j++)
-            blend->is_stale[blend->readers[j]] = true;
-    }
-    st_node_set_empty(&blend->stale);
+    for (int level = 0; level <= coarsest_mesh_level(blend->levels); level++)
+        for (uint32_t i = 0; i < changed->counts[level]; i++) {
+            const uint32_t node = st_node_set_at(changed, level, i);
+
+            for (uint32_t j = blend->first_reader[node]; j < blend->first_reader[node + 1]; j++)
+                blend->is_stale[blend->readers[j]] = true;
+        }
 }
 
 static void write_points(struct st_multiband *blend, struct st_blend_map *map, uint32_t first,
@@ -529,8 +547,12 @@ bool st_multiband_update(struct st_multiband *blend, struct st_blend_map *map)
     bool fits = blend->readers != NULL;
 
     st_band_weights_blur(&blend->weights);
+    for (int level = blend->levels->count - 2; level >= 0; level--)
+        remake_offsets(blend, level);
     if (blend->readers)
         find_stale_tiles(blend);
+    st_node_set_empty(&blend->stale);
+    st_node_set_empty(&blend->flipped);
     st_node_set_empty(&blend->weights.changed);
     for (int column = 0; column < tiles->columns; column++)
         for (int tile = column; tile < map->remap->tile_count; tile += tiles->columns)
@@ -624,6 +646,7 @@ struct st_multiband *st_multiband_new(const struct st_blend_map *map)
         .differences = g_array_set_size(g_array_new(FALSE, FALSE, sizeof(struct difference)), 1),
         .offset_ids = g_new0(st_value_id, remap->rig.camera_count * nodes),
         .made = g_new0(uint32_t, nodes),
+        .banded = g_new0(uint32_t, nodes),
         .mesh_ids = g_malloc0_n(map->tiles.patch_count, sizeof(*blend->mesh_ids)),
         .first_values = g_new0(uint32_t, map->tiles.patch_count),
         .meshed = g_new0(uint32_t, remap->tile_count),
@@ -633,19 +656,19 @@ struct st_multiband *st_multiband_new(const struct st_blend_map *map)
     };
     st_band_weights_init(&blend->weights, levels);
     st_node_set_init(&blend->stale, levels);
+    st_node_set_init(&blend->flipped, levels);
     return blend;
 }
 
 /* Counts each node's readers or, once there is room, lists them backwards from its end. */
-static void visit_readers(struct st_multiband *blend)
+static void visit_readers(struct st_multiband *blend, int level)
 {
     const struct st_pyramid_levels *levels = blend->levels;
-    g_autofree int *last = g_new0(int, levels->first[1]); /* a tile, from 1 */
+    g_autofree int *last = g_new0(int, levels->first[level + 1]); /* a tile, from 1 */
 
     for (int tile = 0; tile < levels->remap->tile_count; tile++)
         for (int i = 0; i < ST_OFFSET_NODES; i++) {
-            const struct st_corners corners =
-                st_grid_corners(&levels->grids[0], levels->tiles[tile][i]);
+            const struct st_corners corners = corners_at(levels, level, levels->tiles[tile][i]);
 
             for (const uint32_t *node = corners.nodes; node < corners.nodes + 4; node++) {
                 if (last[*node] != tile + 1 && blend->readers)
@@ -659,14 +682,17 @@ static void visit_readers(struct st_multiband *blend)
 
 void st_multiband_reserve(struct st_multiband *blend)
 {
-    const uint32_t nodes = blend->levels->first[1];
+    const int count = coarsest_mesh_level(blend->levels) + 1;
+    const uint32_t nodes = blend->levels->first[count];
 
     blend->first_reader = g_new0(uint32_t, nodes + 1);
-    visit_readers(blend);
+    for (int level = 0; level < count; level++)
+        visit_readers(blend, level);
     for (uint32_t node = 1; node <= nodes; node++)
         blend->first_reader[node] += blend->first_reader[node - 1];
     blend->readers = g_new(uint32_t, blend->first_reader[nodes]);
-    visit_readers(blend);
+    for (int level = 0; level < count; level++)
+        visit_readers(blend, level);
     st_sums_reserve(blend->matrix);
     st_array_reserve(blend->differences);
 }
@@ -678,12 +704,14 @@ void st_multiband_free(struct st_multiband *blend)
     st_sums_free(blend->matrix);
     st_band_weights_clear(&blend->weights);
     st_node_set_clear(&blend->stale);
+    st_node_set_clear(&blend->flipped);
     g_array_unref(blend->differences);
     g_free(blend->sample_ids);
     g_free(blend->new_samples);
     g_free(blend->first_difference);
     g_free(blend->offset_ids);
     g_free(blend->made);
+    g_free(blend->banded);
     g_free(blend->mesh_ids);
     g_free(blend->first_values);
     g_free(blend->meshed);

@@ -16,6 +16,7 @@ enum {
 
     /* A layout's slack is these parts of it. An empty sum costs a kernel far less than a point. */
     SUMS_A_SPARE = 4,
+    RESULTS_A_SPARE = 10,
     POINTS_A_SPARE = 16,
     MIN_SPARES = 64,
 
@@ -269,9 +270,15 @@ static uint32_t list_operands(struct st_sums *matrix, const struct page *page)
     return total;
 }
 
-static uint32_t count_spares(bool has_slack, uint32_t listed, uint32_t part)
+uint32_t st_sums_most_points(uint32_t points)
 {
-    return has_slack ? listed / part + MIN_SPARES : 0;
+    return points + points / POINTS_A_SPARE + MIN_SPARES;
+}
+
+/* The small passes are those near the seams, and vary most. */
+static uint32_t count_spare_sums(uint32_t listed, uint32_t results)
+{
+    return MAX(listed / SUMS_A_SPARE, MIN(listed, results / RESULTS_A_SPARE)) + MIN_SPARES;
 }
 
 void st_sums_lay_out(struct st_sums *matrix, bool has_slack, struct st_pyramid *pyramid)
@@ -293,14 +300,14 @@ void st_sums_lay_out(struct st_sums *matrix, bool has_slack, struct st_pyramid *
         passes->cameras |= (uint32_t)(matrix->pages[camera].listed > 0) << camera;
     }
     pyramid->point_count = matrix->end_point =
-        matrix->next_point +
-        count_spares(has_slack && end_page, matrix->next_point, POINTS_A_SPARE);
+        has_slack && end_page ? st_sums_most_points(matrix->next_point) : matrix->next_point;
     for (int i = FIRST_PASS_PAGE; i < PAGES; i++) {
         struct page *page = &matrix->pages[i];
 
         page->next = st_pyramid_values(pyramid) + page->listed;
-        page->end =
-            page->next + count_spares(has_slack && i < end_page, page->listed, SUMS_A_SPARE);
+        page->end = page->next;
+        if (has_slack && i < end_page)
+            page->end += count_spare_sums(page->listed, matrix->pages[end_page - 1].listed);
         if (page->end > st_pyramid_values(pyramid))
             passes->ends[passes->count++] = pyramid->sum_count = page->end - pyramid->point_count;
     }
@@ -426,9 +433,4 @@ bool st_sums_write_changes(struct st_sums *matrix, struct st_blend_map *map, uin
 uint32_t st_sums_count_points(const struct st_sums *matrix)
 {
     return matrix->next_point;
-}
-
-uint32_t st_sums_most_points(uint32_t points)
-{
-    return points + count_spares(true, points, POINTS_A_SPARE);
 }
