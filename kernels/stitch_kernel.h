@@ -43,7 +43,7 @@ ST_DEVICE void draw_blank(int source, int black, int x, int y, pixel_pair (&pair
 /* Takes a thread's pairs of one band to the panorama's colours. */
 template <variant Variant>
 ST_DEVICE void colour(st_checker *checker, const tile_launch &launch, st_patch patch,
-                      st_patch_filter patch_filter, const demands &asked,
+                      filter_words patch_filter, const demands &asked,
                       const correction (&shared)[SHARED_NODES], place at,
                       pixel_pair (&pairs)[PAIRS])
 {
@@ -121,12 +121,12 @@ ST_DEVICE st_patch load_patch(st_checker *checker, const tile_tables &tiles, uin
 }
 
 template <variant Variant>
-ST_DEVICE st_patch_filter load_filter(const st_checker *checker, const tile_tables &tiles,
-                                      uint32_t index)
+ST_DEVICE filter_words load_filter(const st_checker *checker, const tile_tables &tiles,
+                                   uint32_t index)
 {
-    return Variant == FILTERED && tiles.patch_filters && (!checker || index < tiles.patch_count)
-               ? st_load(tiles.patch_filters + index)
-               : st_patch_filter();
+    return Variant == FILTERED && (!checker || (tiles.patch_filters && index < tiles.patch_count))
+               ? st_load(reinterpret_cast<const filter_words *>(tiles.patch_filters) + index)
+               : filter_words();
 }
 
 ST_DEVICE uint32_t load_weight_pair(st_checker *checker, const tile_tables &tiles,
@@ -220,11 +220,10 @@ ST_DEVICE place place_in_band(unsigned row)
 /* The band at @row of a tile whose chain begins with @patch. */
 template <variant Variant>
 ST_DEVICE void blend_band(st_checker *checker, const tile_launch &launch, tile_part part,
-                          unsigned row, st_patch patch, st_patch_filter patch_filter,
+                          unsigned row, st_patch patch, filter_words patch_filter,
                           correction (&shared)[SHARED_NODES], pair_sum (&sums)[PAIRS])
 {
     const tile_tables &tiles = launch.tiles;
-    const st_tiles known = for_checks(tiles);
     uint32_t remainders[QUADS];
 
     ST_UNROLL
@@ -250,7 +249,7 @@ ST_DEVICE void blend_band(st_checker *checker, const tile_launch &launch, tile_p
             cell around = {};
 
             st_check_pixel(checker, at.x, at.y);
-            patch_filter = st_check_filter(checker, &known, patch_filter);
+            check_filter(checker, tiles, patch_filter);
 
             /* A checker is shown the taps of no weight too, as the reference makes them. */
             if (weights[0] | weights[1] || checker)
@@ -274,7 +273,7 @@ ST_DEVICE void blend_band(st_checker *checker, const tile_launch &launch, tile_p
 /* A tile that shows one camera, whose bands share what they can. */
 template <st_format Format, variant Variant>
 ST_DEVICE void copy_bands(const tile_launch &launch, tile_part part, st_patch patch,
-                          st_patch_filter patch_filter, correction (&shared)[SHARED_NODES])
+                          filter_words patch_filter, correction (&shared)[SHARED_NODES])
 {
     demands asked = {};
     cell around = {};
@@ -319,7 +318,7 @@ ST_DEVICE void compose(st_checker *checker, const tile_launch &launch, unsigned 
         st_check_tile(checker, &known, column, tile_row);
         st_check_pixel(checker, at.x, at.y);
         const st_patch patch = load_patch(checker, launch.tiles, tile);
-        const st_patch_filter patch_filter = load_filter<Variant>(checker, launch.tiles, tile);
+        const filter_words patch_filter = load_filter<Variant>(checker, launch.tiles, tile);
         if (!checker && !patch.next && has_picture(launch, patch.source)) {
             copy_bands<Format, Variant>(launch, part, patch, patch_filter, shared);
             return;

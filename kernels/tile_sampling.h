@@ -32,19 +32,66 @@ ST_DEVICE int pair_row(int i)
     return i / 2 * QUAD_SPACING + i % 2;
 }
 
+/* A struct st_patch_filter in whole words, which a GPU takes apart only where a field is used. */
+struct ST_ALIGNED(16) filter_words {
+    uint32_t across, down; /* of the tap step */
+    uint32_t offsets;
+    uint32_t taps_and_level;
+};
+
+ST_DEVICE st_patch_filter unpack(const filter_words &words)
+{
+    const st_patch_filter patch_filter = {
+        { int16_t(words.across), int16_t(words.across >> 16), int16_t(words.down),
+          int16_t(words.down >> 16) },
+        words.offsets,
+        uint8_t(words.taps_and_level),
+        uint8_t(words.taps_and_level >> 8),
+        uint16_t(words.taps_and_level >> 16),
+    };
+
+    return patch_filter;
+}
+
+/* As st_check_filter(). */
+ST_DEVICE void check_filter(st_checker *checker, const tile_tables &tiles, filter_words &words)
+{
+    const st_tiles known = for_checks(tiles);
+
+    if (checker) {
+        const st_patch_filter safe = st_check_filter(checker, &known, unpack(words));
+
+        words.offsets = safe.offsets;
+        words.taps_and_level = safe.more_across | safe.more_down << 8 | uint32_t(safe.level) << 16;
+    }
+}
+
 /* Positions */
 
-/* In the shrunk picture, unless @level is 0. */
-ST_DEVICE st_node load_node(st_checker *checker, const tile_tables &tiles, unsigned level,
-                            const st_node *address)
+/* The corners of the cell whose top left node is @corner: in the shrunk picture, unless @level is
+ * 0. */
+ST_DEVICE void load_corners(st_checker *checker, const tile_tables &tiles, const st_node *corner,
+                            int columns, unsigned level, st_node (&nodes)[4])
 {
-    if (!st_check_index(checker, ST_BAD_NODE, address - tiles.nodes, tiles.node_count))
-        return st_node();
+    ST_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const st_node *address = corner + i / 2 * columns + i % 2;
 
-    st_node node = st_load(address);
-    if (level)
-        node = st_shrunk_node(st_load(tiles.levels + level - 1), node);
-    return st_check_position(checker, node) ? node : st_node();
+        nodes[i] = st_check_index(checker, ST_BAD_NODE, address - tiles.nodes, tiles.node_count)
+                       ? st_load(address)
+                       : st_node();
+    }
+    if (level) {
+        const st_level shrinking = st_load(tiles.levels + (level - 1));
+
+        ST_UNROLL
+        for (int i = 0; i < 4; i++)
+            nodes[i] = st_shrunk_node(shrinking, nodes[i]);
+    }
+    ST_UNROLL
+    for (int i = 0; i < 4; i++)
+        if (!st_check_position(checker, nodes[i]))
+            nodes[i] = st_node();
 }
 
 /* Within a mesh, the node at the top left of the cell that holds pixel @x, @y. */
@@ -88,15 +135,14 @@ ST_DEVICE cell load_cell(st_checker *checker, const tile_tables &tiles, st_patch
                          unsigned level, unsigned x, unsigned y)
 {
     const int shift = patch.cell_shift;
-    const st_node *top = tiles.nodes + patch.mesh + cell_corner(shift, x, y);
-    const st_node *bottom = top + st_mesh_columns(shift);
-    const st_node a = load_node(checker, tiles, level, top),
-                  b = load_node(checker, tiles, level, top + 1);
-    const st_node c = load_node(checker, tiles, level, bottom),
-                  d = load_node(checker, tiles, level, bottom + 1);
+    st_node n[4];
+
+    load_corners(checker, tiles, tiles.nodes + patch.mesh + cell_corner(shift, x, y),
+                 st_mesh_columns(shift), level, n);
+
     const int across = st_cell_sixteenths(x, shift), step = 16 >> shift;
-    const cell result = { mix_across(a.x, b.x, c.x, d.x, across, step),
-                          mix_across(a.y, b.y, c.y, d.y, across, step) };
+    const cell result = { mix_across(n[0].x, n[1].x, n[2].x, n[3].x, across, step),
+                          mix_across(n[0].y, n[1].y, n[2].y, n[3].y, across, step) };
 
     return result;
 }
@@ -250,10 +296,10 @@ ST_DEVICE void filter(st_checker *checker, const tile_picture &picture,
 /* A thread's pairs of one band, as the camera coded them. */
 template <variant Variant>
 ST_DEVICE void sample(st_checker *checker, const tile_launch &launch, st_patch patch,
-                      st_patch_filter patch_filter, place at, bool continues, cell &around,
+                      filter_words patch_filter, place at, bool continues, cell &around,
                       pixel_pair (&pairs)[PAIRS])
 {
-    const unsigned level = Variant == FILTERED ? patch_filter.level : 0;
+    const unsigned level = Variant == FILTERED ? patch_filter.taps_and_level >> 16 : 0;
     const tile_picture &picture = level ? launch.shrunk : launch.cameras[patch.source].picture;
     pair_position positions[PAIRS];
 
@@ -262,8 +308,8 @@ ST_DEVICE void sample(st_checker *checker, const tile_launch &launch, st_patch p
         st_await_kernel_before();
 
     /* A checked kernel is too large to hold both ways, and a filter of one tap is the same. */
-    if (Variant == FILTERED && (checker || patch_filter.more_across || patch_filter.more_down))
-        filter(checker, picture, positions, patch_filter, at, pairs);
+    if (Variant == FILTERED && (checker || (patch_filter.taps_and_level & 0xffff)))
+        filter(checker, picture, positions, unpack(patch_filter), at, pairs);
     else
         fetch(checker, picture, positions, st_node(), at, pairs);
 }

@@ -241,7 +241,7 @@ ST_DEVICE void curve_pair(const panorama_colours &panorama, const camera_colours
 {
     const float lumas[2] = { pair.left, pair.right };
     const float lift = by.offset[0] - panorama.coding.black, lifts[2] = { lift, lift + brighter };
-    float tints[3], tint_offsets[3], levels[6], changes[6], falls[6];
+    float tints[3], tint_offsets[3], levels[6], changes[6], falls[6], excesses[2];
 
     find_tints(camera.coding, from_neutral(pair.u), from_neutral(pair.v), tints);
     find_tints(panorama.coding, from_neutral(by.offset[1]), from_neutral(by.offset[2]),
@@ -257,8 +257,12 @@ ST_DEVICE void curve_pair(const panorama_colours &panorama, const camera_colours
             Corrected ? fmaf(lifts[pixel], panorama.coding.luma, tint_offsets[c]) : -0.0f;
 
         levels[i] = grey + tints[c];
-        if (c == 2)
-            levels[i] = fminf(levels[i], MOST_BLUE);
+        if (c == 2) {
+            const float excess = st_saturate(levels[i] - MOST_BLUE);
+
+            excesses[pixel] = fmaf(excess, growth, excess);
+            levels[i] -= excess;
+        }
         changes[i] = fmaf(levels[i], growth, offset);
         falls[i] = changes[i] * fade_at(grey + fminf(fminf(tints[0], tints[1]), tints[2]));
     }
@@ -272,14 +276,8 @@ ST_DEVICE void curve_pair(const panorama_colours &panorama, const camera_colours
     ST_UNROLL
     for (int i = 0; i < 6; i++)
         levels[i] += fmaxf(changes[i], falls[i]);
-    if (grey_of(camera, fmaxf(pair.left, pair.right)) + tints[2] > MOST_BLUE) {
-        const float gain =
-            fminf(fmaxf(camera.gains.rgb[2], LEAST_GAIN) * (Corrected ? by.shading : 1), MOST_GAIN);
-
-        ST_UNROLL
-        for (int i = 0; i < 2; i++)
-            levels[3 * i + 2] += fmaxf(grey_of(camera, lumas[i]) + tints[2] - MOST_BLUE, 0) * gain;
-    }
+    levels[2] += excesses[0];
+    levels[5] += excesses[1];
     if (least_gain(camera) < LEAST_GAIN) {
         ST_UNROLL
         for (int i = 0; i < 6; i++)
