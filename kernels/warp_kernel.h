@@ -10,11 +10,11 @@ struct warping {
     st_violation *violation;
 };
 
-/* Where the pairs are small, more threads would only keep other blocks out. */
+/* Few items are soonest done with a thread for each entry. With more than a large GPU has room for,
+ * idle threads would only keep other blocks out. */
 static inline int warp_threads(const st_warp &warp)
 {
-    return warp.pair_count > 0 && warp.first_single / warp.pair_count <= 32 ? 32
-                                                                            : int(ST_WARP_BATCH);
+    return st_warp_items(&warp) > 4096 ? 32 : int(ST_WARP_BATCH);
 }
 
 template <bool Checked>
