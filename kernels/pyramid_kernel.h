@@ -29,6 +29,15 @@ enum {
     THREAD_SUMS = MANY_TERMS / FEW_TERMS,
 };
 
+/* How many blocks an SM must have room for. The compilers for a TX2 need more registers. */
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
+#define POINT_BLOCKS 10
+#define SUM_BLOCKS 7
+#else
+#define POINT_BLOCKS 8
+#define SUM_BLOCKS 4
+#endif
+
 /* Sample points */
 
 /* The end of a sample point, as one load. */
@@ -163,7 +172,7 @@ ST_DEVICE mean sample_in_turn(const st_launch &launch, const st_sample_point &po
 }
 
 template <bool Checked>
-ST_KERNEL(VALUE_THREADS, Checked ? 1 : 10)
+ST_KERNEL(VALUE_THREADS, Checked ? 1 : POINT_BLOCKS)
 sample_points(const st_launch launch)
 {
     const st_pyramid &pyramid = launch.tiles.pyramid;
@@ -215,7 +224,7 @@ ST_INLINE uint32_t sums_in_thread(const st_pyramid &pyramid, uint32_t first, uin
     return end == pyramid.sum_count && end - first >= LARGE_PASS ? THREAD_SUMS : 1;
 }
 
-static inline summing summing_of(const st_launch &launch)
+ST_INLINE summing summing_of(const st_launch &launch)
 {
     const st_passes &passes = launch.tiles.pyramid.passes;
     summing own = { launch.tiles.pyramid, {}, launch.violation };
@@ -342,7 +351,7 @@ ST_DEVICE void add_up(st_checker *checker, const st_pyramid &pyramid, uint32_t f
 }
 
 template <bool Checked>
-ST_KERNEL(VALUE_THREADS, Checked ? 1 : 7)
+ST_KERNEL(VALUE_THREADS, Checked ? 1 : SUM_BLOCKS)
 add_sums(const summing own)
 {
     const st_pyramid &pyramid = own.pyramid;

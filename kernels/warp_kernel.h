@@ -12,7 +12,7 @@ struct warping {
 
 /* Few items are soonest done with a thread for each entry. With more than a large GPU has room for,
  * idle threads would only keep other blocks out. */
-static inline int warp_threads(const st_warp &warp)
+ST_INLINE int warp_threads(const st_warp &warp)
 {
     return st_warp_items(&warp) > 4096 ? 32 : int(ST_WARP_BATCH);
 }
