@@ -60,7 +60,7 @@ class Project:
         command = [str(BUILD / "stitchctl"), "import", str(project), "--force", "-o", str(path)]
         result = subprocess.run(command, check=False, capture_output=True, text=True)
         if result.returncode:  # its warnings are that the pictures are not there
-            raise SystemExit(result.stderr)
+            raise SystemExit(f"stitchctl import failed: {result.stderr.strip()}")
         return path
 
 

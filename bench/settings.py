@@ -6,6 +6,7 @@ the others time the CPU on two rigs at once.
 
 import argparse
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -61,6 +62,7 @@ class Results:
     reports: dict[tuple[str, str], Report] = field(default_factory=dict)  # by rig and setting
     peers: dict[tuple[str, str], float] = field(default_factory=dict)  # ms, by peer and rig
     notes: set[str] = field(default_factory=set)
+    failures: list[str] = field(default_factory=list)
 
     def ms(self, rig: str, setting: str) -> float | None:
         report = self.reports.get((rig, setting))
@@ -125,6 +127,8 @@ def run_on(cores: Sequence[int], results: Results, backend: str, rig: str) -> No
             time_rig(results, backend, rig, Path(folder))
         except Unavailable as reason:
             results.notes.add(f"Skipped on {backend}: {reason}.")
+        except (SystemExit, subprocess.CalledProcessError) as reason:
+            results.failures.append(f"{rig} on {backend}: {reason}")
     print(f"{rig} on {backend}: {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
 
 
@@ -240,6 +244,8 @@ def main() -> None:
     backends = {"cpu": ["cpu"], "gpu": ["cuda"], None: ["cuda", "cpu"]}[arguments.only]
     results = measure(arguments.rig or [*rigs.PROJECTS], backends)
     report(results["cuda"], results["cpu"])
+    if failures := results["cuda"].failures + results["cpu"].failures:
+        sys.exit("\n".join(failures))
 
 
 if __name__ == "__main__":

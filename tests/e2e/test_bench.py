@@ -157,6 +157,15 @@ def test_the_peers_skip_a_missing_gpu_but_not_a_wrong_one(planted, config, fault
     assert message in result.stdout + result.stderr
 
 
+def test_the_table_of_settings_goes_on_after_a_rig_that_fails(tmp_path):
+    pytest.importorskip("numpy")
+    (tmp_path / "stitchctl").symlink_to("/bin/false")
+    command = [sys.executable, "-B", SOURCE / "bench/settings.py", "--only=cpu"]
+    result = run(*command, env=os.environ | {"STITCHD_BUILD": str(tmp_path)}, status=1)
+    for rig in ("ring4-hd", "pinholes"):
+        assert f"{rig} on cpu: stitchctl import failed" in result.stderr
+
+
 @slow
 def test_the_table_of_settings_holds_an_imported_rig_against_its_target():
     env = os.environ | {"STITCHD_BUILD": str(BUILD)}
