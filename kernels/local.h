@@ -55,7 +55,6 @@ struct ST_ALIGNED(16) st_local_axis {
 
 struct st_local {
     struct st_local_axis x, y;
-    uint32_t rows[ST_LOCAL_CELLS]; /* of cells: a bit for each that has a corner other than zero */
     struct st_local_node nodes[ST_LOCAL_NODES * ST_LOCAL_NODES];
 };
 

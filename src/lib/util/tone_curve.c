@@ -46,25 +46,6 @@ static struct st_local_axis axis_of(int32_t first, int32_t pixels)
                                    (places + length / 2) / length };
 }
 
-static void mark_cells(const struct st_local_grid *grid, uint32_t rows[ST_LOCAL_CELLS])
-{
-    uint64_t above = 0;
-
-    for (int y = 0; y < ST_LOCAL_NODES; y++) {
-        uint64_t nodes = 0;
-
-        for (int x = 0; x < ST_LOCAL_NODES; x++) {
-            const struct st_local_node node = grid->nodes[y][x];
-
-            nodes |= (uint64_t)(node.gain || node.offset[0] || node.offset[1] || node.offset[2])
-                     << x;
-        }
-        if (y > 0)
-            rows[y - 1] = (uint32_t)((above | nodes) | (above | nodes) >> 1);
-        above = nodes;
-    }
-}
-
 uint32_t st_local_correction_prepare(const struct st_local_correction *correction,
                                      struct st_local grids[ST_MAX_CAMERAS])
 {
@@ -78,7 +59,6 @@ uint32_t st_local_correction_prepare(const struct st_local_correction *correctio
         cameras |= 1u << i;
         grids[i].x = axis_of(grid->left, grid->width);
         grids[i].y = axis_of(grid->top, grid->height);
-        mark_cells(grid, grids[i].rows);
         memcpy(grids[i].nodes, grid->nodes, sizeof(grid->nodes));
     }
     return cameras;
