@@ -579,7 +579,8 @@ ST_STEP __m256i mix_corners(const struct st_local_node *first, const struct st_l
         2 * ST_LOCAL_PLACE_BITS);
 }
 
-ST_STEP __m256i look_up(const struct st_local *local, const struct st_node *mesh)
+/* A node's four weights are those of its corners, row by row. */
+ST_STEP void find_cells(struct cells *out, const struct st_local *local, const struct st_node *mesh)
 {
     const __m256i places = local_places(local, mesh);
     const __m256i way = places & _mm256_set1_epi32(ST_LOCAL_PLACE_ONE - 1);
@@ -587,14 +588,19 @@ ST_STEP __m256i look_up(const struct st_local *local, const struct st_node *mesh
         _mm256_slli_epi32(way, 16) | _mm256_sub_epi32(_mm256_set1_epi32(ST_LOCAL_PLACE_ONE), way);
     const __m256i by_row = _mm256_set_epi64x(0x0f0e0f0e0d0c0d0c, 0x0706070605040504,
                                              0x0f0e0f0e0d0c0d0c, 0x0706070605040504);
-    const __m256i weights =
-        _mm256_mullo_epi16(_mm256_shuffle_epi32(sides, 0xa0), shuffle(sides, by_row));
     const __m256i cells = _mm256_srli_epi32(places, ST_LOCAL_PLACE_BITS);
-    const struct st_local_node *nodes = local->nodes;
-    uint32_t at[8];
 
-    store(at, _mm256_madd_epi16(_mm256_packs_epi32(cells, cells), words(1, ST_LOCAL_NODES)));
-    __asm__("" : "+m"(at)); /* quicker than taking them from the register */
+    out->weights = _mm256_mullo_epi16(_mm256_shuffle_epi32(sides, 0xa0), shuffle(sides, by_row));
+    store(out->corners,
+          _mm256_madd_epi16(_mm256_packs_epi32(cells, cells), words(1, ST_LOCAL_NODES)));
+}
+
+ST_STEP __m256i look_up(const struct st_local *local, const struct cells *cells)
+{
+    const struct st_local_node *nodes = local->nodes;
+    const uint32_t *at = cells->corners;
+    const __m256i weights = cells->weights;
+
     return _mm256_packs_epi32(
         mix_corners(nodes + at[0], nodes + at[4], _mm256_shuffle_epi32(weights, 0x00),
                     _mm256_shuffle_epi32(weights, 0x55)),

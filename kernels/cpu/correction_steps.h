@@ -7,6 +7,12 @@ enum {
     NODE_LANES = LANES / FIELDS,                             /* nodes in a vector */
 };
 
+/* Where a vector's nodes lie in a local correction's grid, in the instruction set's own form. */
+struct cells {
+    vector weights;
+    uint32_t corners[LANES / 2];
+};
+
 /* The primitives */
 
 ST_STEP vector each_node(struct st_correction node);
@@ -14,8 +20,10 @@ ST_STEP struct st_correction greatest_node(vector nodes); /* of each field */
 ST_STEP vector load_shading(const int16_t *gains);        /* as factors, with no offsets */
 /* 16 bytes from each; a narrow vector has only the first. */
 ST_STEP vector load_halves(const void *first, const void *second);
-/* st_local_at(), but not yet limited. */
-ST_STEP vector look_up(const struct st_local *local, const struct st_node *mesh);
+/* Together, st_local_at() of a vector's nodes, but not yet limited. */
+ST_STEP void find_cells(struct cells *out, const struct st_local *local,
+                        const struct st_node *mesh);
+ST_STEP vector look_up(const struct st_local *local, const struct cells *cells);
 
 /* Nodes */
 
@@ -59,21 +67,26 @@ ST_STEP vector code_colour(const struct st_curve *curve, vector own, int colour)
     return multiply_rounded(shuffle(own, order), each_node(curve->coding[colour]));
 }
 
-/* Every mesh has four nodes or more, so a last vector can overlap the one before. */
+/* Every mesh has four nodes or more, so a last vector can overlap the one before. The cells are all
+ * found first, since one node's steps in a row would be too long for the processor to overlap. */
 static void correct_nodes(struct st_corrections *restrict out, const struct st_node *mesh,
                           const struct st_local *local, const int16_t *shading)
 {
     const int count = st_mesh_nodes(out->cell_shift);
+    const int groups = (count + NODE_LANES - 1) / NODE_LANES;
     const struct st_curve *curve = out->curve;
+    struct cells cells[ST_MAX_NODES / NODE_LANES + 1];
     vector least = splat(INT16_MAX), most = splat(INT16_MIN);
 
-    for (int done = 0; done < count; done += NODE_LANES) {
-        const int i = st_min(done, count - NODE_LANES);
+    for (int group = 0; local && group < groups; group++)
+        find_cells(&cells[group], local, mesh + st_min(group * NODE_LANES, count - NODE_LANES));
+    for (int group = 0; group < groups; group++) {
+        const int i = st_min(group * NODE_LANES, count - NODE_LANES);
         vector own =
             shading ? greater(load_shading(shading + i), splat(0)) : fields_of(ST_SHADING_ONE, 0);
 
         if (local)
-            own = add_local(own, look_up(local, mesh + i));
+            own = add_local(own, look_up(local, &cells[group]));
         store(out->own + i, own);
         store(out->coded + i,
               multiply(add(add(code_colour(curve, own, 0), code_colour(curve, own, 1)),

@@ -76,6 +76,7 @@ enum {
 struct st_corrections {
     const struct st_curve *curve;
     int cell_shift;
+    bool is_uniform;                  /* all its nodes are alike, and have no offsets */
     struct st_correction least, most; /* of its own */
 
     /* Of a multiband blend: Y, U and V, with ST_OFFSET_BIAS. Only then are they set. */
@@ -123,12 +124,6 @@ struct st_window {
     struct st_lines boxes[ST_MAX_PLANES];
 };
 
-/* One tap of a patch's filter, as struct st_filter has it. Zeroed, it is the only one. */
-struct st_tap {
-    struct st_node shift;
-    int32_t weight; /* at most a half */
-};
-
 /* A blend in progress. It starts zeroed. */
 struct ST_ALIGNED(64) st_sums {
     uint32_t levels[ST_TILE_HEIGHT][ST_PARTS][ST_PAIRS]; /* likewise in any order */
@@ -148,11 +143,11 @@ struct st_dsp {
     void (*locate)(struct st_positions *out, const struct st_node *mesh, int cell_shift,
                    struct st_node origin);
 
-    /* Takes one bilinear tap for each pixel, in the camera's colours. If @tap has a weight, that
-     * much of it is added to @out. Reads nothing but the taps' samples and, in a packed format, the
-     * bytes that share a pixel with those. Fetches @ahead as it goes. */
+    /* Takes each pixel's bilinear tap, or those of its filter, in the camera's colours. Reads
+     * nothing but the taps' samples and, in a packed format, the bytes that share a pixel with
+     * those. Fetches @ahead as it goes. */
     void (*sample)(struct st_levels *out, const struct st_window *window,
-                   const struct st_positions *at, struct st_tap tap,
+                   const struct st_positions *at, struct st_patch_filter patch_filter,
                    const struct st_lines ahead[ST_MAX_PLANES]);
 
     /* Fills in the nodes of @out, whose curve and cell shift are set, and their bounds. @local and

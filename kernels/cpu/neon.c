@@ -379,24 +379,48 @@ ST_STEP struct st_correction greatest_node(uint16x8_t nodes)
     return (struct st_correction){ most[0], { most[1], most[2], most[3] } };
 }
 
-/* st_local_mix() */
-ST_STEP int16x4_t look_up_node(const struct st_local *local, struct st_node at)
+/* A node's four weights are those of its corners, row by row. */
+ST_STEP void find_cells(struct cells *out, const struct st_local *local, const struct st_node *mesh)
 {
-    const struct st_local_cell cell = st_local_cell_at(local->x, local->y, at);
-    const int16x8_t top = (int16x8_t)load(local->nodes + cell.corner);
-    const int16x8_t bottom = (int16x8_t)load(local->nodes + cell.corner + ST_LOCAL_NODES);
-    const int16_t back = ST_LOCAL_PLACE_ONE - cell.across, up = ST_LOCAL_PLACE_ONE - cell.down;
-    int32x4_t sum = vmull_n_s16(vget_low_s16(top), back * up);
+    const struct st_local_axis x = local->x, y = local->y;
+    const int32x4_t origin = { x.origin, y.origin, x.origin, y.origin };
+    const int32x4_t length = { x.length, y.length, x.length, y.length };
+    const int32x4_t scale = { x.scale, y.scale, x.scale, y.scale };
+    const int32x4_t inside =
+        vminq_s32(vmaxq_s32(vld1q_s32(&mesh->x) - origin, vdupq_n_s32(0)), length);
+    const uint32x4_t places = vminq_u32((uint32x4_t)(inside * scale) >> ST_LOCAL_SCALE_BITS,
+                                        vdupq_n_u32(ST_LOCAL_CELLS * ST_LOCAL_PLACE_ONE - 1));
+    const uint32x4_t way = places & (ST_LOCAL_PLACE_ONE - 1);
+    const uint16x8_t sides = (uint16x8_t)(way << 16 | (ST_LOCAL_PLACE_ONE - way));
+    const uint16x8_t by_column = { 0x0100, 0x0302, 0x0100, 0x0302, 0x0908, 0x0b0a, 0x0908, 0x0b0a };
+    const uint16x8_t by_row = { 0x0504, 0x0504, 0x0706, 0x0706, 0x0d0c, 0x0d0c, 0x0f0e, 0x0f0e };
+    const uint32x4_t strides = { 1, ST_LOCAL_NODES, 1, ST_LOCAL_NODES };
+    const uint32x4_t steps = (places >> ST_LOCAL_PLACE_BITS) * strides;
 
-    sum = vmlal_n_s16(sum, vget_high_s16(top), cell.across * up);
-    sum = vmlal_n_s16(sum, vget_low_s16(bottom), back * cell.down);
-    sum = vmlal_n_s16(sum, vget_high_s16(bottom), cell.across * cell.down);
+    out->weights = vmulq_u16(shuffle(sides, by_column), shuffle(sides, by_row));
+    vst1q_u32(out->corners, vpaddq_u32(steps, steps));
+}
+
+/* st_local_mix() */
+ST_STEP int16x4_t mix_corners(const struct st_local_node *corner, int16x4_t weights)
+{
+    const int16x8_t top = (int16x8_t)load(corner),
+                    bottom = (int16x8_t)load(corner + ST_LOCAL_NODES);
+    int32x4_t sum = vmull_lane_s16(vget_low_s16(top), weights, 0);
+
+    sum = vmlal_lane_s16(sum, vget_high_s16(top), weights, 1);
+    sum = vmlal_lane_s16(sum, vget_low_s16(bottom), weights, 2);
+    sum = vmlal_lane_s16(sum, vget_high_s16(bottom), weights, 3);
     return vrshrn_n_s32(sum, 2 * ST_LOCAL_PLACE_BITS);
 }
 
-ST_STEP uint16x8_t look_up(const struct st_local *local, const struct st_node *mesh)
+ST_STEP uint16x8_t look_up(const struct st_local *local, const struct cells *cells)
 {
-    return (uint16x8_t)vcombine_s16(look_up_node(local, mesh[0]), look_up_node(local, mesh[1]));
+    const int16x8_t weights = (int16x8_t)cells->weights;
+
+    return (uint16x8_t)vcombine_s16(
+        mix_corners(local->nodes + cells->corners[0], vget_low_s16(weights)),
+        mix_corners(local->nodes + cells->corners[1], vget_high_s16(weights)));
 }
 
 ST_STEP int16x8_t from_zero(struct parts tones, struct view view, int part)

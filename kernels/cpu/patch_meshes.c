@@ -23,6 +23,7 @@ void st_patch_meshes_fill(struct st_corrections *out, const struct st_dsp *dsp,
                           const struct st_patch *patch, struct st_patch_filter patch_filter)
 {
     const struct st_tiles *tiles = &launch->tiles;
+    const struct st_local *local = st_launch_local(launch, patch->source);
 
     if (!(curves->known >> patch->source & 1))
         curves->of[patch->source] = st_curve_of(launch, patch->source);
@@ -30,7 +31,8 @@ void st_patch_meshes_fill(struct st_corrections *out, const struct st_dsp *dsp,
 
     out->curve = &curves->of[patch->source];
     out->cell_shift = patch->cell_shift;
-    dsp->correct_nodes(out, tiles->nodes + patch->mesh, st_launch_local(launch, patch->source),
+    out->is_uniform = !local && !tiles->shading_gains;
+    dsp->correct_nodes(out, tiles->nodes + patch->mesh, local,
                        tiles->shading_gains ? tiles->shading_gains + patch->mesh : NULL);
     out->most_offset = 0;
     out->has_offsets = st_patch_filter_has_offsets(tiles, patch_filter);

@@ -6,6 +6,8 @@
  * one for the second. */
 #pragma once
 
+#include "kernels/reference.h"
+
 enum {
     STEPS = ST_TILE_HEIGHT * ST_PAIRS / LANES /* vectors in a grid */
 };
@@ -91,11 +93,17 @@ ST_STEP struct split split_half_down(vector position, struct st_axis axis, bool 
     return split(half_of(excess(position, splat(axis.start))), axis.last, ST_POSITION_BITS, clamps);
 }
 
+/* One tap of a patch's filter, as struct st_filter has it. Zeroed, it is the only one. */
+struct tap {
+    struct st_node shift;
+    int32_t weight; /* at most a half; that much of it is added to the levels */
+};
+
 /* One tap of every pixel. Each kind of these gets code of its own. */
 struct sampling {
     struct st_plane luma, u, v;
     const struct st_positions *at;
-    struct st_tap tap;
+    struct tap tap;
     enum st_format format;
     bool clamps, adds;
 };
@@ -273,7 +281,7 @@ ST_STEP void sample_kind(struct st_levels *restrict out, struct sampling s,
 }
 
 ST_STEP void sample_format(struct st_levels *out, const struct st_window *window,
-                           const struct st_positions *at, struct st_tap tap,
+                           const struct st_positions *at, struct tap tap,
                            const struct st_lines ahead[ST_MAX_PLANES], enum st_format format)
 {
     const struct st_plane *planes = window->planes;
@@ -289,14 +297,14 @@ ST_STEP void sample_format(struct st_levels *out, const struct st_window *window
     } else if (tap.weight || format != ST_FORMAT_UYVY) {
         sample_kind(out, s, ahead);
     } else {
-        s.tap = (struct st_tap){ .weight = 0 };
+        s.tap = (struct tap){ .weight = 0 };
         sample_kind(out, s, ahead);
     }
 }
 
-static void sample(struct st_levels *out, const struct st_window *window,
-                   const struct st_positions *at, struct st_tap tap,
-                   const struct st_lines ahead[ST_MAX_PLANES])
+static void sample_tap(struct st_levels *out, const struct st_window *window,
+                       const struct st_positions *at, struct tap tap,
+                       const struct st_lines ahead[ST_MAX_PLANES])
 {
     if (window->format == ST_FORMAT_UYVY)
         sample_format(out, window, at, tap, ahead, ST_FORMAT_UYVY);
@@ -306,4 +314,25 @@ static void sample(struct st_levels *out, const struct st_window *window,
         sample_format(out, window, at, tap, ahead, ST_FORMAT_NV12);
     else
         sample_format(out, window, at, tap, ahead, ST_FORMAT_I420);
+}
+
+static void sample(struct st_levels *out, const struct st_window *window,
+                   const struct st_positions *at, struct st_patch_filter patch_filter,
+                   const struct st_lines ahead[ST_MAX_PLANES])
+{
+    static const struct st_lines nothing[ST_MAX_PLANES];
+
+    if (!patch_filter.more_across && !patch_filter.more_down) {
+        sample_tap(out, window, at, (struct tap){ .weight = 0 }, ahead);
+        return;
+    }
+
+    struct st_filter taps = st_filter_of(patch_filter);
+    const vector start = splat(st_filter_start(&taps));
+
+    for (int row = 0; row < ST_TILE_HEIGHT; row++)
+        for (int lane = 0; lane < ST_PAIRS; lane += LANES)
+            store_parts(out, row, lane, (struct parts){ { start, start, start, start } });
+    for (; st_filter_next(&taps); ahead = nothing)
+        sample_tap(out, window, at, (struct tap){ taps.shift, taps.weight }, ahead);
 }

@@ -98,6 +98,23 @@ ST_STEP vector even_bytes(vector value)
     return value & splat(0xff);
 }
 
+ST_STEP struct parts load_parts(const struct st_levels *levels, int row, int lane)
+{
+    const struct st_lanes *part = levels->part;
+
+    return (struct parts){ { load(&part[ST_LEFT].at[row][lane]),
+                             load(&part[ST_RIGHT].at[row][lane]), load(&part[ST_CB].at[row][lane]),
+                             load(&part[ST_CR].at[row][lane]) } };
+}
+
+ST_STEP void store_parts(struct st_levels *levels, int row, int lane, struct parts parts)
+{
+    store(&levels->part[ST_LEFT].at[row][lane], parts.of[ST_LEFT]);
+    store(&levels->part[ST_RIGHT].at[row][lane], parts.of[ST_RIGHT]);
+    store(&levels->part[ST_CB].at[row][lane], parts.of[ST_CB]);
+    store(&levels->part[ST_CR].at[row][lane], parts.of[ST_CR]);
+}
+
 /* Meshes. Every one has four nodes or more, so a last vector can overlap the one before. */
 
 ST_STEP void locate_cells(struct st_positions *out, const struct st_node *mesh, int cell_shift,
@@ -132,15 +149,6 @@ static void locate(struct st_positions *out, const struct st_node *mesh, int cel
 #include "kernels/cpu/sample_steps.h"
 
 /* Colour */
-
-ST_STEP struct parts load_parts(const struct st_levels *levels, int row, int lane)
-{
-    const struct st_lanes *part = levels->part;
-
-    return (struct parts){ { load(&part[ST_LEFT].at[row][lane]),
-                             load(&part[ST_RIGHT].at[row][lane]), load(&part[ST_CB].at[row][lane]),
-                             load(&part[ST_CR].at[row][lane]) } };
-}
 
 ST_STEP vector tint(const int16_t factors[3], vector u, vector v)
 {
@@ -195,14 +203,6 @@ ST_STEP int pivot_of(struct view view, int part)
 ST_STEP vector part_level(struct parts tones, struct view view, int part)
 {
     return level_of(tones.of[part], pivot_of(view, part), bits_of(view));
-}
-
-ST_STEP void store_parts(struct st_levels *levels, int row, int lane, struct parts parts)
-{
-    store(&levels->part[ST_LEFT].at[row][lane], parts.of[ST_LEFT]);
-    store(&levels->part[ST_RIGHT].at[row][lane], parts.of[ST_RIGHT]);
-    store(&levels->part[ST_CB].at[row][lane], parts.of[ST_CB]);
-    store(&levels->part[ST_CR].at[row][lane], parts.of[ST_CR]);
 }
 
 ST_STEP void convert_form(struct st_drawing *drawing, enum st_form form)

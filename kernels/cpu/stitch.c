@@ -249,18 +249,6 @@ static void draw_blank(int source, int black, struct st_place place, struct st_d
                                       << ST_SAMPLE_BITS;
 }
 
-static void draw_filtered(const struct st_dsp *dsp, struct st_patch_filter patch_filter,
-                          const struct st_window *window, const struct st_positions *at,
-                          const struct st_lines ahead[ST_MAX_PLANES], struct st_levels *out)
-{
-    struct st_filter taps = st_filter_of(patch_filter);
-
-    for (int part = 0; part < ST_PARTS; part++)
-        st_lanes_fill(&out->part[part], st_filter_start(&taps));
-    for (; st_filter_next(&taps); ahead = no_lines)
-        dsp->sample(out, window, at, (struct st_tap){ taps.shift, taps.weight }, ahead);
-}
-
 /* One tap or a filter's, in the camera's colours. Fetches @ahead as it goes. */
 ST_STEP void draw_levels(const struct st_dsp *dsp, const struct st_launch *launch,
                          const struct st_patch *patch, struct st_patch_filter patch_filter,
@@ -279,10 +267,7 @@ ST_STEP void draw_levels(const struct st_dsp *dsp, const struct st_launch *launc
         mesh = shrunk;
     }
     dsp->locate(&at, mesh, patch->cell_shift, window->origin);
-    if (patch_filter.more_across || patch_filter.more_down)
-        draw_filtered(dsp, patch_filter, window, &at, ahead, out);
-    else
-        dsp->sample(out, window, &at, (struct st_tap){ .weight = 0 }, ahead);
+    dsp->sample(out, window, &at, patch_filter, ahead);
 }
 
 ST_STEP void set_conversion(struct st_drawing *out, const struct st_source *source, int black)
@@ -504,10 +489,9 @@ ST_STEP bool open_patch(const struct st_dsp *dsp, const struct st_launch *launch
         return true;
     }
 
+    const struct st_source *source = &launch->sources[patch->source];
     struct st_span span =
         dsp->span(launch->tiles.nodes + patch->mesh, st_mesh_nodes(patch->cell_shift));
-
-    const struct st_source *source = &launch->sources[patch->source];
 
     if (launch->tiles.patch_filters) {
         const struct st_patch_filter patch_filter =

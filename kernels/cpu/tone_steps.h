@@ -320,6 +320,12 @@ ST_STEP void apply_matrix(struct st_conversion by, struct toning at)
     }
 }
 
+ST_STEP void apply_uniform_matrix(struct st_conversion by, struct toning at, vector gain)
+{
+    for (int row = 0; row < ST_TILE_HEIGHT; row++)
+        store_parts(at.out, row, at.lane, tones_of(load_parts(at.in, row, at.lane), &by, gain));
+}
+
 /* Of each column's levels, as the camera coded them. */
 struct extremes {
     vector most_luma, least_u, most_u, least_v, most_v;
@@ -421,7 +427,10 @@ ST_STEP void tone_lanes(struct st_drawing *out, const struct st_corrections *by,
         apply_curve(curve, at);
         return;
     }
-    find_bands(&bands, by->coded, ST_FINE_BITS, at.cell_shift, at.lane);
+
+    const bool is_uniform = by->is_uniform && !at.offsets;
+    if (!is_uniform)
+        find_bands(&bands, by->coded, ST_FINE_BITS, at.cell_shift, at.lane);
 
     const struct extremes found = extremes_of(at);
     const vector grey = grey_of(curve, found.most_luma);
@@ -438,7 +447,10 @@ ST_STEP void tone_lanes(struct st_drawing *out, const struct st_corrections *by,
     const bool rises[3] = { may_reach_knee(by, RED, red), may_reach_knee(by, GREEN, green),
                             may_reach_knee(by, BLUE, blue) };
 
-    apply_matrix(out->conversion, at);
+    if (is_uniform)
+        apply_uniform_matrix(out->conversion, at, splat(by->coded[0].factor));
+    else
+        apply_matrix(out->conversion, at);
     if (fades | rises[RED] | rises[GREEN] | rises[BLUE])
         apply_shoulder(by, at, fades, rises);
 }

@@ -50,6 +50,16 @@ static struct st_colour random_colour(GRand *random)
     return (struct st_colour){ FROM_TO(0, 1), ONE_IN(2), FROM_TO(0, ST_SITING_COUNT - 1) };
 }
 
+/* A sky or a white wall, about where the tone curve's shoulder begins. Vector code leaves out what
+ * a patch's extremes cannot need, and in noise they need everything. */
+static void fill_with_highlight(const struct st_image *image, GRand *random)
+{
+    const int tint = ONE_IN(2) ? 3 : 40;
+
+    fill_with_level(image, (const uint8_t[]){ FROM_TO(165, 225), 128 + FROM_TO(-tint, tint),
+                                              128 + FROM_TO(-tint, tint) });
+}
+
 static void make_source(GRand *random, struct st_source *source)
 {
     const int long_side = ONE_IN(8) ? 700 : 24, short_side = FROM_TO(1, 24);
@@ -57,9 +67,10 @@ static void make_source(GRand *random, struct st_source *source)
     const int height = width == short_side ? FROM_TO(1, long_side) : short_side;
     struct st_camera_entry entry = { .colour = random_colour(random), .gain = { 1, 1, 1 } };
     const bool converts = ONE_IN(2), has_gains = converts && !ONE_IN(3), is_dim = ONE_IN(2);
+    const double spread = ONE_IN(2) ? 0.4 : 0.05;
 
     for (int i = 0; i < 3 && has_gains; i++)
-        entry.gain[i] = is_dim ? g_rand_double_range(random, 0.6, 1.6)
+        entry.gain[i] = is_dim ? g_rand_double_range(random, 1 - spread, 1 + 1.5 * spread)
                                : g_rand_double_range(random, 0, ST_MAX_GAIN);
     st_source_set_colour(source, &entry, converts ? random_colour(random) : entry.colour);
     source->image = guarded_image(
@@ -70,6 +81,9 @@ static void make_source(GRand *random, struct st_source *source)
     for (int plane = 0; is_dim && plane < st_format_planes(source->image.layout.format); plane++)
         for (size_t i = 0; i < plane_bytes(&source->image.layout, plane); i++)
             source->image.planes[plane][i] = 90 + source->image.planes[plane][i] / 5;
+
+    if (is_dim && ONE_IN(2))
+        fill_with_highlight(&source->image, random);
 
     /* Black and white alone take every sum to its limits. */
     for (int plane = ONE_IN(4) ? 0 : ST_MAX_PLANES;
@@ -198,7 +212,7 @@ static void add_local(GRand *random, struct st_launch *launch, struct tables *ta
 
     for (int i = 0; i < CAMERAS; i++) {
         struct st_local_grid *grid = &correction.cameras[i];
-        const int most = ONE_IN(2) ? INT16_MAX : 2000;
+        const int most = ONE_IN(3) ? INT16_MAX : ONE_IN(2) ? 2000 : 200;
 
         *grid =
             (struct st_local_grid){ FROM_TO(-4, 4), FROM_TO(-4, 4), FROM_TO(0, 2 * sizes[i].width),
@@ -243,7 +257,7 @@ static void make_launch(GRand *random, struct st_launch *launch, struct tables *
         add_shades(random, &launch->tiles, tables);
     if (ONE_IN(4))
         add_details(random, &launch->tiles, tables, sizes);
-    if (ONE_IN(6))
+    if (ONE_IN(4))
         add_local(random, launch, tables, sizes);
 }
 
