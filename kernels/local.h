@@ -21,7 +21,7 @@ enum {
     ST_MAX_LOCAL_OFFSET = 255 << ST_LOCAL_OFFSET_BITS,
 };
 
-/* Zeroed, it changes nothing, and costs next to nothing. */
+/* Zeroed, it changes nothing. */
 struct ST_ALIGNED(8) st_local_node {
     int16_t gain;      /* a factor on R, G and B alike, less one */
     int16_t offset[3]; /* levels of R, G and B, added after all gains */

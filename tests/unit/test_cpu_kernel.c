@@ -213,13 +213,14 @@ static void add_local(GRand *random, struct st_launch *launch, struct tables *ta
     for (int i = 0; i < CAMERAS; i++) {
         struct st_local_grid *grid = &correction.cameras[i];
         const int most = ONE_IN(3) ? INT16_MAX : ONE_IN(2) ? 2000 : 200;
+        const int most_gain = ONE_IN(2) ? most : 0;
 
         *grid =
             (struct st_local_grid){ FROM_TO(-4, 4), FROM_TO(-4, 4), FROM_TO(0, 2 * sizes[i].width),
                                     ONE_IN(20) ? INT32_MAX : FROM_TO(1, 2 * sizes[i].height) };
         for (int left = ONE_IN(2) ? 1500 : FROM_TO(0, 20); left > 0; left--)
             grid->nodes[FROM_TO(0, ST_LOCAL_CELLS)][FROM_TO(0, ST_LOCAL_CELLS)] =
-                (struct st_local_node){ random_word(random, -most, most),
+                (struct st_local_node){ random_word(random, -most_gain, most_gain),
                                         { random_word(random, -most, most),
                                           random_word(random, -most, most),
                                           random_word(random, -most, most) } };
