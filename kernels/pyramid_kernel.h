@@ -2,8 +2,8 @@
  *
  * A launch for each pass of sums would take longer than the sums do, so one launch has them all.
  * The sample points' kernel marks the sums' values as pending, and a thread that reads one waits
- * for it. It waits only for blocks with lower numbers, which a GPU has started by then: Merrill and
- * Garland's scan with decoupled look-back rests on the same. */
+ * for it. It waits only for blocks with lower numbers, which have started by then. CUDA does not
+ * promise that order, but NVIDIA's own scan in CUB rests on it too. */
 #pragma once
 
 #include "kernels/tone_device.h"
@@ -23,8 +23,7 @@ enum {
     FEW_TERMS = 4,
     TERMS_IN_SECTOR = 32 / sizeof(st_term), /* of a cache line */
 
-    /* From so many sums on, the last pass is bound by the loads in flight, so a thread has several.
-     */
+    /* A last pass of so many sums is bound by the loads in flight, so a thread takes several. */
     LARGE_PASS = 1 << 17,
     THREAD_SUMS = MANY_TERMS / FEW_TERMS,
 };
