@@ -221,7 +221,8 @@ ST_INLINE int st_check_filters(struct st_checker *checker, const struct st_shrin
                            ST_SHRINK_MARGIN + period);
 }
 
-/* Takes block @index in hand, and asks for all that shrinking it does. */
+/* Takes block @index in hand, and asks for all that shrinking it does. Its period must divide it,
+ * and it must start at a whole pair. */
 ST_INLINE int st_check_shrink_block(struct st_checker *checker, const struct st_shrink *shrink,
                                     uint32_t index, struct st_shrink_block block)
 {
@@ -232,8 +233,10 @@ ST_INLINE int st_check_shrink_block(struct st_checker *checker, const struct st_
     st_check_item(checker, ST_IN_SHRINK_BLOCK, index);
     return st_check_index(checker, ST_BAD_SOURCE, block.camera, ST_MAX_CAMERAS) &&
            st_check_range(checker, ST_BAD_PERIOD, period, ST_MIN_PERIOD, ST_MAX_PERIOD) &&
-           st_check_range(checker, ST_BAD_PERIOD, ST_SHRINK_HEIGHT % period, 0, 0) &&
-           st_check_range(checker, ST_BAD_BLOCK, block.left % 2, 0, 0) &&
+           st_check_range(checker, ST_BAD_PERIOD, period, period + (ST_SHRINK_HEIGHT % period != 0),
+                          ST_MAX_PERIOD) &&
+           st_check_range(checker, ST_BAD_BLOCK, block.left, block.left + block.left % 2,
+                          shrink->width) &&
            st_check_range(checker, ST_BAD_BLOCK, block.left, 0,
                           shrink->width - st_shrunk_length(ST_SHRINK_WIDTH, period)) &&
            st_check_range(checker, ST_BAD_BLOCK, block.top, 0,

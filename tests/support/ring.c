@@ -4,7 +4,7 @@
 #include "rigs.h"
 #include "test.h"
 
-void ring_init(struct ring *ring, const char *settings)
+static void init_sized(struct ring *ring, const char *settings, struct st_size camera)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     g_autoptr(GString) text = g_string_new(settings);
@@ -13,9 +13,9 @@ void ring_init(struct ring *ring, const char *settings)
     g_string_append(text, "panorama = { width = 256; height = 128; }; cameras = (");
     for (int i = 0; i < RING_CAMERAS; i++)
         g_string_append_printf(text,
-                               "{ source = \"sim:\"; width = 96; height = 64; pose = { yaw = %d; };"
+                               "{ source = \"sim:\"; width = %d; height = %d; pose = { yaw = %d; };"
                                "  lens = { model = \"fisheye\"; hfov = 200; }; },",
-                               90 * i - 112);
+                               camera.width, camera.height, 90 * i - 112);
     *ring = (struct ring){ .config = st_config_parse(g_string_append(text, ");")->str, "ring.conf",
                                                      &error) };
     assert_no_error(error);
@@ -24,6 +24,17 @@ void ring_init(struct ring *ring, const char *settings)
     scene_init(&ring->scene, &ring->config->rig, ST_FORMAT_UYVY, ST_FORMAT_NV12);
     for (int i = 0; i < RING_CAMERAS; i++)
         fill_with_noise(&ring->scene.table.cameras[i].image, random);
+}
+
+void ring_init(struct ring *ring, const char *settings)
+{
+    init_sized(ring, settings, (struct st_size){ 96, 64 });
+}
+
+void ring_init_shrunk(struct ring *ring)
+{
+    init_sized(ring, "antialias = true;", (struct st_size){ 400, 280 });
+    assert_true(ring->map->tiles.shrink.block_count > 0);
 }
 
 void ring_stage(struct ring *ring, struct st_device *device)

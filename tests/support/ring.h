@@ -20,6 +20,7 @@ struct ring {
 
 /* @settings are added to the config's text. */
 void ring_init(struct ring *ring, const char *settings);
+void ring_init_shrunk(struct ring *ring); /* with larger cameras, and antialiasing */
 void ring_stage(struct ring *ring, struct st_device *device);
 void ring_clear(struct ring *ring);
 

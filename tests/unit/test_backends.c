@@ -85,7 +85,7 @@ static void assert_padding_untouched(const struct st_image *panorama)
 
 /* The rigs whose stitch had each kind of table. */
 struct tally {
-    int shading_gains, patch_filters, pyramids, local;
+    int shading_gains, patch_filters, pyramids, local, shrinking;
 };
 
 static void count_tables(struct tally *tally, const struct st_launch *launch)
@@ -93,6 +93,7 @@ static void count_tables(struct tally *tally, const struct st_launch *launch)
     tally->shading_gains += launch->tiles.shading_gains && !launch->tiles.patch_filters;
     tally->patch_filters += launch->tiles.patch_filters != NULL;
     tally->local += launch->local_cameras != 0;
+    tally->shrinking += launch->tiles.shrink.block_count > 0;
     tally->pyramids += launch->tiles.pyramid.values != NULL;
 }
 
@@ -105,9 +106,16 @@ static void compare_on_rig(struct st_device *device, bool exact, guint32 seed, s
     struct staged staged;
     uint32_t refused = 0;
 
-    random_rig(&rig, random);
+    if (seed % 9 == 0)
+        ring_rig(&rig, 3,
+                 (struct st_size){ g_rand_int_range(random, 200, 400),
+                                   g_rand_int_range(random, 200, 300) },
+                 2 * g_rand_int_range(random, 50, 150));
+    else
+        random_rig(&rig, random);
     if (seed % 3 != 1)
         randomise_finish(&rig, random);
+    rig.antialias |= seed % 9 == 0;
     g_autoptr(StBlendMap) map = plan_rig(&rig, seed % 4 ? ST_ALL_CAMERAS : g_rand_int(random));
     randomise_scene(&scene, &rig, random);
     scene_stitch(&scene, &map->tiles);
@@ -134,11 +142,13 @@ static void compare(struct st_device *device, bool exact)
 
     for (guint32 seed = 1; seed <= rigs; seed++)
         compare_on_rig(device, exact, seed, &tally);
-    print_message("%u rigs on %s: %d only with shading, %d with filters, %d with a pyramid\n", rigs,
-                  st_device_get_info(device).device, tally.shading_gains, tally.patch_filters,
-                  tally.pyramids);
-    assert_true(rigs < USUAL_RIGS || (tally.shading_gains >= 3 && tally.patch_filters >= 10 &&
-                                      tally.pyramids >= 3 && tally.local >= 10));
+    print_message(
+        "%u rigs on %s: %d only with shading, %d with filters, %d shrunk, %d with a pyramid\n",
+        rigs, st_device_get_info(device).device, tally.shading_gains, tally.patch_filters,
+        tally.shrinking, tally.pyramids);
+    assert_true(rigs < USUAL_RIGS ||
+                (tally.shading_gains >= 3 && tally.patch_filters >= 10 && tally.shrinking >= 10 &&
+                 tally.pyramids >= 3 && tally.local >= 10));
 }
 
 static void compare_cuda(enum st_memory_choice memory)

@@ -195,32 +195,102 @@ static char *term_of_its_own_pass(struct st_blend_map *map)
                            pyramid->point_count, pyramid->point_count - 1);
 }
 
+/* Clears @ring. */
+static void assert_named_by_replay(const struct st_device_params *options, struct ring *ring,
+                                   char *(*plant)(struct st_blend_map *))
+{
+    g_autofree char *folder = g_dir_make_tmp("stitchd-XXXXXX", NULL);
+    g_autoptr(StFaultHandler) handler = st_fault_handler_new(options, folder, NULL);
+    g_autofree char *access = plant(ring->map);
+
+    ring_stage(ring, st_fault_handler_device(handler));
+    assert_true(ring_stitch(ring, handler, NULL));
+    assert_int_equal(st_fault_handler_status(handler).violations, 1);
+    ring_clear(ring);
+    g_clear_pointer(&handler, st_fault_handler_unref);
+
+    g_autofree char *faults = replay_first_fault(folder, options->backend);
+    assert_contains(faults, access);
+    assert_contains(faults, "the plan is unsafe");
+    remove_tree(folder);
+}
+
 static void a_bad_filter_or_pyramid_fails_the_proof_and_is_named_by_replay(void **state)
 {
     static char *(*const plants[])(struct st_blend_map *) = {
         too_many_taps,      filter_beyond_picture, offsets_beyond_values,
         point_of_no_camera, sum_beyond_terms,      term_of_its_own_pass,
     };
-    const struct st_device_params *options = *state;
 
-    need_backend(options);
+    need_backend(*state);
     for (size_t i = 0; i < G_N_ELEMENTS(plants); i++) {
-        g_autofree char *folder = g_dir_make_tmp("stitchd-XXXXXX", NULL);
-        g_autoptr(StFaultHandler) handler = st_fault_handler_new(options, folder, NULL);
         struct ring ring;
 
         ring_init(&ring, "blend = { mode = \"multiband\"; width = 45; };");
-        g_autofree char *access = plants[i](ring.map);
-        ring_stage(&ring, st_fault_handler_device(handler));
-        assert_true(ring_stitch(&ring, handler, NULL));
-        assert_int_equal(st_fault_handler_status(handler).violations, 1);
-        ring_clear(&ring);
-        g_clear_pointer(&handler, st_fault_handler_unref);
+        assert_named_by_replay(*state, &ring, plants[i]);
+    }
+}
 
-        g_autofree char *faults = replay_first_fault(folder, options->backend);
-        assert_contains(faults, access);
-        assert_contains(faults, "the plan is unsafe");
-        remove_tree(folder);
+/* Likewise what shrinking adds. */
+
+static struct st_shrink_block *second_block(struct st_blend_map *map)
+{
+    return (struct st_shrink_block *)&map->tiles.shrink.blocks[1];
+}
+
+static char *block_below_picture(struct st_blend_map *map)
+{
+    second_block(map)->top = map->tiles.shrink.height - 1;
+    return g_strdup("block 1 of the shrunk picture: a store to the shrunk picture's column or row");
+}
+
+static char *block_of_odd_period(struct st_blend_map *map)
+{
+    second_block(map)->period = 5;
+    return g_strdup("a factor of so many halves: 5");
+}
+
+static char *block_without_filter(struct st_blend_map *map)
+{
+    second_block(map)->across = map->tiles.shrink.filter_count;
+    return g_strdup_printf("a read of shrinking filter %u;", map->tiles.shrink.filter_count);
+}
+
+static char *filter_beyond_window(struct st_blend_map *map)
+{
+    ((struct st_shrink_filter *)map->tiles.shrink.filters)[second_block(map)->down].first_row[1] =
+        30;
+    return g_strdup("a shrinking filter that ends at tap");
+}
+
+static char *patch_of_no_level(struct st_blend_map *map)
+{
+    ((struct st_patch_filter *)map->tiles.patch_filters)[plain_tile_of(map, VICTIM)].level = 999;
+    return g_strdup("a read of level 999;");
+}
+
+static char *levels_beyond_picture(struct st_blend_map *map)
+{
+    const struct st_shrink *shrink = &map->tiles.shrink;
+
+    for (uint32_t i = 0; i < shrink->level_count; i++)
+        ((struct st_level *)shrink->levels)[i].offset.y += shrink->height * ST_POSITION_ONE;
+    return g_strdup("an unclamped luma tap at source position");
+}
+
+static void bad_shrinking_fails_the_proof_and_is_named_by_replay(void **state)
+{
+    static char *(*const plants[])(struct st_blend_map *) = {
+        block_below_picture,  block_of_odd_period, block_without_filter,
+        filter_beyond_window, patch_of_no_level,   levels_beyond_picture,
+    };
+
+    need_backend(*state);
+    for (size_t i = 0; i < G_N_ELEMENTS(plants); i++) {
+        struct ring ring;
+
+        ring_init_shrunk(&ring);
+        assert_named_by_replay(*state, &ring, plants[i]);
     }
 }
 
@@ -404,6 +474,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         EVERYWHERE(every_bad_plan_is_named_and_survived),
         EVERYWHERE(a_bad_filter_or_pyramid_fails_the_proof_and_is_named_by_replay),
+        EVERYWHERE(bad_shrinking_fails_the_proof_and_is_named_by_replay),
         EVERYWHERE(a_store_or_a_first_patch_out_of_bounds_is_refused),
         EVERYWHERE(a_submitted_frame_can_be_copied_out),
         EVERYWHERE(a_bad_tap_and_a_garbled_pointer_are_captured_and_named_by_replay),

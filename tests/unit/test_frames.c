@@ -479,7 +479,8 @@ static void arrays_are_stitched_in_place(void **state)
     g_autoptr(GRand) random = g_rand_new_with_seed(3);
     struct ring ring;
 
-    ring_init(&ring, "");
+    /* So that both the tiles and the shrinking read them. */
+    ring_init_shrunk(&ring);
     for (size_t turn = 0; turn < G_N_ELEMENTS(formats); turn++) {
         struct st_memory memories[RING_CAMERAS + 1];
         int releases = 0;

@@ -92,10 +92,10 @@ static void describe_violation(GString *text, const struct st_violation *violati
         [ST_BAD_SHARE] = "a share of the flow of",
         [ST_BAD_TARGET] = "a store to mesh node or sample point",
         [ST_BAD_LEVEL] = "a read of level",
-        [ST_BAD_PERIOD] = "a period, or what it leaves over of a block, of",
+        [ST_BAD_PERIOD] = "a block that cannot be shrunk by a factor of so many halves:",
         [ST_BAD_FILTER] = "a read of shrinking filter",
-        [ST_BAD_WINDOW] = "a filter that ends at tap",
-        [ST_BAD_BLOCK] = "a store to the shrunk picture at, or into a pair by,",
+        [ST_BAD_WINDOW] = "a shrinking filter that ends at tap",
+        [ST_BAD_BLOCK] = "a store to the shrunk picture's column or row",
     };
     static const char *const items[][2] = {
         [ST_IN_SECTION] = { "section", "atlas" },
