@@ -5,6 +5,7 @@
  * on without making the access. */
 #pragma once
 
+#include "kernels/access.h"
 #include "kernels/launch.h"
 
 enum {
@@ -212,18 +213,18 @@ ST_INLINE int st_check_window(struct st_checker *checker, const uint8_t first[ST
            st_check_range(checker, ST_BAD_WINDOW, first[1] + taps, 0, room);
 }
 
-ST_INLINE int st_check_filters(struct st_checker *checker, const struct st_shrink_filter *down,
-                               const struct st_shrink_filter *across, int period)
+ST_INLINE int st_check_filters(struct st_checker *checker, struct st_shrink_extent down,
+                               struct st_shrink_extent across, int period)
 {
-    return st_check_window(checker, down->first_row, down->rows, ST_MAX_SHRINK_ROWS,
+    return st_check_window(checker, down.first_row, down.rows, ST_MAX_SHRINK_ROWS,
                            2 * ST_SHRINK_MARGIN + period) &&
-           st_check_window(checker, across->first_pair, across->pairs, ST_MAX_SHRINK_PAIRS,
+           st_check_window(checker, across.first_pair, across.pairs, ST_MAX_SHRINK_PAIRS,
                            ST_SHRINK_MARGIN + period);
 }
 
 /* Takes block @index in hand, and asks for all that shrinking it does. Its period must divide it,
  * and it must start at a whole pair. */
-ST_INLINE int st_check_shrink_block(struct st_checker *checker, const struct st_shrink *shrink,
+ST_DEVICE int st_check_shrink_block(struct st_checker *checker, const struct st_shrink *shrink,
                                     uint32_t index, struct st_shrink_block block)
 {
     const int period = block.period;
@@ -243,8 +244,8 @@ ST_INLINE int st_check_shrink_block(struct st_checker *checker, const struct st_
                           shrink->height - st_shrunk_length(ST_SHRINK_HEIGHT, period)) &&
            st_check_index(checker, ST_BAD_FILTER, block.down, shrink->filter_count) &&
            st_check_index(checker, ST_BAD_FILTER, block.across, shrink->filter_count) &&
-           st_check_filters(checker, shrink->filters + block.down, shrink->filters + block.across,
-                            period);
+           st_check_filters(checker, st_load(&shrink->filters[block.down].extent),
+                            st_load(&shrink->filters[block.across].extent), period);
 }
 
 /* A bilinear tap on a plane of @width by @height samples also reads the next column and the next

@@ -42,12 +42,17 @@ struct ST_ALIGNED(8) st_pair_weights {
     int8_t unused[2];
 };
 
-/* One filter, in the two forms that the two axes need. Shrunk row or pair i has phase i % 2, and
- * reads from the window's row or pair number first[phase] + i / 2 * period on. */
-struct ST_ALIGNED(8) st_shrink_filter {
+/* Shrunk row or pair i has phase i % 2, and reads the window's from first[phase] + i / 2 * period.
+ */
+struct ST_ALIGNED(8) st_shrink_extent {
     uint8_t first_row[ST_SHRINK_PHASES], first_pair[ST_SHRINK_PHASES];
     uint8_t rows, pairs; /* that each reads */
     uint8_t unused[2];
+};
+
+/* One filter, in the two forms that the two axes need. */
+struct st_shrink_filter {
+    struct st_shrink_extent extent;
     int8_t down[ST_SHRINK_PHASES][ST_MAX_SHRINK_ROWS];
     struct st_pair_weights across[ST_SHRINK_PHASES][ST_MAX_SHRINK_PAIRS];
 };

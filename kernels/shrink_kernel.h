@@ -11,8 +11,9 @@ enum {
 
     RUN_PAIRS = 4, /* that are loaded at once */
     WINDOW_RUNS = ST_SHRINK_WINDOW_PAIRS / RUN_PAIRS,
-    LOADED_ROWS = 4,   /* by one thread, so that its loads are in flight together */
-    FILTERED_ROWS = 2, /* across, by one thread, which loads their weights once */
+    LOADED_ROWS = 4, /* by one thread, so that its loads are in flight together */
+    DOWN_ROWS = 2,   /* of one phase, that a thread filters down with the same weights */
+    ACROSS_ROWS = 4, /* likewise across */
 
     /* A sum starts here, so that none is negative and borrows from the one beside it. */
     SUM_ZERO = 1 << 14,
@@ -21,7 +22,7 @@ enum {
 
 /* That an SM must have room for. A TX2's has shared memory for two. */
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
-#define SHRINK_BLOCKS 6
+#define SHRINK_BLOCKS 5
 #else
 #define SHRINK_BLOCKS 2
 #endif
@@ -48,7 +49,6 @@ struct shrinking {
     st_shrink shrink;
     uint8_t *pixels; /* of the shrunk picture */
     uint32_t pitch;
-    bool is_first; /* of its stitch's kernels: the one before may still be reading the picture */
     st_violation *violation;
     shrink_source sources[ST_MAX_CAMERAS];
 };
@@ -60,26 +60,27 @@ struct ST_ALIGNED(16) pair_run {
 
 /* Loading */
 
-struct ST_ALIGNED(8) byte_run {
+struct ST_ALIGNED(8) two_words {
     uint32_t words[2];
 };
 
 template <typename T>
 ST_DEVICE T load_in_plane(const st_image &image, int plane, int byte, int y)
 {
-    return st_load(reinterpret_cast<const T *>(image.planes[plane] +
-                                               size_t(y) * image.layout.pitch[plane] + byte));
+    return st_load(reinterpret_cast<const T *>(image.planes[plane] + unsigned(byte) +
+                                               uint64_t(unsigned(y)) * image.layout.pitch[plane]));
 }
 
 /* U and V in turn. */
-ST_DEVICE byte_run load_chroma_run(const st_image &image, int x, int row)
+ST_DEVICE two_words load_chroma_run(const st_image &image, int x, int row)
 {
     if (image.layout.format == ST_FORMAT_NV12)
-        return load_in_plane<byte_run>(image, 1, x, row);
+        return load_in_plane<two_words>(image, 1, x, row);
 
     const uint32_t u = load_in_plane<uint32_t>(image, 1, x / 2, row);
     const uint32_t v = load_in_plane<uint32_t>(image, 2, x / 2, row);
-    const byte_run both = { { st_pick_bytes(u, v, ZIPPED_LOW), st_pick_bytes(u, v, ZIPPED_HIGH) } };
+    const two_words both = { { st_pick_bytes(u, v, ZIPPED_LOW),
+                               st_pick_bytes(u, v, ZIPPED_HIGH) } };
     return both;
 }
 
@@ -93,10 +94,10 @@ ST_DEVICE uint32_t mean_bytes(uint32_t a, uint32_t b)
 ST_DEVICE pair_run load_planar_run(const shrink_source &source, int x, int y)
 {
     const st_image &image = source.image;
-    const byte_run luma = load_in_plane<byte_run>(image, 0, x, y);
-    const byte_run upper =
+    const two_words luma = load_in_plane<two_words>(image, 0, x, y);
+    const two_words upper =
         load_chroma_run(image, x, st_chroma_row(y, image.layout.height, source.site_y, false));
-    const byte_run lower =
+    const two_words lower =
         load_chroma_run(image, x, st_chroma_row(y, image.layout.height, source.site_y, true));
     pair_run run;
 
@@ -200,29 +201,21 @@ struct ST_ALIGNED(16) pair_factors {
     uint32_t from_left, from_right, chroma, unused;
 };
 
+/* Taps are taken two at a time, so a filter may read one more, at no weight. */
 struct shrink_memory {
-    pair_run window[ST_SHRINK_WINDOW_ROWS][WINDOW_RUNS];
-    pair_run rows[ST_SHRINK_HEIGHT][WINDOW_RUNS]; /* filtered down */
-    uint32_t down[ST_SHRINK_PHASES][ST_MAX_SHRINK_ROWS];
+    pair_run window[(ST_SHRINK_WINDOW_ROWS + 1) * WINDOW_RUNS];
+    pair_run rows[ST_SHRINK_HEIGHT * WINDOW_RUNS]; /* filtered down */
+    two_words down[ST_SHRINK_PHASES][ST_MAX_SHRINK_ROWS / 2];
     pair_factors across[ST_MAX_SHRINK_PAIRS][ST_SHRINK_PHASES];
 };
 
-/* The start of a filter, as one load. */
-struct ST_ALIGNED(8) filter_extent {
-    uint8_t first_row[ST_SHRINK_PHASES], first_pair[ST_SHRINK_PHASES];
-    uint8_t rows, pairs, unused[2];
-};
-
-ST_DEVICE filter_extent load_extent(const st_shrink_filter *filter)
-{
-    return st_load(reinterpret_cast<const filter_extent *>(filter));
-}
-
-ST_DEVICE void load_factors(const st_shrink_filter *across, const st_shrink_filter *down,
+ST_DEVICE void load_factors(const st_shrink_filter *across, const st_shrink_filter *down, int rows,
                             bool is_centred, shrink_memory &memory)
 {
     ST_FOR_GRID (phase, ST_SHRINK_PHASES, i, ST_MAX_SHRINK_ROWS) {
-        memory.down[phase][i] = uint32_t(int32_t(st_load(&down->down[phase][i])));
+        const int32_t weight = st_load(&down->down[phase][i]);
+
+        memory.down[phase][i / 2].words[i % 2] = i < rows ? uint32_t(weight) : 0;
         if (i < ST_MAX_SHRINK_PAIRS) {
             const st_pair_weights own = st_load(&across->across[phase][i]);
             const pair_factors factors = { uint32_t(own.left[0] + own.right[0] * 0x10000),
@@ -245,43 +238,67 @@ ST_DEVICE uint32_t round_to_pair(uint32_t chroma, uint32_t luma)
 }
 
 /* The sum of whole pairs, less that of their lumas, is that of their chroma. */
-ST_DEVICE pair_run filter_run_down(const pair_run *in, const uint32_t *weights, int rows)
-{
+struct run_sums {
     pair_run whole, luma;
+};
 
+ST_DEVICE void add_run(run_sums &sums, pair_run run, uint32_t weight)
+{
     ST_UNROLL
     for (int i = 0; i < RUN_PAIRS; i++) {
-        luma.pairs[i] = SUMS_START;
-        whole.pairs[i] = uint32_t(SUMS_START) * 0x101;
+        sums.whole.pairs[i] += run.pairs[i] * weight;
+        sums.luma.pairs[i] += st_pick_bytes(run.pairs[i], 0, ODD_BYTES) * weight;
     }
-    for (int row = 0; row < rows; row++) {
-        const pair_run run = in[row * WINDOW_RUNS];
+}
 
+/* One run of rows that lie a @period apart in the window, and so two apart in @out. The loops here
+ * and below are unrolled whole, and left early: that spares them all arithmetic on addresses. */
+ST_DEVICE void filter_runs_down(const pair_run *in, int period, const two_words *weights, int rows,
+                                pair_run *out)
+{
+    const uint32_t whole = uint32_t(SUMS_START) * 0x101, luma = SUMS_START;
+    const run_sums start = { { { whole, whole, whole, whole } }, { { luma, luma, luma, luma } } };
+    run_sums sums[DOWN_ROWS] = { start, start };
+
+    ST_UNROLL
+    for (int row = 0; row < ST_MAX_SHRINK_ROWS; row += 2) {
+        if (row >= rows)
+            break;
+
+        const two_words by = weights[row / 2];
         ST_UNROLL
-        for (int i = 0; i < RUN_PAIRS; i++) {
-            whole.pairs[i] += run.pairs[i] * weights[row];
-            luma.pairs[i] += st_pick_bytes(run.pairs[i], 0, ODD_BYTES) * weights[row];
-        }
+        for (int i = 0; i < 2 * DOWN_ROWS; i++)
+            add_run(sums[i / 2], in[(i / 2 * period + row + i % 2) * WINDOW_RUNS], by.words[i % 2]);
     }
     ST_UNROLL
-    for (int i = 0; i < RUN_PAIRS; i++)
-        whole.pairs[i] = round_to_pair(whole.pairs[i] - (luma.pairs[i] << 8), luma.pairs[i]);
-    return whole;
+    for (int row = 0; row < DOWN_ROWS; row++) {
+        const run_sums &own = sums[row];
+        pair_run result;
+
+        ST_UNROLL
+        for (int i = 0; i < RUN_PAIRS; i++)
+            result.pairs[i] =
+                round_to_pair(own.whole.pairs[i] - (own.luma.pairs[i] << 8), own.luma.pairs[i]);
+        out[row * ST_SHRINK_PHASES * WINDOW_RUNS] = result;
+    }
 }
 
 ST_DEVICE void filter_pairs_across(const uint32_t *in, const pair_factors *factors, int pairs,
                                    uint8_t *out, uint32_t pitch)
 {
-    uint32_t luma[FILTERED_ROWS], chroma[FILTERED_ROWS];
+    uint32_t luma[ACROSS_ROWS], chroma[ACROSS_ROWS];
 
     ST_UNROLL
-    for (int row = 0; row < FILTERED_ROWS; row++)
+    for (int row = 0; row < ACROSS_ROWS; row++)
         luma[row] = chroma[row] = SUMS_START;
-    for (int i = 0; i < pairs; i++) {
-        const pair_factors by = factors[i * ST_SHRINK_PHASES];
+    ST_UNROLL
+    for (int i = 0; i < ST_MAX_SHRINK_PAIRS; i++) {
+        if (i >= pairs)
+            break;
 
+        const pair_factors by = factors[i * ST_SHRINK_PHASES];
         ST_UNROLL
-        for (int row = 0; row < FILTERED_ROWS; row++) {
+        for (int row = 0; row < ACROSS_ROWS; row++) {
             const uint32_t pair = in[row * ST_SHRINK_WINDOW_PAIRS + i];
 
             luma[row] += st_pick_bytes(pair, 0, SECOND_BYTE) * by.from_left;
@@ -290,50 +307,57 @@ ST_DEVICE void filter_pairs_across(const uint32_t *in, const pair_factors *facto
         }
     }
     ST_UNROLL
-    for (int row = 0; row < FILTERED_ROWS; row++)
-        st_store(reinterpret_cast<uint32_t *>(out + row * pitch),
-                 round_to_pair(chroma[row], luma[row]));
+    for (int row = 0; row < ACROSS_ROWS; row++, out += pitch)
+        st_store(reinterpret_cast<uint32_t *>(out), round_to_pair(chroma[row], luma[row]));
 }
 
 ST_DEVICE void shrink_block(const shrinking &own, st_shrink_block block, shrink_memory &memory)
 {
+    static_assert(ST_SHRINK_WIDTH / 2 == ST_SHRINK_HEIGHT, "a block has as many pairs as rows");
     const shrink_source &source = own.sources[block.camera];
     const st_shrink_filter *filters = own.shrink.filters;
-    const filter_extent down = load_extent(filters + block.down);
-    const filter_extent across = load_extent(filters + block.across);
-    const int pairs = st_shrunk_length(ST_SHRINK_WIDTH / 2, block.period);
-    const int rows = st_shrunk_length(ST_SHRINK_HEIGHT, block.period);
+    const st_shrink_extent down = st_load(&filters[block.down].extent);
+    const st_shrink_extent across = st_load(&filters[block.across].extent);
+    const unsigned period = block.period;
+    const int side = int((ST_SHRINK_WIDTH + 0.5f) * st_reciprocal(period));
 
-    ST_FOR_GRID (group, ST_SHRINK_WINDOW_ROWS / LOADED_ROWS, run, WINDOW_RUNS)
-        load_runs(source, st_window_left(block) + run * 2 * RUN_PAIRS,
-                  st_window_top(block) + group * LOADED_ROWS,
-                  memory.window[0] + group * LOADED_ROWS * WINDOW_RUNS + run);
-    load_factors(filters + block.across, filters + block.down, source.site_x != 0, memory);
+    ST_NO_UNROLL
+    ST_FOR_ITEMS (item, ST_SHRINK_WINDOW_ROWS / LOADED_ROWS * WINDOW_RUNS) {
+        const unsigned top = unsigned(item) / WINDOW_RUNS * LOADED_ROWS,
+                       run = unsigned(item) % WINDOW_RUNS;
+
+        load_runs(source, st_window_left(block) + run * 2 * RUN_PAIRS, st_window_top(block) + top,
+                  memory.window + top * WINDOW_RUNS + run);
+    }
+    load_factors(filters + block.across, filters + block.down, down.rows, source.site_x != 0,
+                 memory);
     st_barrier();
 
-    ST_FOR_GRID (y, rows, run, WINDOW_RUNS) {
-        const int first = (y % 2 ? down.first_row[1] : down.first_row[0]) + y / 2 * block.period;
+    ST_NO_UNROLL
+    ST_FOR_GRID (turn, side / DOWN_ROWS, run, WINDOW_RUNS) {
+        const unsigned phase = unsigned(turn) % 2, periods = unsigned(turn) / 2 * DOWN_ROWS;
+        const unsigned first = (phase ? down.first_row[1] : down.first_row[0]) + periods * period;
 
-        memory.rows[y][run] = filter_run_down(memory.window[0] + first * WINDOW_RUNS + run,
-                                              memory.down[y % 2], down.rows);
+        filter_runs_down(memory.window + first * WINDOW_RUNS + run, period, memory.down[phase],
+                         down.rows, memory.rows + (2 * periods + phase) * WINDOW_RUNS + run);
     }
     st_barrier();
 
-    if (own.is_first) {
-        st_await_kernel_before();
-        st_admit_next_kernel();
-    }
-    ST_FOR_ITEMS (item, rows / FILTERED_ROWS * pairs) {
-        /* The same as dividing by the pairs, but by a constant. */
-        const unsigned group = unsigned(item) * block.period / ST_SHRINK_WIDTH;
-        const unsigned x = item - group * pairs, y = group * FILTERED_ROWS;
+    /* The kernel before may still be reading the last stitch's picture. */
+    st_await_kernel_before();
+    st_admit_next_kernel();
+    ST_NO_UNROLL
+    ST_FOR_ITEMS (item, side / ACROSS_ROWS * side) {
+        /* The same as dividing by the side, but by a constant. */
+        const unsigned group = unsigned(item) * period / ST_SHRINK_WIDTH;
+        const unsigned x = item - group * side, y = group * ACROSS_ROWS;
         const unsigned first =
-            (x % 2 ? across.first_pair[1] : across.first_pair[0]) + x / 2 * block.period;
+            (x % 2 ? across.first_pair[1] : across.first_pair[0]) + x / 2 * period;
 
-        filter_pairs_across(reinterpret_cast<const uint32_t *>(memory.rows[y]) + first,
-                            &memory.across[0][0] + x % 2, across.pairs,
-                            own.pixels + (block.top + y) * own.pitch + 2 * block.left + 4 * x,
-                            own.pitch);
+        filter_pairs_across(
+            reinterpret_cast<const uint32_t *>(memory.rows + y * WINDOW_RUNS) + first,
+            &memory.across[0][0] + x % 2, across.pairs,
+            own.pixels + ((block.top + y) * own.pitch + 2 * block.left + 4 * x), own.pitch);
     }
 }
 
@@ -346,8 +370,6 @@ shrink_blocks(const shrinking own)
     const st_shrink_block block = st_load(own.shrink.blocks + blockIdx.x);
     st_checker checks = st_checker(), *const checker = Checked ? &checks : nullptr;
 
-    if (!own.is_first)
-        st_admit_next_kernel();
     if (st_check_shrink_block(checker, &own.shrink, blockIdx.x, block) &&
         own.sources[block.camera].image.planes[0])
         shrink_block(own, block, memory);

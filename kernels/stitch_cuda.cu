@@ -100,7 +100,7 @@ cudaError_t st_cuda_flow(const st_launch *launch, cudaStream_t stream)
     return status;
 }
 
-static cudaError_t shrink(const st_launch &launch, bool is_first, cudaStream_t stream)
+static cudaError_t shrink(const st_launch &launch, cudaStream_t stream)
 {
     const st_shrink &tables = launch.tiles.shrink;
 
@@ -108,8 +108,7 @@ static cudaError_t shrink(const st_launch &launch, bool is_first, cudaStream_t s
         return cudaSuccess;
 
     const st_image &picture = tables.picture->image;
-    shrinking own = { tables,   picture.planes[0], picture.layout.pitch[0],
-                      is_first, launch.violation,  {} };
+    shrinking own = { tables, picture.planes[0], picture.layout.pitch[0], launch.violation, {} };
     for (int i = 0; i < ST_MAX_CAMERAS; i++) {
         const st_source &source = launch.sources[i];
         const shrink_source taken = { source.image,
@@ -138,7 +137,7 @@ static cudaError_t match_parallax(const st_launch *launch, cudaStream_t stream)
 
 cudaError_t st_cuda_stitch(const st_launch *launch, cudaStream_t stream)
 {
-    cudaError_t status = shrink(*launch, true, stream);
+    cudaError_t status = shrink(*launch, stream);
 
     if (status == cudaSuccess)
         status = match_parallax(launch, stream);

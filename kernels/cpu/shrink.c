@@ -90,11 +90,11 @@ static void shrink_block(const struct st_launch *launch, struct st_shrink_block 
                                                st_window_top(block) + y);
 
     for (int y = 0; y < st_shrunk_length(ST_SHRINK_HEIGHT, block.period); y++) {
-        filter_down(window + down->first_row[y % 2] + y / 2 * block.period, down->down[y % 2],
-                    down->rows, row);
+        filter_down(window + down->extent.first_row[y % 2] + y / 2 * block.period,
+                    down->down[y % 2], down->extent.rows, row);
         for (int i = 0; i < st_shrunk_length(ST_SHRINK_WIDTH / 2, block.period); i++)
-            filter_across(row + across->first_pair[i % 2] + i / 2 * block.period,
-                          across->across[i % 2], across->pairs, source->site_x != 0,
+            filter_across(row + across->extent.first_pair[i % 2] + i / 2 * block.period,
+                          across->across[i % 2], across->extent.pairs, source->site_x != 0,
                           st_channel_at(&out, block.left / 2 + i, block.top + y));
     }
 }

@@ -142,9 +142,9 @@ static struct rows rows_of(const struct st_shrink *shrink, const struct st_shrin
 {
     const struct st_shrink_filter *filter = &shrink->filters[block->down];
 
-    return (struct rows){ st_min(filter->first_row[0], filter->first_row[1]),
-                          st_max(filter->first_row[0], filter->first_row[1]) + filter->rows +
-                              ST_SHRINK_HEIGHT - block->period };
+    return (struct rows){ st_min(filter->extent.first_row[0], filter->extent.first_row[1]),
+                          st_max(filter->extent.first_row[0], filter->extent.first_row[1]) +
+                              filter->extent.rows + ST_SHRINK_HEIGHT - block->period };
 }
 
 typedef uint8_t run __attribute__((vector_size(16), aligned(1), may_alias));
@@ -268,24 +268,13 @@ static struct window open_window(const struct st_source *source, struct st_shrin
     return (struct window){ (const uint8_t *)room, WINDOW_PITCH };
 }
 
-/* Fetching ahead: a few lines with each step of the filters, so that none waits for room. */
+/* Fetching the next block's window: a row with each step of the filters, so that none waits for
+ * room. */
 
 struct queue {
-    uintptr_t
-        lines[(ST_SHRINK_WINDOW_ROWS + ST_SHRINK_HEIGHT) * (WINDOW_PITCH / ST_CACHE_LINE + 2)];
-    int count, done, each_step;
+    struct st_lines planes[ST_MAX_PLANES];
+    int rows_a_step;
 };
-
-static void queue_box(struct queue *queue, const struct st_channel *channel, struct st_node first,
-                      struct st_node end)
-{
-    const uintptr_t corner = (uintptr_t)channel->origin + first.x * channel->step;
-    const int bytes = (int)(corner % ST_CACHE_LINE + (end.x - first.x) * channel->step);
-
-    for (int y = st_max(first.y, 0); y < st_min(end.y, channel->height); y++)
-        for (int x = 0; x < bytes; x += ST_CACHE_LINE)
-            queue->lines[queue->count++] = corner + y * channel->pitch + x;
-}
 
 /* What the block before it has just read is left out. */
 static void queue_window(struct queue *queue, const struct st_launch *launch,
@@ -293,27 +282,34 @@ static void queue_window(struct queue *queue, const struct st_launch *launch,
 {
     const struct st_image *image = &launch->sources[block->camera].image;
     const struct rows rows = rows_of(&launch->tiles.shrink, block);
-    const int left = st_window_left(*block), top = st_window_top(*block);
-    const struct st_node first = { left + (follows ? 4 * ST_SHRINK_MARGIN : 0), top + rows.first };
-    const struct st_node end = { left + 2 * ST_SHRINK_WINDOW_PAIRS, top + rows.end };
+    const int known = follows ? 4 * ST_SHRINK_MARGIN : 0;
+    const int left = st_window_left(*block) + known, top = st_window_top(*block) + rows.first;
 
     for (int number = ST_Y; number < ST_CHANNELS; number++) {
         const struct st_channel channel = st_image_channel(image, number);
         const int halving = number != ST_Y;
+        const uintptr_t corner = (uintptr_t)channel.origin + (top >> halving) * channel.pitch +
+                                 (left >> halving) * channel.step;
+        const int lead = (int)(corner % ST_CACHE_LINE);
+        const int samples = (2 * ST_SHRINK_WINDOW_PAIRS - known) >> halving;
 
         if (channel.plane == number)
-            queue_box(queue, &channel, (struct st_node){ first.x >> halving, first.y >> halving },
-                      (struct st_node){ end.x >> halving, end.y >> halving });
+            queue->planes[number] =
+                (struct st_lines){ corner - lead, (int32_t)channel.pitch,
+                                   (int16_t)(lead + samples * channel.step),
+                                   (int16_t)((rows.end - rows.first) >> halving) };
     }
 }
 
 ST_STEP void fetch_some(struct queue *queue)
 {
-    const int end = st_min(queue->done + queue->each_step, queue->count);
-
-    for (int i = queue->done; i < end; i++)
-        st_prefetch(queue->lines[i]);
-    queue->done = end;
+    for (struct st_lines *box = queue->planes; box < queue->planes + ST_MAX_PLANES && box->bytes;
+         box++)
+        for (int i = 0; i < queue->rows_a_step && box->rows > 0; i++, box->rows--) {
+            for (int x = 0; x < box->bytes; x += ST_CACHE_LINE)
+                st_prefetch(box->start + x);
+            box->start += box->pitch;
+        }
 }
 
 /* The filters */
@@ -337,9 +333,10 @@ ST_STEP void add_two_rows(struct wide_sums *sum, const uint8_t *upper, ptrdiff_t
 static void filter_down(const struct st_shrink_filter *filter, int period, struct window window,
                         struct columns *out, struct queue *ahead)
 {
-    const int rows = filter->rows;
+    const int rows = filter->extent.rows;
     const ptrdiff_t pitch = window.pitch, next_period = period * pitch;
-    const ptrdiff_t next_phase = (filter->first_row[1] - filter->first_row[0]) * pitch;
+    const ptrdiff_t next_phase =
+        (filter->extent.first_row[1] - filter->extent.first_row[0]) * pitch;
     weights by[ST_MAX_SHRINK_ROWS / 2][ST_SHRINK_PHASES];
 
     for (int i = 0; i < rows; i += 2)
@@ -352,8 +349,9 @@ static void filter_down(const struct st_shrink_filter *filter, int period, struc
 
     for (int y = 0; y < st_shrunk_length(ST_SHRINK_HEIGHT, period); y += SQUARE)
         for (int x = 0; x < ST_SHRINK_WINDOW_PAIRS; x += LANE_COUNT) {
-            const uint8_t *from =
-                window.pixels + (filter->first_row[0] + y / 2 * period) * pitch + PAIR_BYTES * x;
+            const uint8_t *from = window.pixels +
+                                  (filter->extent.first_row[0] + y / 2 * period) * pitch +
+                                  PAIR_BYTES * x;
             struct wide_sums a = { { 0 }, { 0 } }, b = a, c = a, d = a;
 
             fetch_some(ahead);
@@ -400,9 +398,10 @@ static void filter_across(const struct st_shrink_filter *filter, int period, boo
                           const struct columns *in, uint8_t *out, ptrdiff_t pitch,
                           struct queue *ahead)
 {
-    const int pairs = filter->pairs, height = st_shrunk_length(ST_SHRINK_HEIGHT, period);
+    const int pairs = filter->extent.pairs, height = st_shrunk_length(ST_SHRINK_HEIGHT, period);
     const ptrdiff_t next_period = period * ST_SHRINK_HEIGHT;
-    const ptrdiff_t next_phase = (filter->first_pair[1] - filter->first_pair[0]) * ST_SHRINK_HEIGHT;
+    const ptrdiff_t next_phase =
+        (filter->extent.first_pair[1] - filter->extent.first_pair[0]) * ST_SHRINK_HEIGHT;
     struct pair_weights by[ST_MAX_SHRINK_PAIRS][ST_SHRINK_PHASES];
 
     for (int i = 0; i < pairs; i++)
@@ -419,7 +418,8 @@ static void filter_across(const struct st_shrink_filter *filter, int period, boo
         for (int x = 0; x < st_shrunk_length(ST_SHRINK_WIDTH / 2, period); x += SQUARE) {
             const int y = st_min(done, height - LANE_COUNT);
             const uint32_t *from =
-                in->pairs[0] + y + (filter->first_pair[0] + x / 2 * period) * ST_SHRINK_HEIGHT;
+                in->pairs[0] + y +
+                (filter->extent.first_pair[0] + x / 2 * period) * ST_SHRINK_HEIGHT;
             struct pair_sums a = { { 0 }, { 0 } }, b = a, c = a, d = a;
 
             fetch_some(ahead);
@@ -440,22 +440,18 @@ void st_vector_shrink(const struct st_launch *launch, const struct st_shrink_blo
     const struct st_shrink *shrink = &launch->tiles.shrink;
     const struct st_source *source = &launch->sources[block->camera];
     const struct st_channel out = st_image_channel(&shrink->picture->image, ST_U);
-    const struct st_node corner = { block->left / 2, block->top };
     const int pairs = st_shrunk_length(ST_SHRINK_WIDTH / 2, block->period);
     const int rows = st_shrunk_length(ST_SHRINK_HEIGHT, block->period);
     const int steps = rows * (ST_SHRINK_WINDOW_PAIRS + pairs) / (SQUARE * LANE_COUNT);
     ST_ALIGNED(64) uint32_t room[ST_SHRINK_WINDOW_ROWS][ST_SHRINK_WINDOW_PAIRS];
     struct columns columns;
-    struct queue ahead;
+    struct queue ahead = { .rows_a_step = ST_SHRINK_WINDOW_ROWS / steps + 1 };
 
-    ahead.count = ahead.done = 0;
-    queue_box(&ahead, &out, corner, st_node_plus(corner, (struct st_node){ pairs, rows }));
     if (next && st_patch_has_picture(launch, next->camera))
         queue_window(&ahead, launch, next, next->column == block->column + 1);
-    ahead.each_step = ahead.count / steps + 1;
 
     filter_down(&shrink->filters[block->down], block->period,
                 open_window(source, *block, rows_of(shrink, block), room), &columns, &ahead);
     filter_across(&shrink->filters[block->across], block->period, source->site_x != 0, &columns,
-                  st_channel_at(&out, corner.x, corner.y), out.pitch, &ahead);
+                  st_channel_at(&out, block->left / 2, block->top), out.pitch, &ahead);
 }

@@ -258,8 +258,8 @@ static char *block_without_filter(struct st_blend_map *map)
 
 static char *filter_beyond_window(struct st_blend_map *map)
 {
-    ((struct st_shrink_filter *)map->tiles.shrink.filters)[second_block(map)->down].first_row[1] =
-        30;
+    ((struct st_shrink_filter *)map->tiles.shrink.filters)[second_block(map)->down]
+        .extent.first_row[1] = 30;
     return g_strdup("a shrinking filter that ends at tap");
 }
 

@@ -38,12 +38,12 @@ static void assert_phase_is_centred(const struct st_shrink_filter *filter, int p
     const double left = first + 2 * phase * factor;
     struct moments down = { 0 }, lumas[2] = { { 0 } }, chromas[2] = { { 0 } };
 
-    for (int i = 0; i < filter->rows; i++)
-        add_weight(&down, filter->down[phase][i], filter->first_row[phase] + i);
-    for (int i = 0; i < filter->pairs; i++)
+    for (int i = 0; i < filter->extent.rows; i++)
+        add_weight(&down, filter->down[phase][i], filter->extent.first_row[phase] + i);
+    for (int i = 0; i < filter->extent.pairs; i++)
         for (int j = 0; j < 2; j++) {
             const struct st_pair_weights *own = &filter->across[phase][i];
-            const int pair = filter->first_pair[phase] + i;
+            const int pair = filter->extent.first_pair[phase] + i;
 
             add_weight(&lumas[0], own->left[j], 2 * pair + j);
             add_weight(&lumas[1], own->right[j], 2 * pair + j);
@@ -62,7 +62,8 @@ TEST(every_filter_fits_its_window_and_moves_nothing)
         for (int tenths = 5 * periods[i]; tenths <= 10 * ST_MAX_SHRINK_SCALE + 1; tenths++) {
             const struct st_shrink_filter filter = st_shrink_filter_for(periods[i], tenths / 10.0);
 
-            assert_true(st_check_filters(&(struct st_checker){ 0 }, &filter, &filter, periods[i]));
+            assert_true(st_check_filters(&(struct st_checker){ 0 }, filter.extent, filter.extent,
+                                         periods[i]));
             for (int phase = 0; phase < ST_SHRINK_PHASES; phase++)
                 assert_phase_is_centred(&filter, phase, periods[i]);
         }

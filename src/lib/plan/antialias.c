@@ -21,9 +21,9 @@
 /* Shrunk pixels to one of the panorama, along the axis that shrinks most. With fewer, no filter
  * makes up for the bilinear tap. */
 #define MIN_OVERSAMPLING 1.17
-#define MAX_MISFIT 1.15  /* between the scale that a level suits and the mesh's, either way */
-#define SHRINK_COST 0.45 /* of one of the camera's pixels, in taps */
-#define MAX_SPREAD 3     /* of a mesh that is shrunk, over what its scale accounts for */
+#define MAX_MISFIT 1.15 /* between the scale that a level suits and the mesh's, either way */
+#define SHRINK_COST 0.6 /* of one of the camera's pixels, in taps */
+#define MAX_SPREAD 3    /* of a mesh that is shrunk, over what its scale accounts for */
 
 enum {
     SAMPLE_STEP = 8, /* pixels between the places at which a mesh's Jacobian is measured */

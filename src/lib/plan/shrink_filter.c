@@ -109,8 +109,8 @@ static struct shape luma_shape(int period, double scale)
 
 static void fill_down(struct st_shrink_filter *filter, int phase, struct taps taps)
 {
-    filter->first_row[phase] = taps.first;
-    filter->rows = MAX(filter->rows, taps.end - taps.first);
+    filter->extent.first_row[phase] = taps.first;
+    filter->extent.rows = MAX(filter->extent.rows, taps.end - taps.first);
     for (int i = taps.first; i < taps.end; i++)
         filter->down[phase][i - taps.first] = taps.of[i];
 }
@@ -127,8 +127,8 @@ static void fill_across(struct st_shrink_filter *filter, int phase, int period, 
     const int first = MIN(left.first / 2, MIN(sited[0].first, sited[1].first));
     const int end = MAX((right.end + 1) / 2, MAX(sited[0].end, sited[1].end));
 
-    filter->first_pair[phase] = first;
-    filter->pairs = MAX(filter->pairs, end - first);
+    filter->extent.first_pair[phase] = first;
+    filter->extent.pairs = MAX(filter->extent.pairs, end - first);
     for (int i = first; i < end; i++)
         filter->across[phase][i - first] =
             (struct st_pair_weights){ { left.of[2 * i], left.of[2 * i + 1] },
@@ -139,7 +139,7 @@ static void fill_across(struct st_shrink_filter *filter, int phase, int period, 
 struct st_shrink_filter st_shrink_filter_for(int period, double scale)
 {
     const struct shape luma = luma_shape(period, scale);
-    struct st_shrink_filter filter = { .rows = 0 };
+    struct st_shrink_filter filter = { .extent.rows = 0 };
 
     for (int phase = 0; phase < ST_SHRINK_PHASES; phase++) {
         fill_down(&filter, phase, taps_round(middle_of(phase, period), luma));
