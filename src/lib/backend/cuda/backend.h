@@ -140,10 +140,9 @@ struct st_cuda_buffer {
     void *event; /* may be NULL; destroyed with it */
 };
 
-/* A spare one, or else a new one with @headroom bytes more than asked for. */
+/* A spare one, or else a new one. */
 struct st_cuda_buffer *st_cuda_buffer_take(struct st_cuda *cuda, enum st_cuda_memory kind,
-                                           uint64_t family, size_t bytes, size_t headroom,
-                                           GError **error);
+                                           uint64_t family, size_t bytes, GError **error);
 
 /* Takes NULL. The GPU must be done with it. */
 void st_cuda_buffer_unref(struct st_cuda *cuda, struct st_cuda_buffer *buffer);

@@ -229,7 +229,7 @@ bool st_cuda_frame_import(struct st_frame *frame, GError **error)
         const struct st_layout own =
             st_device_layout(layout->format, layout->width, layout->height);
         struct st_cuda_buffer *buffer =
-            st_cuda_buffer_take(cuda, ST_CUDA_DEVICE, 0, st_layout_bytes(&own), 0, error);
+            st_cuda_buffer_take(cuda, ST_CUDA_DEVICE, 0, st_layout_bytes(&own), error);
 
         if (!(frame->buffer = buffer))
             return false;

@@ -104,20 +104,19 @@ static struct st_cuda_buffer *take_spare(struct st_cuda *cuda, enum st_cuda_memo
 }
 
 struct st_cuda_buffer *st_cuda_buffer_take(struct st_cuda *cuda, enum st_cuda_memory kind,
-                                           uint64_t family, size_t bytes, size_t headroom,
-                                           GError **error)
+                                           uint64_t family, size_t bytes, GError **error)
 {
     struct st_cuda_buffer *buffer = take_spare(cuda, kind, family, bytes);
     uint8_t *data = NULL;
 
     if (buffer)
         return buffer;
-    if (!st_cuda_allocate(cuda, kind, bytes + headroom, &data, error)) {
+    if (!st_cuda_allocate(cuda, kind, bytes, &data, error)) {
         st_cuda_release(cuda, kind, data);
         return NULL;
     }
     buffer = g_new(struct st_cuda_buffer, 1);
-    *buffer = (struct st_cuda_buffer){ kind, data, bytes + headroom, family, .references = 1 };
+    *buffer = (struct st_cuda_buffer){ kind, data, bytes, family, .references = 1 };
     ST_SCOPED_LOCK(&cuda->buffer_lock);
     cuda->buffers = g_slist_prepend(cuda->buffers, buffer);
     return buffer;
@@ -189,7 +188,7 @@ bool st_cuda_take_buffer(struct st_device *device, struct st_buffer *buffer, uin
 {
     struct st_cuda *cuda = st_cuda_enter(device);
     struct st_cuda_buffer *taken = buffer->handle =
-        st_cuda_buffer_take(cuda, ST_CUDA_DEVICE, family, buffer->bytes, 0, error);
+        st_cuda_buffer_take(cuda, ST_CUDA_DEVICE, family, buffer->bytes, error);
 
     if (!taken)
         return false;
@@ -261,7 +260,7 @@ static uint8_t *make_room(struct st_cuda *cuda, struct st_loaded_map *loaded, in
         st_cuda_buffer_unref(cuda, loaded->buffers[number]);
         loaded->buffers[number] =
             st_cuda_buffer_take(cuda, ST_CUDA_DEVICE, loaded->family,
-                                bytes + st_loaded_map_headroom(loaded, number, bytes), 0, error);
+                                bytes + st_loaded_map_headroom(loaded, number, bytes), error);
     }
 
     const struct st_cuda_buffer *buffer = loaded->buffers[number];
@@ -330,7 +329,7 @@ bool st_cuda_load(struct st_loaded_map *loaded, const struct st_loaded_map *sibl
         return true;
 
     struct st_cuda_buffer *readback = loaded->readback =
-        st_cuda_buffer_take(cuda, ST_CUDA_PINNED, loaded->family, value_bytes, 0, error);
+        st_cuda_buffer_take(cuda, ST_CUDA_PINNED, loaded->family, value_bytes, error);
     return readback && st_cuda_create_event(&readback->event, error);
 }
 
