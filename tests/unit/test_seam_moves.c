@@ -203,12 +203,13 @@ static void revise_at_random(void **state, unsigned features)
         MAPS = 3,
         ROUNDS = 8
     };
-    g_autoptr(GRand) random = g_rand_new_with_seed(features);
     struct st_loaded_map *maps[MAPS], *latest = NULL;
     struct fixture fixture;
     struct staged staged;
 
     set_up(&fixture, state, features, 384);
+
+    g_autoptr(GRand) random = g_rand_new_with_seed(features);
     for (int i = 0; i < fixture.rig.camera_count; i++)
         fill_with_noise(&fixture.scene.table.cameras[i].image, random);
     assert_true(stage(&staged, fixture.device, fixture.fixed, &fixture.scene, NULL, NULL));
