@@ -435,7 +435,7 @@ static bool make_meshes(struct st_multiband *blend, struct st_blend_map *map, in
                                          blend->mesh_ids[patch], ST_OFFSET_NODES);
         set_offsets(map, patch, is_needed ? *first : 0);
         fits &= !is_needed || *first;
-        cameras |= (uint32_t)is_needed << camera;
+        cameras |= is_needed ? UINT32_C(1) << camera : 0;
     } while ((patch = tiles->patches[patch].next));
     *meshed_at(blend, tile % tiles->columns, tile / tiles->columns) = cameras;
     return fits;
