@@ -47,7 +47,7 @@ ST_DEVICE void colour(st_checker *checker, const tile_launch &launch, st_patch p
                       const correction (&shared)[SHARED_NODES], place at,
                       pixel_pair (&pairs)[PAIRS])
 {
-    const unsigned kind = launch.cameras[patch.source].picture.colouring;
+    const unsigned kind = launch.pictures[patch.source].colouring;
     const st_sample *offsets = nullptr;
 
     if (Variant == FILTERED && patch_filter.offsets && launch.tiles.values) {

@@ -49,13 +49,13 @@ enum colouring {
 };
 
 enum {
+    SHRUNK_PICTURE = ST_MAX_CAMERAS, /* follows the cameras' own */
     PREFETCHED_PLANES = 2,
     PITCH_UNIT = 32,                   /* bytes; every texture's pitch is a multiple */
     CODINGS = 2 * (ST_MATRIX_FCC + 1), /* each matrix in each range */
 };
 
 struct tile_camera {
-    tile_picture picture;
     const uint8_t *planes[PREFETCHED_PLANES]; /* null for one that is not to be prefetched */
     uint16_t pitches[PREFETCHED_PLANES];
     camera_gains gains;
@@ -80,18 +80,20 @@ struct tile_launch {
     panorama_colours colours;
     rgb_coding codings[CODINGS];
     tile_camera cameras[ST_MAX_CAMERAS];
-    tile_picture shrunk;
+    /* One array: CUDA 9 copies the whole argument to the stack for a choice between two members. */
+    tile_picture pictures[SHRUNK_PICTURE + 1];
 };
 
 ST_DEVICE bool has_picture(const tile_launch &launch, int source)
 {
-    return source < ST_MAX_CAMERAS && launch.cameras[source].picture.colouring != ABSENT;
+    return source < ST_MAX_CAMERAS && launch.pictures[source].colouring != ABSENT;
 }
 
 ST_DEVICE camera_colours colours_of(const tile_launch &launch, int camera)
 {
-    const tile_camera &own = launch.cameras[st_anew(camera)];
-    const camera_colours result = { own.gains, launch.codings[own.picture.coding] };
+    const unsigned own = st_anew(camera);
+    const camera_colours result = { launch.cameras[own].gains,
+                                    launch.codings[launch.pictures[own].coding] };
 
     return result;
 }
@@ -129,12 +131,13 @@ static inline void add_camera(const st_launch &launch, int number, tile_launch &
     const st_layout &layout = source.image.layout;
     const camera_colours colours = colours_of(source);
     tile_camera &camera = own.cameras[number];
+    tile_picture &picture = own.pictures[number];
 
-    set_picture(source, camera.picture);
-    camera.picture.colouring = st_camera_is_toned(&launch, number) ? CURVED
-                               : source.converts                   ? CONVERTED
-                                                                   : UNCHANGED;
-    camera.picture.coding = number_coding(own.codings, colours.coding);
+    set_picture(source, picture);
+    picture.colouring = st_camera_is_toned(&launch, number) ? CURVED
+                        : source.converts                   ? CONVERTED
+                                                            : UNCHANGED;
+    picture.coding = number_coding(own.codings, colours.coding);
     camera.gains = colours.gains;
     if (launch.array_cameras >> number & 1)
         return;
@@ -168,7 +171,7 @@ static inline tile_launch tile_launch_of(const st_launch &launch, tile_schedule 
         if (st_patch_has_picture(&launch, i))
             add_camera(launch, i, own);
     if (tiles.shrink.level_count > 0)
-        set_picture(*tiles.shrink.picture, own.shrunk);
+        set_picture(*tiles.shrink.picture, own.pictures[SHRUNK_PICTURE]);
     return own;
 }
 

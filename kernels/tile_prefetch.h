@@ -63,13 +63,13 @@ ST_DEVICE void prefetch_rows(const uint8_t *plane, unsigned pitch, int left, int
 }
 
 /* All of a warp call this together. */
-ST_DEVICE void prefetch_boxes(const tile_camera &camera, box own)
+ST_DEVICE void prefetch_boxes(const tile_camera &camera, const tile_picture &picture, box own)
 {
     const int left = larger(-st_most_in_warp(-own.left), 0);
     const int top = larger(-st_most_in_warp(-own.top), 0);
-    const int right = st_clamp(st_most_in_warp(own.right), -1, camera.picture.width - 1);
-    const int bottom = st_clamp(st_most_in_warp(own.bottom), -1, camera.picture.height - 1);
-    const int bytes = is_packed(camera.picture.format) ? 2 : 1;
+    const int right = st_clamp(st_most_in_warp(own.right), -1, picture.width - 1);
+    const int bottom = st_clamp(st_most_in_warp(own.bottom), -1, picture.height - 1);
+    const int bytes = is_packed(picture.format) ? 2 : 1;
 
     if (right < left || bottom < top || (right - left) * (bottom - top) > LARGEST_BOX)
         return;
@@ -95,7 +95,8 @@ ST_DEVICE void prefetch_tiles(const tile_launch &launch, int32_t tile)
         for (int i = 0; patch.next && i < ST_TILE_PIXELS; i += LINE_BYTES)
             st_load_ahead(tiles.weights + size_t(patch.weights) * ST_TILE_PIXELS + i);
         for (int32_t camera; (camera = st_most_in_warp(source)) >= 0;) {
-            prefetch_boxes(launch.cameras[camera], source == camera ? own : none);
+            prefetch_boxes(launch.cameras[camera], launch.pictures[camera],
+                           source == camera ? own : none);
             source = source == camera ? -1 : source;
         }
         tile = patch.next ? int32_t(patch.next) : -1;

@@ -300,7 +300,7 @@ ST_DEVICE void sample(st_checker *checker, const tile_launch &launch, st_patch p
                       pixel_pair (&pairs)[PAIRS])
 {
     const unsigned level = Variant == FILTERED ? patch_filter.taps_and_level >> 16 : 0;
-    const tile_picture &picture = level ? launch.shrunk : launch.cameras[patch.source].picture;
+    const tile_picture &picture = launch.pictures[level ? unsigned(SHRUNK_PICTURE) : patch.source];
     pair_position positions[PAIRS];
 
     locate(checker, launch.tiles, patch, level, at, continues, around, positions);
