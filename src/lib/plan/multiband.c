@@ -444,8 +444,14 @@ static bool make_meshes(struct st_multiband *blend, struct st_blend_map *map, in
 /* Whether @tile's mesh starts with the row at which that of the tile above ends. */
 static bool joins_above(const struct st_pyramid_levels *levels, int tile)
 {
-    return !memcmp(levels->tiles[tile - levels->remap->columns] + ST_OFFSET_NODES - MESH_COLUMNS,
-                   levels->tiles[tile], MESH_COLUMNS * sizeof(**levels->tiles));
+    const struct st_grid_position *own = levels->tiles[tile];
+    const struct st_grid_position *above =
+        levels->tiles[tile - levels->remap->columns] + ST_OFFSET_NODES - MESH_COLUMNS;
+
+    for (int i = 0; i < MESH_COLUMNS; i++)
+        if (own[i].along != above[i].along || own[i].down != above[i].down)
+            return false;
+    return true;
 }
 
 /* Meshes one below the other share the row between them. */

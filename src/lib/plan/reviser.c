@@ -381,8 +381,10 @@ static void share_out_slots(struct st_reviser *reviser, const uint32_t cameras[]
         do {
             const int source = fixed->tiles.patches[index].source;
 
-            fills += source >= ST_MAX_CAMERAS;
-            sources |= UINT32_C(1) << source;
+            if (source < ST_MAX_CAMERAS)
+                sources |= UINT32_C(1) << source;
+            else
+                fills++;
         } while ((index = fixed->tiles.patches[index].next));
         reviser->cameras[tile] = sources;
         reviser->first_slot[tile + 1] = reviser->first_slot[tile] + fills - 1 +

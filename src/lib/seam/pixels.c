@@ -244,9 +244,9 @@ static float sharpen(float shares[], int count, float influence, float softness)
 static void sharpen_row(float shares[][ST_TILE_WIDTH], int count, float influences[],
                         float softness)
 {
-    for (int x = 0; x < ST_TILE_WIDTH; x++) {
-        float at_pixel[ST_MAX_CAMERAS];
+    float at_pixel[ST_MAX_CAMERAS] = { 0 };
 
+    for (int x = 0; x < ST_TILE_WIDTH; x++) {
         if (influences[x] <= 0)
             continue;
         for (int i = 0; i < count; i++)
