@@ -40,17 +40,17 @@ struct ST_ALIGNED(8) st_correction {
 /* One camera's way through the curve. */
 struct st_curve {
     struct st_rgb_matrix from_camera, from_offsets;
-    int16_t gains[3];               /* in 1/ST_SHADING_ONE */
-    int16_t to_panorama[3][3];      /* with the dimming */
-    int16_t own_black, black;       /* the luma of black: the camera's, and the panorama's */
-    struct st_correction coding[3]; /* each colour's part in st_code_correction() */
-    int32_t most_shading;           /* at which that matrix serves; negative if it never does */
+    int16_t gains[3];         /* in 1/ST_SHADING_ONE */
+    int16_t own_black, black; /* the luma of black: the camera's, and the panorama's */
+    /* What each of R, G and B gives to the panorama's Y, U and V, with the dimming. Red's factor is
+     * the gain that goes with the source's matrix, in 1/ST_SHADING_ONE. */
+    struct st_correction coding[3];
+    int32_t most_shading; /* at which that matrix serves; negative if it never does */
 };
 
 enum {
     ST_MAX_MATRIX_GAIN = 3 * ST_SHADING_ONE,
-    /* Up to that gain there is room for a finer fraction than ST_TONE_BITS. The difference needs
-     * it. */
+    /* Up to that gain tones have room for more than ST_TONE_BITS, as the difference needs. */
     ST_FINE_BITS = ST_SAMPLE_BITS + ST_SHADING_BITS - 15,
 
     /* The limit of a rise is the first less a level times the second, in 15 bits. */
@@ -73,7 +73,6 @@ static inline struct st_curve st_curve_of(const struct st_launch *launch, int ca
         .own_black = source->black,
         .black = (int16_t)launch->black,
     };
-
     int32_t strongest = 2 * source->gain;
     bool dims = false;
 
@@ -83,7 +82,7 @@ static inline struct st_curve st_curve_of(const struct st_launch *launch, int ca
 
         curve.gains[c] = (int16_t)st_clamp(gain, 0, INT16_MAX);
         for (int row = 0; row < 3; row++)
-            curve.to_panorama[row][c] = curve.coding[c].offset[row] =
+            curve.coding[c].offset[row] =
                 (int16_t)((int32_t)coding->from_rgb[row][c] * dimming / ST_LEAST_GAIN);
         strongest = st_max(strongest, gain);
         dims |= dimming < ST_LEAST_GAIN;
@@ -105,12 +104,12 @@ static inline int32_t st_tone_of(int32_t level, int bits)
 static inline struct st_correction st_code_correction(const struct st_curve *curve,
                                                       struct st_correction own)
 {
-    struct st_correction coded = { (
-        int16_t)(4 * st_high_product(own.factor, curve->coding[0].factor)) };
+    const int32_t quarter = st_high_product(own.factor, curve->coding[0].factor);
+    struct st_correction coded = { (int16_t)(4 * quarter) };
 
     for (int row = 0; row < 3; row++)
         for (int c = 0; c < 3; c++)
-            coded.offset[row] += st_high_product(own.offset[c], curve->to_panorama[row][c]);
+            coded.offset[row] += st_high_product(own.offset[c], curve->coding[c].offset[row]);
     return coded;
 }
 

@@ -178,7 +178,11 @@ static inline struct colours colours_of(const struct st_curve *curve, const stru
 
 static inline int32_t from_rgb(const struct st_curve *curve, int channel, const int32_t rgb[3])
 {
-    return row_product(curve->to_panorama[channel], rgb[0], rgb[1], rgb[2]);
+    int32_t sum = 0;
+
+    for (int c = 0; c < 3; c++)
+        sum += st_high_product(rgb[c], curve->coding[c].offset[channel]);
+    return sum;
 }
 
 static inline int32_t curved_tone(const struct st_curve *curve, int channel,

@@ -204,20 +204,19 @@ static void find_bands(struct bands *restrict out, const struct st_correction *n
 
 /* Where a row of pixels lies in the bands. */
 struct place {
+    int row;
     const struct band *band;
     vector way;
 };
 
 ST_STEP struct place first_place(const struct bands *bands)
 {
-    return (struct place){ bands->of, splat(0) };
+    return (struct place){ 0, bands->of, splat(0) };
 }
 
-/* From that of the row above @row. */
-ST_STEP struct place next_place(struct place place, const struct bands *bands, int cell_shift,
-                                int row)
+ST_STEP struct place next_place(struct place place, const struct bands *bands, int cell_shift)
 {
-    return (struct place){ &bands->of[row >> cell_shift],
+    return (struct place){ place.row + 1, &bands->of[(place.row + 1) >> cell_shift],
                            add(place.way, splat(st_cell_way(1, cell_shift))) & splat(INT16_MAX) };
 }
 

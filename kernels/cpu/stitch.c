@@ -399,7 +399,7 @@ static void store_part(const struct st_dsp *dsp, const struct output *output, st
     for (int plane = 0; plane < output->planes; plane++)
         for (int y = 0; y < plane_rows(plane, height); y++)
             memcpy(tile_start(output, plane, place) + y * output->first.pitch[plane],
-                   planes[plane] + y * pitch, plane_bytes(output->format, plane, width));
+                   whole.data[plane] + y * pitch, plane_bytes(output->format, plane, width));
 }
 
 ST_STEP void store_tile(const struct st_dsp *dsp, const struct output *output,

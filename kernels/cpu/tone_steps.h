@@ -22,10 +22,6 @@ struct toning {
     int cell_shift, lane;
 };
 
-#define FOR_EACH_ROW(at, row, place)                                     \
-    for (place = first_place((at).bands), row = 0; row < ST_TILE_HEIGHT; \
-         place = next_place(place, (at).bands, (at).cell_shift, ++row))
-
 /* Of the left and the right pixels. */
 struct sides {
     vector left, right;
@@ -73,21 +69,18 @@ struct pixels {
     struct sides grey;
     vector tints[3];
     struct place place;
-    int row;
 };
 
-ST_STEP struct pixels pixels_of(const struct st_curve *curve, struct toning at, int row,
-                                struct place place)
+ST_STEP struct pixels pixels_of(const struct st_curve *curve, struct toning at, struct place place)
 {
-    const struct parts in = load_parts(at.in, row, at.lane);
+    const struct parts in = load_parts(at.in, place.row, at.lane);
     const struct st_rgb_matrix *m = &curve->from_camera;
     const vector u = chroma_of(in.of[ST_CB]), v = chroma_of(in.of[ST_CR]);
 
     return (
         struct pixels){ { grey_of(curve, in.of[ST_LEFT]), grey_of(curve, in.of[ST_RIGHT]) },
                         { tint_of(m, RED, u, v), tint_of(m, GREEN, u, v), tint_of(m, BLUE, u, v) },
-                        place,
-                        row };
+                        place };
 }
 
 ST_STEP struct sides levels_of(const struct pixels *pixels, vector tint)
@@ -125,7 +118,7 @@ ST_STEP struct sides changes_of(const struct st_curve *curve, struct toning at,
 
     if (at.offsets) {
         const struct st_rgb_matrix *m = &curve->from_offsets;
-        const struct parts blend = load_offsets(at, pixels->row, finer);
+        const struct parts blend = load_offsets(at, pixels->place.row, finer);
         const vector shared = add(local, tint_of(m, colour, blend.of[ST_CB], blend.of[ST_CR]));
 
         offsets = (struct sides){ add(shared, times(blend.of[ST_LEFT], m->luma)),
@@ -184,12 +177,9 @@ ST_STEP struct parts coded_falls(const struct st_curve *curve, struct toning at,
 
 ST_STEP void fade_falls(const struct st_curve *curve, struct toning at)
 {
-    struct place place;
-    int row;
-
-    FOR_EACH_ROW(at, row, place)
-    {
-        const struct pixels pixels = pixels_of(curve, at, row, place);
+    for (struct place place = first_place(at.bands); place.row < ST_TILE_HEIGHT;
+         place = next_place(place, at.bands, at.cell_shift)) {
+        const struct pixels pixels = pixels_of(curve, at, place);
         const struct sides least = least_levels(&pixels);
 
         if (!any_exceeds(greater(least.left, least.right), splat(ST_FADE_START)))
@@ -199,7 +189,7 @@ ST_STEP void fade_falls(const struct st_curve *curve, struct toning at)
             add_parts(coded_falls(curve, at, &pixels, RED), coded_falls(curve, at, &pixels, GREEN)),
             coded_falls(curve, at, &pixels, BLUE));
         const vector left = fade_at(least.left), right = fade_at(least.right);
-        hold_back(at, row,
+        hold_back(at, place.row,
                   (struct parts){ { multiply_rounded(falls.of[ST_LEFT], left),
                                     multiply_rounded(falls.of[ST_RIGHT], right),
                                     multiply_rounded(falls.of[ST_CB], left),
@@ -223,23 +213,21 @@ ST_STEP vector held_rise(vector level, vector change, int bits)
 
 ST_STEP void limit_rises(const struct st_curve *curve, struct toning at, int colour)
 {
-    struct place place;
-    int row;
-
-    FOR_EACH_ROW(at, row, place)
-    {
-        const struct pixels pixels = pixels_of(curve, at, row, place);
+    for (struct place place = first_place(at.bands); place.row < ST_TILE_HEIGHT;
+         place = next_place(place, at.bands, at.cell_shift)) {
+        const struct pixels pixels = pixels_of(curve, at, place);
         const struct sides levels = levels_of(&pixels, pixels.tints[colour]);
         const struct sides changes = changes_of(curve, at, &pixels, colour, levels, ST_FINE_BITS);
 
-        hold_back(at, row,
+        hold_back(at, place.row,
                   coded(curve, colour, held_rise(levels.left, changes.left, ST_FINE_BITS),
                         held_rise(levels.right, changes.right, ST_FINE_BITS)));
     }
 }
 
-/* The whole curve */
+/* The whole curve, for gains that the matrix does not serve */
 
+/* Only blue can exceed 16 bits, and that part has no shoulder. */
 ST_STEP vector curved(vector grey, vector tint, vector gain, vector change, vector fade, int colour)
 {
     const vector level = add_saturating(grey, tint);
@@ -271,15 +259,12 @@ ST_STEP vector refine(vector tone)
     return shift_up(lesser(greater(tone, splat(-most)), splat(most)), ST_FINE_BITS - ST_TONE_BITS);
 }
 
-static __attribute__((noinline)) void apply_curve(const struct st_curve *restrict curve,
+__attribute__((noinline)) static void apply_curve(const struct st_curve *restrict curve,
                                                   struct toning at)
 {
-    struct place place;
-    int row;
-
-    FOR_EACH_ROW(at, row, place)
-    {
-        const struct pixels pixels = pixels_of(curve, at, row, place);
+    for (struct place place = first_place(at.bands); place.row < ST_TILE_HEIGHT;
+         place = next_place(place, at.bands, at.cell_shift)) {
+        const struct pixels pixels = pixels_of(curve, at, place);
         const struct sides least = least_levels(&pixels);
         const struct sides fade = { fade_at(least.left), fade_at(least.right) };
 
@@ -288,7 +273,7 @@ static __attribute__((noinline)) void apply_curve(const struct st_curve *restric
                                 coded_curve(curve, at, &pixels, fade, GREEN)),
                       coded_curve(curve, at, &pixels, fade, BLUE));
 
-        store_parts(at.out, row, at.lane,
+        store_parts(at.out, place.row, at.lane,
                     (struct parts){ { refine(tones.of[0]), refine(tones.of[1]), refine(tones.of[2]),
                                       refine(tones.of[3]) } });
     }
@@ -304,11 +289,9 @@ ST_STEP void put_tone(struct toning at, int part, int row, vector tone)
 
 ST_STEP void apply_matrix(struct st_conversion by, struct toning at)
 {
-    struct place place;
-    int row;
-
-    FOR_EACH_ROW(at, row, place)
-    {
+    for (struct place place = first_place(at.bands); place.row < ST_TILE_HEIGHT;
+         place = next_place(place, at.bands, at.cell_shift)) {
+        const int row = place.row;
         const struct parts tones =
             tones_of(load_parts(at.in, row, at.lane), &by, field_at(place, 0));
         const vector luma = field_at(place, 1 + ST_Y);
@@ -352,9 +335,11 @@ ST_STEP struct extremes extremes_of(struct toning at)
 /* Which passes a patch needs. Each may say so in vain. */
 
 enum {
-    SLIGHT_OFFSET = 32 << ST_FINE_BITS, /* with no more, a level under the next is below the knee */
-    SAFE_LEVEL = 172 << ST_SAMPLE_BITS, /* unless its gain is over one */
-    ROUNDING = 8,                       /* more than all that a change and its limit can gather */
+    /* Unless a gain is over one or an offset is over the first, no level under the second reaches
+     * the knee. */
+    SLIGHT_OFFSET = 32 << ST_FINE_BITS,
+    SAFE_LEVEL = 172 << ST_SAMPLE_BITS,
+    ROUNDING = 8, /* more than all that a change and its limit can gather */
 };
 
 /* In 1/ST_SHADING_ONE. */
@@ -380,10 +365,9 @@ ST_STEP bool may_reach_knee(const struct st_corrections *by, int colour, vector 
 ST_STEP bool may_fall(const struct st_corrections *by, int colour)
 {
     const int32_t growth = growth_of(by, colour, by->least.factor);
+    const int32_t offset = st_tone_of(by->least.offset[colour], ST_FINE_BITS);
 
-    return (growth < 0) | (st_high_product(ST_FADE_START, growth) +
-                               st_tone_of(by->least.offset[colour], ST_FINE_BITS) <
-                           0);
+    return growth < 0 || st_high_product(ST_FADE_START, growth) + offset < 0;
 }
 
 ST_STEP void apply_passes(const struct st_curve *curve, struct toning at, bool fades,
@@ -399,7 +383,8 @@ ST_STEP void apply_passes(const struct st_curve *curve, struct toning at, bool f
         limit_rises(curve, at, BLUE);
 }
 
-static __attribute__((noinline)) void apply_shoulder(const struct st_corrections *restrict by,
+/* The passes are compiled twice, so that the usual ones do not ask for offsets in every row. */
+__attribute__((noinline)) static void apply_shoulder(const struct st_corrections *restrict by,
                                                      struct toning at, bool fades,
                                                      const bool rises[3])
 {
@@ -455,7 +440,7 @@ ST_STEP void tone_lanes(struct st_drawing *out, const struct st_corrections *by,
         apply_shoulder(by, at, fades, rises);
 }
 
-static __attribute__((noinline)) void tone_with_offsets(struct st_drawing *out,
+__attribute__((noinline)) static void tone_with_offsets(struct st_drawing *out,
                                                         const struct st_levels *levels,
                                                         const struct st_corrections *by)
 {
