@@ -27,6 +27,13 @@ struct st_source {
     uint8_t site_x, site_y; /* the luma position of the first chroma sample, as a node's */
 };
 
+/* The backend's side of a struct st_shrink. */
+struct st_shrunk {
+    /* Only its image and textures are set, so its chroma is sited at the left pixel. */
+    struct st_source picture;
+    uint8_t *marks; /* see shrink_marks.h; NULL if all blocks are shrunk */
+};
+
 /* An access that checked mode has refused. Within one pixel of one patch, this is also their order.
  */
 enum st_violation_kind {

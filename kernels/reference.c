@@ -463,7 +463,7 @@ static struct sampled sampled_by(const struct st_launch *launch, const struct st
         return (struct sampled){ &launch->sources[patch->source], tiles->nodes + patch->mesh };
     for (int64_t i = 0; i < st_patch_nodes(patch) && patch->mesh + i < tiles->node_count; i++)
         room[i] = st_shrunk_node(tiles->shrink.levels[level - 1], tiles->nodes[patch->mesh + i]);
-    return (struct sampled){ tiles->shrink.picture, room };
+    return (struct sampled){ &tiles->shrink.shrunk->picture, room };
 }
 
 static bool may_read_node(struct st_checker *checker, const struct st_tiles *tiles,

@@ -68,7 +68,8 @@ struct ST_ALIGNED(16) st_shrink_block {
 /* From a camera's positions to the shrunk picture's. */
 struct ST_ALIGNED(16) st_level {
     struct st_node offset;
-    int32_t scale, unused;
+    int32_t scale;
+    int32_t period; /* of its blocks; only marking them needs it */
 };
 
 /* Borrows its arrays, like the tiles. Zeroed, nothing is shrunk. */
@@ -76,9 +77,7 @@ struct st_shrink {
     const struct st_shrink_block *blocks;
     const struct st_shrink_filter *filters;
     const struct st_level *levels;
-    /* The backend's, and NULL in a plan. It lies in the host's memory, whichever processor has its
-     * pixels. Only its image and textures are set, so its chroma is sited at the left pixel. */
-    const struct st_source *picture;
+    const struct st_shrunk *shrunk; /* the backend's, in the host's memory; NULL in a plan */
     uint32_t block_count, filter_count, level_count;
     uint16_t width, height; /* of the picture */
 };

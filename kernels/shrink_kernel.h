@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernels/pixel_device.h"
+#include "kernels/shrink_marks.h"
 
 enum {
     SHRINK_THREADS = 256,
@@ -48,6 +49,7 @@ struct shrink_source {
 struct shrinking {
     st_shrink shrink;
     uint8_t *pixels; /* of the shrunk picture */
+    uint8_t *marks;  /* may be null */
     uint32_t pitch;
     st_violation *violation;
     shrink_source sources[ST_MAX_CAMERAS];
@@ -369,12 +371,78 @@ shrink_blocks(const shrinking own)
     ST_SHARED shrink_memory memory;
     const st_shrink_block block = st_load(own.shrink.blocks + blockIdx.x);
     st_checker checks = st_checker(), *const checker = Checked ? &checks : nullptr;
+    uint8_t *mark = nullptr;
 
+    if (!Checked && own.marks) {
+        mark = own.marks + st_mark_index(&own.shrink, block.period, block.left, block.top);
+        st_await_kernel_before();
+        if (!st_load(mark))
+            return;
+    }
     if (st_check_shrink_block(checker, &own.shrink, blockIdx.x, block) &&
-        own.sources[block.camera].image.planes[0])
+        own.sources[block.camera].image.planes[0]) {
         shrink_block(own, block, memory);
+
+        /* Every thread has read it before the barriers in there. */
+        ST_FOR_ITEMS (one, mark ? 1 : 0)
+            st_store(mark, uint8_t(0));
+    }
     if (Checked || blockIdx.x + 1 == own.shrink.block_count)
         st_await_kernel_before();
     if (Checked)
         report(own.violation, checks.first);
+}
+
+/* Marking */
+
+enum {
+    MARK_THREADS = 128,
+    MARK_SHIFT = 2, /* a thread takes one cell, or as many as make a square of 4 pixels */
+    MARK_PARTS = ST_TILE_PIXELS >> 2 * MARK_SHIFT,
+};
+
+struct marking {
+    st_shrink shrink;
+    const st_patch *patches;
+    const st_patch_filter *patch_filters;
+    const st_node *nodes;
+    uint8_t *marks;
+    uint32_t patch_count;
+};
+
+/* A thread marks what lies under a few cells of one patch. The tables are proved. */
+ST_KERNEL(MARK_THREADS, 1)
+mark_blocks(const marking own)
+{
+    const unsigned thread = blockIdx.x * MARK_THREADS + threadIdx.x;
+    const unsigned index = thread / MARK_PARTS, part = thread % MARK_PARTS;
+    const bool is_patch = index < own.patch_count;
+    const st_patch patch = is_patch ? st_load(own.patches + index) : st_black_patch();
+    const st_patch_filter patch_filter =
+        is_patch ? st_load(own.patch_filters + index) : st_patch_filter();
+    const unsigned shift = patch.cell_shift,
+                   side = shift > MARK_SHIFT ? shift : unsigned(MARK_SHIFT);
+    const unsigned left = part % (ST_TILE_WIDTH >> MARK_SHIFT) << side;
+    const unsigned top = part / (ST_TILE_WIDTH >> MARK_SHIFT) << side;
+
+    st_await_kernel_before();
+    st_admit_next_kernel();
+    if (patch.source >= ST_MAX_CAMERAS || !patch_filter.level || left >= ST_TILE_WIDTH ||
+        top >= ST_TILE_HEIGHT)
+        return;
+
+    const unsigned cells = 1u << (side - shift), columns = st_mesh_columns(shift);
+    const st_node *corner = own.nodes + patch.mesh + (top >> shift) * columns + (left >> shift);
+    st_node low = { INT32_MAX, INT32_MAX }, high = { INT32_MIN, INT32_MIN };
+
+    for (unsigned y = 0; y <= cells; y++)
+        for (unsigned x = 0; x <= cells; x++) {
+            const st_node node = st_load(corner + y * columns + x);
+
+            low.x = node.x < low.x ? node.x : low.x;
+            low.y = node.y < low.y ? node.y : low.y;
+            high.x = node.x > high.x ? node.x : high.x;
+            high.y = node.y > high.y ? node.y : high.y;
+        }
+    st_mark_blocks(&own.shrink, own.marks, patch_filter, low, high);
 }

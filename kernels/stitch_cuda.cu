@@ -100,6 +100,23 @@ cudaError_t st_cuda_flow(const st_launch *launch, cudaStream_t stream)
     return status;
 }
 
+static cudaError_t mark(const st_tiles &tiles, cudaStream_t stream)
+{
+    if (tiles.shrink.block_count == 0 || !tiles.shrink.shrunk->marks)
+        return cudaSuccess;
+
+    const marking own = { tiles.shrink,
+                          tiles.patches,
+                          tiles.patch_filters,
+                          tiles.nodes,
+                          tiles.shrink.shrunk->marks,
+                          tiles.patch_count };
+    const uint32_t patches_a_block = MARK_THREADS / MARK_PARTS;
+    return st_launch_kernel_early(mark_blocks,
+                                  dim3((own.patch_count + patches_a_block - 1) / patches_a_block),
+                                  MARK_THREADS, stream, own);
+}
+
 static cudaError_t shrink(const st_launch &launch, cudaStream_t stream)
 {
     const st_shrink &tables = launch.tiles.shrink;
@@ -107,8 +124,11 @@ static cudaError_t shrink(const st_launch &launch, cudaStream_t stream)
     if (tables.block_count == 0)
         return cudaSuccess;
 
-    const st_image &picture = tables.picture->image;
-    shrinking own = { tables, picture.planes[0], picture.layout.pitch[0], launch.violation, {} };
+    const st_image &picture = tables.shrunk->picture.image;
+    shrinking own = {
+        tables, picture.planes[0], tables.shrunk->marks, picture.layout.pitch[0], launch.violation,
+        {}
+    };
     for (int i = 0; i < ST_MAX_CAMERAS; i++) {
         const st_source &source = launch.sources[i];
         const shrink_source taken = { source.image,
@@ -137,10 +157,12 @@ static cudaError_t match_parallax(const st_launch *launch, cudaStream_t stream)
 
 cudaError_t st_cuda_stitch(const st_launch *launch, cudaStream_t stream)
 {
-    cudaError_t status = shrink(*launch, stream);
+    cudaError_t status = match_parallax(launch, stream);
 
     if (status == cudaSuccess)
-        status = match_parallax(launch, stream);
+        status = mark(launch->tiles, stream);
+    if (status == cudaSuccess)
+        status = shrink(*launch, stream);
     if (status == cudaSuccess)
         status = fill_pyramid(*launch, stream);
     return status == cudaSuccess && launch->tiles.rows > 0 ? stitch(*launch, stream) : status;

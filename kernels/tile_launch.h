@@ -171,7 +171,7 @@ static inline tile_launch tile_launch_of(const st_launch &launch, tile_schedule 
         if (st_patch_has_picture(&launch, i))
             add_camera(launch, i, own);
     if (tiles.shrink.level_count > 0)
-        set_picture(*tiles.shrink.picture, own.pictures[SHRUNK_PICTURE]);
+        set_picture(tiles.shrink.shrunk->picture, own.pictures[SHRUNK_PICTURE]);
     return own;
 }
 

@@ -80,7 +80,7 @@ static void shrink_block(const struct st_launch *launch, struct st_shrink_block 
     const struct st_source *source = &launch->sources[block.camera];
     const struct st_shrink_filter *down = &shrink->filters[block.down];
     const struct st_shrink_filter *across = &shrink->filters[block.across];
-    const struct st_channel out = st_image_channel(&shrink->picture->image, ST_U);
+    const struct st_channel out = st_image_channel(&shrink->shrunk->picture.image, ST_U);
     uint32_t window[ST_SHRINK_WINDOW_ROWS][ST_SHRINK_WINDOW_PAIRS];
     uint8_t row[ST_SHRINK_WINDOW_PAIRS][PAIR_BYTES];
 
@@ -99,35 +99,83 @@ static void shrink_block(const struct st_launch *launch, struct st_shrink_block 
     }
 }
 
-static inline void run_reference(struct st_checker *checker, const struct st_launch *launch,
-                                 uint32_t first, uint32_t end)
+/* Marks */
+
+static struct st_span span_of(const struct st_node *mesh, int count)
+{
+    struct st_span span = { mesh[0], mesh[0] };
+
+    for (int i = 1; i < count; i++)
+        span =
+            (struct st_span){ { st_min(span.low.x, mesh[i].x), st_min(span.low.y, mesh[i].y) },
+                              { st_max(span.high.x, mesh[i].x), st_max(span.high.y, mesh[i].y) } };
+    return span;
+}
+
+void st_shrink_mark(enum st_isa isa, const struct st_tiles *tiles, uint8_t marks[])
+{
+    const struct st_dsp *dsp = st_isa_dsp(isa);
+
+    for (uint32_t i = 0; tiles->patch_filters && i < tiles->patch_count; i++) {
+        const struct st_patch *patch = &tiles->patches[i];
+
+        if (!tiles->patch_filters[i].level || patch->source >= ST_MAX_CAMERAS)
+            continue;
+
+        const struct st_span span =
+            (dsp ? dsp->span : span_of)(tiles->nodes + patch->mesh, st_patch_nodes(patch));
+        st_mark_blocks(&tiles->shrink, marks, tiles->patch_filters[i], span.low, span.high);
+    }
+}
+
+/* The first block from @first on that is to be shrunk, whose mark it clears; or else @end. */
+static uint32_t take_next(const struct st_launch *launch, uint32_t first, uint32_t end)
 {
     const struct st_shrink *shrink = &launch->tiles.shrink;
+    uint8_t *marks = shrink->shrunk->marks;
 
-    for (uint32_t i = first; i < end; i++)
-        if (st_check_shrink_block(checker, shrink, i, shrink->blocks[i]) &&
-            st_patch_has_picture(launch, shrink->blocks[i].camera))
-            shrink_block(launch, shrink->blocks[i]);
+    for (; first < end; first++) {
+        const struct st_shrink_block block = shrink->blocks[first];
+        uint8_t *mark =
+            marks ? marks + st_mark_index(shrink, block.period, block.left, block.top) : NULL;
+
+        if (!st_patch_has_picture(launch, block.camera) || (mark && !*mark))
+            continue;
+        if (mark)
+            *mark = 0;
+        break;
+    }
+    return first;
 }
+
+/* Blocks */
 
 void st_shrink_run(enum st_isa isa, const struct st_launch *launch, uint32_t first, uint32_t end)
 {
-#if defined(HAVE_AVX2) || defined(HAVE_NEON)
     const struct st_shrink_block *blocks = launch->tiles.shrink.blocks;
 
-    for (; st_isa_dsp(isa) && first < end; first++)
-        if (st_patch_has_picture(launch, blocks[first].camera))
-            st_vector_shrink(launch, &blocks[first], first + 1 < end ? &blocks[first + 1] : NULL);
+    for (uint32_t i = take_next(launch, first, end), next; i < end; i = next) {
+        next = take_next(launch, i + 1, end);
+#if defined(HAVE_AVX2) || defined(HAVE_NEON)
+        if (st_isa_dsp(isa)) {
+            st_vector_shrink(launch, &blocks[i], next < end ? &blocks[next] : NULL);
+            continue;
+        }
 #else
-    (void)isa;
+        (void)isa;
 #endif
-    run_reference(NULL, launch, first, end);
+        shrink_block(launch, blocks[i]);
+    }
 }
 
 struct st_violation st_shrink_check(const struct st_launch *launch, uint32_t first, uint32_t end)
 {
+    const struct st_shrink *shrink = &launch->tiles.shrink;
     struct st_checker checker = { 0 };
 
-    run_reference(&checker, launch, first, end);
+    for (uint32_t i = first; i < end; i++)
+        if (st_check_shrink_block(&checker, shrink, i, shrink->blocks[i]) &&
+            st_patch_has_picture(launch, shrink->blocks[i].camera))
+            shrink_block(launch, shrink->blocks[i]);
     return checker.first;
 }

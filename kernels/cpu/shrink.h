@@ -2,6 +2,11 @@
 #pragma once
 
 #include "kernels/cpu/stitch.h"
+#include "kernels/shrink_marks.h"
+
+/* Marks the blocks under the patches of @tiles, once they are warped. It takes less time than
+ * waking another thread. */
+void st_shrink_mark(enum st_isa isa, const struct st_tiles *tiles, uint8_t marks[]);
 
 /* Fills in the launch's blocks from @first up to @end, with @isa, which must be available.
  * Different ones may run at the same time, and all must be complete before any tile. */

@@ -439,7 +439,7 @@ void st_vector_shrink(const struct st_launch *launch, const struct st_shrink_blo
 {
     const struct st_shrink *shrink = &launch->tiles.shrink;
     const struct st_source *source = &launch->sources[block->camera];
-    const struct st_channel out = st_image_channel(&shrink->picture->image, ST_U);
+    const struct st_channel out = st_image_channel(&shrink->shrunk->picture.image, ST_U);
     const int pairs = st_shrunk_length(ST_SHRINK_WIDTH / 2, block->period);
     const int rows = st_shrunk_length(ST_SHRINK_HEIGHT, block->period);
     const int steps = rows * (ST_SHRINK_WINDOW_PAIRS + pairs) / (SQUARE * LANE_COUNT);

@@ -498,7 +498,7 @@ ST_STEP bool open_patch(const struct st_dsp *dsp, const struct st_launch *launch
             launch->tiles.patch_filters[patch - launch->tiles.patches];
 
         span = open_filter(&launch->tiles, patch_filter, span);
-        source = patch_filter.level ? launch->tiles.shrink.picture : source;
+        source = patch_filter.level ? &launch->tiles.shrink.shrunk->picture : source;
     }
     return st_window_open(window, source, span, patch->clamps);
 }

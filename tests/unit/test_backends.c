@@ -85,7 +85,7 @@ static void assert_padding_untouched(const struct st_image *panorama)
 
 /* The rigs whose stitch had each kind of table. */
 struct tally {
-    int shading_gains, patch_filters, pyramids, local, shrinking;
+    int shading_gains, patch_filters, pyramids, local, shrinking, marks;
 };
 
 static void count_tables(struct tally *tally, const struct st_launch *launch)
@@ -94,6 +94,7 @@ static void count_tables(struct tally *tally, const struct st_launch *launch)
     tally->patch_filters += launch->tiles.patch_filters != NULL;
     tally->local += launch->local_cameras != 0;
     tally->shrinking += launch->tiles.shrink.block_count > 0;
+    tally->marks += launch->tiles.shrink.shrunk->marks != NULL;
     tally->pyramids += launch->tiles.pyramid.values != NULL;
 }
 
@@ -116,6 +117,7 @@ static void compare_on_rig(struct st_device *device, bool exact, guint32 seed, s
     if (seed % 3 != 1)
         randomise_finish(&rig, random);
     rig.antialias |= seed % 9 == 0;
+    rig.match_parallax = seed % 18 == 0;
     g_autoptr(StBlendMap) map = plan_rig(&rig, seed % 4 ? ST_ALL_CAMERAS : g_rand_int(random));
     randomise_scene(&scene, &rig, random);
     scene_stitch(&scene, &map->tiles);
@@ -148,7 +150,7 @@ static void compare(struct st_device *device, bool exact)
         tally.shrinking, tally.pyramids);
     assert_true(rigs < USUAL_RIGS ||
                 (tally.shading_gains >= 3 && tally.patch_filters >= 10 && tally.shrinking >= 10 &&
-                 tally.pyramids >= 3 && tally.local >= 10));
+                 tally.marks >= 2 && tally.pyramids >= 3 && tally.local >= 10));
 }
 
 static void compare_cuda(enum st_memory_choice memory)

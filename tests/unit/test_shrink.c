@@ -85,7 +85,7 @@ static void compare_block(enum st_isa isa, guint32 seed)
     const int period = periods[seed % G_N_ELEMENTS(periods)];
     const int largest = seed % 3 ? 300 : 20;
     struct st_shrink_filter filters[2];
-    struct st_source pictures[2] = { 0 };
+    struct st_shrunk pictures[2] = { 0 };
     struct st_shrink_block block = { .left = 2, 1, 0, 1, .period = period };
     struct st_launch launch = { .tiles.shrink = { &block, filters, .block_count = 1 } };
     struct st_source *camera = &launch.sources[0];
@@ -106,15 +106,15 @@ static void compare_block(enum st_isa isa, guint32 seed)
         filters[i] = st_shrink_filter_for(
             period, g_rand_double_range(random, period / 2.0, ST_MAX_SHRINK_SCALE));
     for (int i = 0; i < 2; i++) {
-        pictures[i].image =
+        pictures[i].picture.image =
             guarded_image(st_layout_aligned(ST_FORMAT_UYVY, ST_SHRINK_WIDTH + 4, 50, 1), false);
-        launch.tiles.shrink.picture = &pictures[i];
+        launch.tiles.shrink.shrunk = &pictures[i];
         st_shrink_run(i ? isa : ST_ISA_C, &launch, 0, 1);
     }
-    require(largest_difference(&pictures[0].image, &pictures[1].image) == 0,
+    require(largest_difference(&pictures[0].picture.image, &pictures[1].picture.image) == 0,
             "%s differs in case %u", st_isa_name(isa), seed);
-    guarded_image_free(&pictures[0].image);
-    guarded_image_free(&pictures[1].image);
+    guarded_image_free(&pictures[0].picture.image);
+    guarded_image_free(&pictures[1].picture.image);
     guarded_image_free(&camera->image);
 }
 
@@ -175,14 +175,17 @@ TEST(a_smooth_picture_stays_where_it_is_in_every_format_siting_and_period)
     assert_int_equal(seen, 1 << 2 | 1 << 3 | 1 << 4 | 1 << 6 | 1 << 8);
 }
 
-/* A flag for each pixel of the shrunk picture, for the caller to free. */
-static bool *find_written(const struct st_shrink *shrink)
+/* A flag for each pixel of the shrunk picture, set in the marked blocks. The caller frees them. */
+static bool *find_written(const struct st_shrink *shrink, const uint8_t marks[], uint32_t *count)
 {
     bool *written = g_new0(bool, (size_t)shrink->width * shrink->height);
 
     for (uint32_t i = 0; i < shrink->block_count; i++) {
         const struct st_shrink_block block = shrink->blocks[i];
 
+        if (!marks[st_mark_index(shrink, block.period, block.left, block.top)])
+            continue;
+        ++*count;
         for (int y = 0; y < st_shrunk_length(ST_SHRINK_HEIGHT, block.period); y++)
             for (int x = 0; x < st_shrunk_length(ST_SHRINK_WIDTH, block.period); x++) {
                 bool *flag = &written[(block.top + y) * shrink->width + block.left + x];
@@ -202,7 +205,9 @@ static void assert_all_read_is_written(const struct st_tiles *tiles, const bool 
         if (!tiles->patch_filters[i].level)
             continue;
 
-        const struct st_rect box = st_patch_box(tiles, &tiles->patches[i], tiles->patch_filters[i]);
+        /* That box is for any format, and this picture's chroma is sited left and on every row. */
+        const struct st_rect any = st_patch_box(tiles, &tiles->patches[i], tiles->patch_filters[i]);
+        const struct st_rect box = { any.left + 2, any.right - 1, any.top + 2, any.bottom - 2 };
         assert_true(st_box_is_inside(box, size));
         for (int y = box.top; y < box.bottom; y++)
             for (int x = box.left; x < box.right; x++)
@@ -218,20 +223,25 @@ TEST(patches_read_only_what_is_shrunk_whatever_the_flow)
     rig.antialias = rig.match_parallax = true;
 
     g_autoptr(StBlendMap) map = plan_rig(&rig, ST_ALL_CAMERAS);
-    g_autofree bool *written = find_written(&map->tiles.shrink);
     const size_t length = st_flow_length(&map->tiles.parallax.atlas);
     g_autofree struct st_flow_vector *flow = g_new0(struct st_flow_vector, length);
 
     assert_true(map->tiles.shrink.block_count > 0 && length > 0);
     for (int corner = 0; corner < 4; corner++) {
         struct st_launch launch = { .tiles = map->tiles };
+        g_autofree uint8_t *marks = g_malloc0(st_shrink_marks(&launch.tiles.shrink));
+        uint32_t marked = 0;
 
         for (size_t i = 0; i < length; i++) {
             flow[i].x = corner % 2 ? 8000 : -8000;
             flow[i].y = corner / 2 ? 8000 : -8000;
         }
         st_launch_warp(&launch, flow);
+        st_shrink_mark(corner % 2 ? ST_ISA_C : st_isa_best(), &launch.tiles, marks);
+
+        g_autofree bool *written = find_written(&launch.tiles.shrink, marks, &marked);
         assert_all_read_is_written(&launch.tiles, written);
+        assert_true(marked < launch.tiles.shrink.block_count);
         st_launch_free_parallax(&launch);
     }
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/channel.h"
+#include "kernels/cpu/shrink.h"
 #include "kernels/flow.h"
 #include "lib/plan/tables.h"
 #include "lib/util/image.h"
@@ -199,13 +200,14 @@ static int64_t count_working(const struct st_tiles *tiles)
 struct count {
     const struct st_sets *sets;
     const struct st_blend_map *map;
+    struct st_tiles tiles; /* the map's, with just the blocks that are shrunk at rest */
     struct st_traffic of[ST_MAX_CAMERAS]; /* each source */
 };
 
 static void count_source(void *data, int source)
 {
     struct count *count = data;
-    const struct st_tiles *tiles = &count->map->tiles;
+    const struct st_tiles *tiles = &count->tiles;
     struct st_traffic *traffic = &count->of[source];
     struct sectors sectors = new_sectors(&count->sets->layouts[source]);
     struct st_footprint footprint = { 0 };
@@ -227,10 +229,32 @@ static void count_source(void *data, int source)
     g_free(sectors.read);
 }
 
+/* Returns the new table, for the caller to free. */
+static struct st_shrink_block *keep_marked_blocks(struct st_tiles *tiles)
+{
+    struct st_shrink *shrink = &tiles->shrink;
+    g_autofree uint8_t *marks = g_malloc0(st_shrink_marks(shrink));
+    struct st_shrink_block *kept = g_new(struct st_shrink_block, shrink->block_count);
+    uint32_t count = 0;
+
+    st_shrink_mark(st_isa_best(), tiles, marks);
+    for (uint32_t i = 0; i < shrink->block_count; i++) {
+        const struct st_shrink_block block = shrink->blocks[i];
+
+        if (marks[st_mark_index(shrink, block.period, block.left, block.top)])
+            kept[count++] = block;
+    }
+    shrink->blocks = kept;
+    shrink->block_count = count;
+    return kept;
+}
+
 struct st_traffic st_count_traffic(const struct st_sets *sets, const struct st_blend_map *map)
 {
-    struct count count = { sets, map };
-    struct st_traffic total = { .working = count_working(&map->tiles) };
+    struct count count = { sets, map, map->tiles };
+    g_autofree void *blocks =
+        st_tiles_have_atlas(&map->tiles) ? keep_marked_blocks(&count.tiles) : NULL;
+    struct st_traffic total = { .working = count_working(&count.tiles) };
 
     st_workers_run(sets->workers, sets->sources, count_source, &count);
     for (int source = 0; source < sets->sources; source++) {

@@ -2,7 +2,7 @@
  * CUDA. Everything that a backend is handed has been validated. */
 #pragma once
 
-#include "kernels/launch.h"
+#include "kernels/shrink_marks.h"
 #include "lib/backend/device.h"
 #include "lib/backend/timing.h"
 #include "lib/plan/bounds.h"
@@ -187,8 +187,8 @@ struct st_loaded_map {
     struct st_blend_map *map;        /* may be NULL */
     const struct st_rig *rig;        /* NULL in a sampler's */
     struct st_flow_history *history; /* NULL without an atlas */
-    struct st_frame *shrunk;         /* NULL if nothing is; all maps of a remap mesh share it */
-    struct st_source shrunk_source;  /* that frame, as the kernels take it */
+    struct st_shrunk shrunk;
+    struct st_frame *shrunk_frame; /* holds that, or is NULL; a remap mesh's maps share it */
     struct st_size sizes[ST_MAX_CAMERAS];
     struct st_footprint footprints[ST_MAX_CAMERAS];
     void *buffers[ST_TABLES + 1];     /* the backend's; the last is for the pyramid's values */

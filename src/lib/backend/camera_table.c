@@ -92,7 +92,7 @@ static void run_reference(const struct st_tiles *tiles, const struct st_camera_t
     g_autofree struct st_local *local =
         table->local ? g_new(struct st_local, ST_MAX_CAMERAS) : NULL;
     struct st_launch launch = { *tiles, *panorama, .clips = clips, .local = local };
-    struct st_source shrunk;
+    struct st_shrunk shrunk;
 
     st_launch_set_colour(&launch, colour);
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
@@ -108,7 +108,7 @@ static void run_reference(const struct st_tiles *tiles, const struct st_camera_t
     st_reference_fill_values(&launch, 0, st_pyramid_values(&launch.tiles.pyramid));
     st_launch_shrink(&launch, &shrunk);
     st_workers_run(workers, tiles->rows, stitch_row, &launch);
-    g_free(shrunk.image.planes[0]);
+    g_free(shrunk.picture.image.planes[0]);
     st_launch_free_parallax(&launch);
 }
 

@@ -255,7 +255,7 @@ static bool load_source(struct st_loaded_map *loaded, const struct st_loaded_map
     struct st_device *device = loaded->device;
 
     loaded->kernel = loaded->source;
-    loaded->kernel.shrink.picture = &loaded->shrunk_source;
+    loaded->kernel.shrink.shrunk = &loaded->shrunk;
     if (st_device_is_hung(device) ? !st_device_check(device, error)
                                   : !device->ops->load(loaded, sibling, error))
         return st_fail_in(error,
@@ -321,9 +321,9 @@ static struct st_frame *find_shrunk(struct st_device *device, const struct st_re
     for (GList *link = device->maps.head; link; link = link->next) {
         const struct st_loaded_map *each = link->data;
 
-        if (each->map->remap == remap && each->shrunk) {
-            each->shrunk->references++;
-            return each->shrunk;
+        if (each->map->remap == remap && each->shrunk_frame) {
+            each->shrunk_frame->references++;
+            return each->shrunk_frame;
         }
     }
     return NULL;
@@ -332,17 +332,28 @@ static struct st_frame *find_shrunk(struct st_device *device, const struct st_re
 /* Readies @loaded to shrink, if it does. @remap may be NULL. */
 static bool add_shrunk(struct st_loaded_map *loaded, const struct st_remap *remap, GError **error)
 {
-    const struct st_layout layout = st_shrunk_layout(&loaded->source.shrink);
-    struct st_source *source = &loaded->shrunk_source;
+    const struct st_shrink *shrink = &loaded->source.shrink;
+    const struct st_layout layout = st_shrunk_layout(shrink);
+    struct st_layout with_marks = layout;
+    struct st_source *picture = &loaded->shrunk.picture;
+
+    /* Only a plan of our own has its levels where the marks need them. */
+    const bool has_marks =
+        remap && st_tiles_have_atlas(&loaded->source) && !loaded->device->info.checked;
 
     if (layout.width == 0 || layout.height == 0)
         return true;
-    loaded->shrunk = find_shrunk(loaded->device, remap)
-                         ?: st_frame_new_for_kernels(loaded->device, &layout, error);
-    if (!loaded->shrunk)
+    if (has_marks)
+        with_marks.height += (int)(st_shrink_marks(shrink) / layout.pitch[0]) + 1;
+    loaded->shrunk_frame = find_shrunk(loaded->device, remap)
+                               ?: st_frame_new_for_kernels(loaded->device, &with_marks, error);
+    if (!loaded->shrunk_frame)
         return st_fail_in(error, "cannot make room to antialias: ");
-    source->image = loaded->shrunk->kernel_image;
-    memcpy(source->textures, loaded->shrunk->textures, sizeof(source->textures));
+    picture->image = loaded->shrunk_frame->kernel_image;
+    picture->image.layout = layout;
+    memcpy(picture->textures, loaded->shrunk_frame->textures, sizeof(picture->textures));
+    if (has_marks)
+        loaded->shrunk.marks = picture->image.planes[0] + (size_t)layout.height * layout.pitch[0];
     return true;
 }
 
@@ -452,7 +463,7 @@ void st_loaded_map_unref(struct st_loaded_map *loaded)
     st_device_wake_collector(device);
     pthread_mutex_unlock(&device->lock);
     st_flow_history_unref(loaded->history);
-    st_frame_unref(loaded->shrunk);
+    st_frame_unref(loaded->shrunk_frame);
     st_blend_map_unref(loaded->map);
     g_free(loaded);
     st_device_unref(device);

@@ -105,9 +105,10 @@ static struct st_violation run_pyramid_item(const struct st_launch *launch, enum
 
 /* Shrinking */
 
+/* Marking, if there are marks, comes first. */
 static int shrink_stages(const struct st_shrink *shrink)
 {
-    return shrink->block_count > 0;
+    return shrink->block_count > 0 ? 1 + (shrink->shrunk->marks != NULL) : 0;
 }
 
 static struct st_violation run_shrink_item(const struct st_launch *launch, enum st_isa isa,
@@ -140,6 +141,8 @@ int st_count_items(const struct st_launch *launch, bool is_checked, int stage)
     if (later < pyramid_stages(pyramid))
         return count_batches(first_value(pyramid, later + 1) - first_value(pyramid, later),
                              VALUE_BATCH);
+    if (stage < st_count_stages(launch) - 2)
+        return 1;
     if (stage < st_count_stages(launch) - 1)
         return count_batches(launch->tiles.shrink.block_count, SHRINK_BATCH);
     return is_checked ? launch->tiles.rows : st_route_strips(&launch->tiles);
@@ -154,6 +157,10 @@ struct st_violation st_run_item(const struct st_launch *launch, enum st_isa isa,
         return run_parallax_item(launch, isa, is_checked, stage, item);
     if (later < pyramid_stages(&launch->tiles.pyramid))
         return run_pyramid_item(launch, isa, is_checked, later, item);
+    if (stage < st_count_stages(launch) - 2) {
+        st_shrink_mark(isa, &launch->tiles, launch->tiles.shrink.shrunk->marks);
+        return (struct st_violation){ 0 };
+    }
     if (stage < st_count_stages(launch) - 1)
         return run_shrink_item(launch, isa, is_checked, item);
     if (is_checked)
@@ -213,14 +220,14 @@ static void run_reference_shrink(void *launch, int item)
     run_shrink_item(launch, ST_ISA_C, false, item);
 }
 
-void st_launch_shrink(struct st_launch *launch, struct st_source *picture)
+void st_launch_shrink(struct st_launch *launch, struct st_shrunk *shrunk)
 {
     struct st_shrink *shrink = &launch->tiles.shrink;
     const struct st_layout layout = st_shrunk_layout(shrink);
 
-    *picture = (struct st_source){ .image.layout = layout };
-    picture->image.planes[0] = g_malloc0_n(layout.height, layout.pitch[0]);
-    shrink->picture = picture;
+    *shrunk = (struct st_shrunk){ .picture.image.layout = layout };
+    shrunk->picture.image.planes[0] = g_malloc0_n(layout.height, layout.pitch[0]);
+    shrink->shrunk = shrunk;
     st_workers_run(st_background_workers(), count_batches(shrink->block_count, SHRINK_BATCH),
                    run_reference_shrink, launch);
 }

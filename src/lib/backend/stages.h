@@ -33,6 +33,6 @@ static inline struct st_layout st_shrunk_layout(const struct st_shrink *shrink)
         struct st_layout){ ST_FORMAT_UYVY, shrink->width, shrink->height, { 2 * shrink->width } };
 }
 
-/* Likewise without a device: the reference shrinks the launch's frames into @picture, which the
- * launch then borrows. The caller frees its first plane with g_free(). */
-void st_launch_shrink(struct st_launch *launch, struct st_source *picture);
+/* Likewise without a device: the reference shrinks the launch's frames into @shrunk, which the
+ * launch then borrows. The caller frees its picture's plane with g_free(). */
+void st_launch_shrink(struct st_launch *launch, struct st_shrunk *shrunk);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "kernels/shrink_marks.h"
 #include "lib/plan/shrink_filter.h"
 #include "lib/util/image.h"
 
@@ -136,16 +137,16 @@ static struct st_size place_grids(GArray *grids)
     for (guint i = 0; i < grids->len;) {
         struct st_level_grid *grid = &g_array_index(grids, struct st_level_grid, i);
         const struct st_size size = size_of(grid);
-        const int room = ST_MAX_SHRUNK_SIDE - 2 * COLUMN_STEP;
+        const int room = ST_MAX_SHRUNK_SIDE - 2 * ST_SUPERBLOCK_WIDTH;
 
         if (place.x + size.width > fmin(fmax(sqrt(area), picture.width), room))
-            place = (struct st_node){ 0, picture.height };
+            place = (struct st_node){ 0, (int)st_round_up(picture.height, ST_SUPERBLOCK_HEIGHT) };
         if (size.width > room || place.y + size.height > room || i == UINT16_MAX) {
             g_array_remove_index(grids, i);
             continue;
         }
         grid->corner = place;
-        place.x += (int)st_round_up(size.width, COLUMN_STEP);
+        place.x += (int)st_round_up(size.width, ST_SUPERBLOCK_WIDTH);
         picture = (struct st_size){ MAX(picture.width, place.x),
                                     MAX(picture.height, place.y + size.height) };
         i++;
@@ -171,6 +172,7 @@ static struct st_level level_of(const struct st_level_grid *grid)
         { offset_of(grid->corner.x, grid->blocks.left * ST_SHRINK_WIDTH, grid->period),
           offset_of(grid->corner.y, grid->blocks.top * ST_SHRINK_HEIGHT, grid->period) },
         (int32_t)lrint(2.0 * (1 << ST_LEVEL_SCALE_BITS) / grid->period),
+        grid->period,
     };
 }
 

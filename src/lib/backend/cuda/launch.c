@@ -89,9 +89,9 @@ static bool check_all_guards(struct st_job *job, GError **error)
         if (!st_cuda_check_guards(job, buffer->data, buffer->bytes, buffer->name, -1, error))
             return false;
     }
-    if (job->map->shrunk &&
-        !st_cuda_check_guards(job, job->map->shrunk->kernel_image.planes[0],
-                              st_layout_bytes(&job->map->shrunk->kernel_image.layout),
+    if (job->map->shrunk_frame &&
+        !st_cuda_check_guards(job, job->map->shrunk_frame->kernel_image.planes[0],
+                              st_layout_bytes(&job->map->shrunk_frame->kernel_image.layout),
                               "shrunk picture", -1, error))
         return false;
     return st_cuda_check_guards(job, tiles->pyramid.values, value_bytes(job), "pyramid's values",
