@@ -97,7 +97,7 @@ static void set_up(struct fixture *fixture, void **state, unsigned features, int
     rig->cameras[1].lens.vignetting.k[0] = features & IMPORTED ? -0.2 : 0;
     if (features & MULTIBAND) {
         rig->blend = ST_BLEND_MULTIBAND;
-        rig->feather = 60;
+        rig->feather = 60.0 * 384 / width;
     }
     assert_non_null(fixture->device = st_device_open(*state, NULL));
     fixture->fixed = plan_rig(rig, features & LOST_CAMERA ? ~UINT32_C(4) : ST_ALL_CAMERAS);
@@ -197,7 +197,7 @@ static void assert_equals_afresh(struct fixture *fixture, struct staged *staged,
     assert_same_picture(staged, revised, loaded);
 }
 
-static void revise_at_random(void **state, unsigned features)
+static void revise_at_random(void **state, unsigned features, int width)
 {
     enum {
         MAPS = 3,
@@ -207,7 +207,7 @@ static void revise_at_random(void **state, unsigned features)
     struct fixture fixture;
     struct staged staged;
 
-    set_up(&fixture, state, features, 384);
+    set_up(&fixture, state, features, width);
 
     g_autoptr(GRand) random = g_rand_new_with_seed(features);
     for (int i = 0; i < fixture.rig.camera_count; i++)
@@ -225,7 +225,8 @@ static void revise_at_random(void **state, unsigned features)
     /* The last round takes everything back. */
     for (int round = 0; round <= ROUNDS; round++) {
         struct st_revision revision = { tiles, 0, get_favourite, &favourites };
-        const int first = g_rand_int_range(random, 0, tile_count), run = round % 2 ? 6 : 60;
+        const int first = g_rand_int_range(random, 0, tile_count),
+                  run = tile_count / (round % 2 ? 24 : 3);
 
         for (int tile = 0; tile < tile_count; tile++)
             if (round == ROUNDS ? chosen[tile] : tile >= first && tile < first + run) {
@@ -238,7 +239,7 @@ static void revise_at_random(void **state, unsigned features)
         assert_true(st_reviser_revise(reviser, map, &revision, NULL));
         assert_true(st_device_reload(latest, NULL));
         assert_is_proved(map);
-        if (round % 4 == 3)
+        if (round % 4 == 3 || width > 384)
             assert_equals_afresh(&fixture, &staged, latest, &favourites);
     }
     assert_same_picture(&staged, latest, staged.map);
@@ -252,13 +253,20 @@ static void revise_at_random(void **state, unsigned features)
 
 TEST(a_revised_map_equals_one_built_afresh)
 {
-    revise_at_random(state, IMPORTED | MULTIBAND);
+    revise_at_random(state, IMPORTED | MULTIBAND, 384);
 }
 
 TEST(so_it_does_with_any_features)
 {
     for (unsigned features = 0; features < 2 * LOST_CAMERA; features++)
-        revise_at_random(state, features);
+        revise_at_random(state, features, 384);
+}
+
+/* Only there do tables have many chunks, and offsets end short of the next seam. */
+TEST(so_it_does_in_a_large_panorama)
+{
+    revise_at_random(state, IMPORTED, 1536);
+    revise_at_random(state, MULTIBAND, 1536);
 }
 
 #ifndef ON_STANDIN
@@ -437,6 +445,7 @@ int main(void)
 #ifndef ON_STANDIN
         ON(cpu, a_revised_map_equals_one_built_afresh),
         slow(ON(checked_cpu, so_it_does_with_any_features)),
+        slow(ON(cpu, so_it_does_in_a_large_panorama)),
         ON(cpu, a_revision_is_proved),
         ON(cpu, a_move_shows_in_the_next_frame_and_allocates_nothing),
         ON(cpu, a_map_that_is_held_is_left_alone),
@@ -444,6 +453,7 @@ int main(void)
         SLOW_ON_STANDIN(ON(cuda, a_revised_map_equals_one_built_afresh)),
         slow(ON(checked_cuda, so_it_does_with_any_features)),
         slow(ON(cuda, a_map_that_is_held_is_left_alone)),
+        slow(ON(cuda, so_it_does_in_a_large_panorama)),
         SLOW_ON_STANDIN(ON(cuda, a_move_shows_in_the_next_frame_and_allocates_nothing)),
     };
 
