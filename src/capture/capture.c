@@ -388,9 +388,9 @@ static const struct format {
                                     FIELD(shrink_filter, down, 32),
                                     FIELD(shrink_filter, across, 192) } },
     [ST_TABLE_LEVELS] = { "SLEV",
-                          12,
+                          16,
                           { FIELD(level, offset.x, 4), FIELD(level, offset.y, 4),
-                            FIELD(level, scale, 4) } },
+                            FIELD(level, scale, 4), FIELD(level, period, 4) } },
 };
 
 static const struct format passes_format = {

@@ -291,13 +291,13 @@ TEST(no_damage_crashes_a_replay)
 
 /* Parallax */
 
-/* Of a stitch that goes on from a flow of zero. It has no frames. */
+/* Of a stitch that shrinks its cameras, and goes on from a flow of zero. It has no frames. */
 static struct st_capture *new_parallax_capture(void)
 {
     g_auto(StRig) rig;
 
-    ring_rig(&rig, 3, (struct st_size){ 48, 48 }, 64);
-    rig.match_parallax = true;
+    ring_rig(&rig, 3, (struct st_size){ 144, 144 }, 64);
+    rig.match_parallax = rig.antialias = true;
 
     g_autoptr(StBlendMap) map = plan_rig(&rig, ST_ALL_CAMERAS);
     struct st_capture *capture = st_capture_new(st_device_layout(ST_FORMAT_NV12, 64, 32));
@@ -309,7 +309,7 @@ static struct st_capture *new_parallax_capture(void)
         capture->rig.cameras[i].name = g_strdup(rig.cameras[i].name);
         capture->sizes[i] = map->remap->sizes[i];
         capture->table.cameras[i] = (struct st_camera_entry){
-            true, { .layout = st_device_layout(ST_FORMAT_NV12, 48, 48) }, .gain = { 1, 1, 1 }
+            true, { .layout = st_device_layout(ST_FORMAT_NV12, 144, 144) }, .gain = { 1, 1, 1 }
         };
     }
     st_capture_set_tables(capture, &map->tiles);
@@ -325,7 +325,7 @@ static GByteArray *new_parallax_file(void)
     return g_bytes_unref_to_array(st_capture_encode(capture, NULL));
 }
 
-TEST(every_table_of_parallax_matching_is_read_as_it_was)
+TEST(every_table_of_parallax_and_shrinking_is_read_as_it_was)
 {
     g_autoptr(StCapture) capture = new_parallax_capture();
     g_autoptr(GByteArray) file = new_parallax_file();
@@ -387,8 +387,16 @@ static void mutate_parallax(GByteArray *file, GRand *random)
     mutate_section(file, tags[g_rand_int_range(random, 0, G_N_ELEMENTS(tags))], random);
 }
 
-TEST(no_damage_to_parallax_matching_crashes_a_replay)
+static void mutate_shrinking(GByteArray *file, GRand *random)
 {
+    static const char *const tags[] = { "SBLK", "SFIL", "SLEV", "DETL" };
+
+    mutate_section(file, tags[g_rand_int_range(random, 0, G_N_ELEMENTS(tags))], random);
+}
+
+TEST(no_damage_to_parallax_or_shrinking_crashes_a_replay)
+{
+    replay_damaged(new_parallax_file(), mutate_shrinking, MAX(rigs_to_try(0), 20), -1, 4);
     replay_damaged(new_parallax_file(), mutate_parallax, MAX(rigs_to_try(0), 40), 1, 4);
 }
 
@@ -433,9 +441,9 @@ int main(void)
         IN_FOLDER(an_oversized_file_is_refused_unread),
         cmocka_unit_test(pixels_that_do_not_fit_are_left_out),
         cmocka_unit_test(no_damage_crashes_a_replay),
-        cmocka_unit_test(every_table_of_parallax_matching_is_read_as_it_was),
+        cmocka_unit_test(every_table_of_parallax_and_shrinking_is_read_as_it_was),
         cmocka_unit_test(a_damaged_atlas_warp_or_flow_is_named),
-        cmocka_unit_test(no_damage_to_parallax_matching_crashes_a_replay),
+        cmocka_unit_test(no_damage_to_parallax_or_shrinking_crashes_a_replay),
         IN_FOLDER(only_the_newest_captures_are_kept),
         IN_FOLDER(a_damaged_record_of_faults_counts_as_none),
     };
