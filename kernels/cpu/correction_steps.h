@@ -217,7 +217,7 @@ ST_STEP struct place first_place(const struct bands *bands)
 ST_STEP struct place next_place(struct place place, const struct bands *bands, int cell_shift)
 {
     return (struct place){ place.row + 1, &bands->of[(place.row + 1) >> cell_shift],
-                           add(place.way, splat(st_cell_way(1, cell_shift))) & splat(INT16_MAX) };
+                           low_bits(add(place.way, splat(st_cell_way(1, cell_shift))), 15) };
 }
 
 ST_STEP vector field_at(struct place place, int field)

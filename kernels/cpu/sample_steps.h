@@ -65,7 +65,7 @@ ST_STEP struct split split(vector position, int last, int bits, bool clamps)
     const vector sample = shift_down(position, bits);
 
     if (!clamps)
-        return (struct split){ sample, position & splat((1 << bits) - 1) };
+        return (struct split){ sample, low_bits(position, bits) };
 
     const vector inside = lesser_unsigned(sample, splat(last));
     return (struct split){ inside, lesser_unsigned(subtract(position, shift_up(inside, bits)),

@@ -93,9 +93,15 @@ ST_STEP vector shift_down(vector value, int bits) /* without sign */
     return (vector)((as_words)value >> bits);
 }
 
+/* Also since gcc 7 takes no bare operator's result for a vector in an initializer. */
+ST_STEP vector low_bits(vector value, int bits)
+{
+    return value & splat((1 << bits) - 1);
+}
+
 ST_STEP vector even_bytes(vector value)
 {
-    return value & splat(0xff);
+    return low_bits(value, 8);
 }
 
 ST_STEP struct parts load_parts(const struct st_levels *levels, int row, int lane)
