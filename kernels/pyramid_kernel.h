@@ -122,7 +122,7 @@ ST_DEVICE st_sample join_parts(const st_launch &launch, const st_sample_point &p
 
         if (local)
             add_local(panorama, load_local_cell(local, point.at), by);
-        curve_pair<true>(panorama, colours_of(source), by, NO_BRIGHTER, true, pair);
+        curve_pair(panorama, colours_of(source), by, NO_BRIGHTER, true, pair);
         own.y = pair.left;
         own.u = pair.u;
         own.v = pair.v;

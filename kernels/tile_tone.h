@@ -252,6 +252,28 @@ ST_DEVICE brightness brightness_of(const camera_colours &camera, const pixel_pai
     return result;
 }
 
+/* The cheapest way through the curve that serves. */
+enum way {
+    SCALE,
+    FADE,
+    CURVE,
+    CURVE_WITH_KNEE,
+};
+
+/* @offset is the most that is added beyond what is @asked. */
+ST_DEVICE way choose_way(const brightness &most, const demands &asked, float offset)
+{
+    /* The least of R, G and B, by which a fall fades, is never above the grey. */
+    const bool may_fade = most.grey > FADE_START;
+
+    /* What falls at that level falls at all above it, and the knee lies above it too. */
+    if (fmaf(FADE_START, asked.slope - RISE_PART, asked.offset + offset) <= 0)
+        return may_fade ? FADE : SCALE;
+    if (fmaf(most.colour, asked.slope, asked.offset + offset) > KNEE_START)
+        return CURVE_WITH_KNEE;
+    return may_fade ? CURVE : SCALE;
+}
+
 /* A thread's pairs of one band. @offsets may be null. */
 template <variant Variant>
 ST_DEVICE void tone(const st_checker *checker, const tile_launch &launch, st_patch patch,
@@ -260,39 +282,29 @@ ST_DEVICE void tone(const st_checker *checker, const tile_launch &launch, st_pat
 {
     const camera_colours camera = colours_of(launch, patch.source);
     const brightness most = brightness_of(camera, pairs);
-    const float room = KNEE_START - fmaf(most.colour, asked.slope, asked.offset);
+    const bool has_nodes = asked.where != NOWHERE;
+    way chosen = choose_way(most, asked, 0);
 
-    /* The least of R, G and B, by which a fall fades, is never above the grey. */
-    const bool may_fade = most.grey > FADE_START;
-    bool near_knee = room < 0;
-
-    if (asked.where == NOWHERE && !offsets) {
-        if (near_knee || may_fade) {
-            ST_UNROLL
-            for (int i = 0; i < PAIRS; i++)
-                curve_pair<false>(launch.colours, camera, correction(), 0, near_knee, pairs[i]);
-        } else {
-            ST_UNROLL
-            for (int i = 0; i < PAIRS; i++)
-                convert_pair(launch.colours, camera, pairs[i]);
-        }
+    if (!has_nodes && !offsets && chosen == SCALE) {
+        ST_UNROLL
+        for (int i = 0; i < PAIRS; i++)
+            convert_pair(launch.colours, camera, pairs[i]);
         return;
     }
 
-    ramp column = {};
+    ramp column = { shaded(launch.colours, ST_SHADING_ONE), {}, 0, 0 };
     ST_UNROLL
     for (int quad = 0; quad < QUADS; quad++) {
-        if (starts_cell(quad, patch.cell_shift)) {
-            const ramp flat = { shaded(launch.colours, ST_SHADING_ONE), {}, 0, 0 };
-
-            column = Variant == FILTERED && asked.where == NOWHERE
-                         ? flat
-                         : load_ramp(checker, launch, patch, asked.where, shared, at,
-                                     quad * QUAD_SPACING);
+        if (quad == 0 || (has_nodes && starts_cell(quad, patch.cell_shift))) {
+            if (has_nodes)
+                column =
+                    load_ramp(checker, launch, patch, asked.where, shared, at, quad * QUAD_SPACING);
             if (offsets)
-                near_knee = room < fmaxf(add_offsets(launch.colours, offsets, at, column), 0);
+                chosen = choose_way(most, asked,
+                                    fmaxf(add_offsets(launch.colours, offsets, at, column), 0));
         }
 
+        pixel_pair *own = pairs + 2 * quad;
         correction by[2];
         float brighter[2];
         ST_UNROLL
@@ -303,14 +315,17 @@ ST_DEVICE void tone(const st_checker *checker, const tile_launch &launch, st_pat
             brighter[i] = Variant == FILTERED ? fmaf(column.brighter_step, below, column.brighter)
                                               : NO_BRIGHTER;
         }
-        if (near_knee || may_fade) {
-            curve_pair<true>(launch.colours, camera, by[0], brighter[0], near_knee,
-                             pairs[2 * quad]);
-            curve_pair<true>(launch.colours, camera, by[1], brighter[1], near_knee,
-                             pairs[2 * quad + 1]);
+        if (chosen == SCALE) {
+            scale_pair(camera, by[0], brighter[0], own[0]);
+            scale_pair(camera, by[1], brighter[1], own[1]);
+        } else if (chosen == FADE) {
+            fade_pair(launch.colours, camera, by[0], brighter[0], own[0]);
+            fade_pair(launch.colours, camera, by[1], brighter[1], own[1]);
         } else {
-            scale_pair(camera, by[0], brighter[0], pairs[2 * quad]);
-            scale_pair(camera, by[1], brighter[1], pairs[2 * quad + 1]);
+            curve_pair(launch.colours, camera, by[0], brighter[0], chosen == CURVE_WITH_KNEE,
+                       own[0]);
+            curve_pair(launch.colours, camera, by[1], brighter[1], chosen == CURVE_WITH_KNEE,
+                       own[1]);
         }
     }
 }

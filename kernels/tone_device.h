@@ -144,20 +144,33 @@ ST_DEVICE void add_local(const panorama_colours &panorama, const local_cell &cel
         sum.offset[c] = dot(panorama.from_rgb[c], rgb[0], rgb[1], rgb[2], sum.offset[c]);
 }
 
-/* Takes a pair to the panorama's colours, where the curve would be a plain gain and offset. The
- * right pixel's offsets are @brighter than the left's. */
+/* A pair in the panorama's colours, with a plain gain and offset, and not yet clipped. The right
+ * pixel's offsets are @brighter than the left's. */
+ST_DEVICE pixel_pair scaled_pair(const camera_colours &camera, const correction &by, float brighter,
+                                 const pixel_pair &in)
+{
+    const float(&m)[3][4] = camera.gains.matrix;
+    const float tint = fmaf(m[0][1], in.u, fmaf(m[0][2], in.v, m[0][3]));
+    const pixel_pair out = {
+        fmaf(fmaf(m[0][0], in.left, tint), by.shading, by.offset[0]),
+        fmaf(fmaf(m[0][0], in.right, tint), by.shading, by.offset[0] + brighter),
+        fmaf(dot(m[1], in.left, in.u, in.v, m[1][3]), by.shading, by.offset[1]),
+        fmaf(dot(m[2], in.left, in.u, in.v, m[2][3]), by.shading, by.offset[2]),
+    };
+
+    return out;
+}
+
+/* Takes a pair that lies below the shoulder to the panorama's colours. */
 ST_DEVICE void scale_pair(const camera_colours &camera, const correction &by, float brighter,
                           pixel_pair &pair)
 {
-    const float(&m)[3][4] = camera.gains.matrix;
-    const pixel_pair in = pair;
-    const float tint = fmaf(m[0][1], in.u, fmaf(m[0][2], in.v, m[0][3]));
+    const pixel_pair out = scaled_pair(camera, by, brighter, pair);
 
-    pair.left = st_saturate(fmaf(fmaf(m[0][0], in.left, tint), by.shading, by.offset[0]));
-    pair.right =
-        st_saturate(fmaf(fmaf(m[0][0], in.right, tint), by.shading, by.offset[0] + brighter));
-    pair.u = st_saturate(fmaf(dot(m[1], in.left, in.u, in.v, m[1][3]), by.shading, by.offset[1]));
-    pair.v = st_saturate(fmaf(dot(m[2], in.left, in.u, in.v, m[2][3]), by.shading, by.offset[2]));
+    pair.left = st_saturate(out.left);
+    pair.right = st_saturate(out.right);
+    pair.u = st_saturate(out.u);
+    pair.v = st_saturate(out.v);
 }
 
 /* The same with no correction. */
@@ -233,9 +246,33 @@ ST_DEVICE float grey_of(const camera_colours &camera, float luma)
     return fmaf(luma, camera.coding.luma, -camera.coding.black * camera.coding.luma);
 }
 
-/* As scale_pair(), for any levels. A pair that is not @near_knee is known to lie below that.
- * Unless it is @Corrected, only the camera's gains count. */
-template <bool Corrected>
+/* As scale_pair(), if no level from FADE_START up is to rise. The curve is then a mix of the pair
+ * as it was and as it is scaled. */
+ST_DEVICE void fade_pair(const panorama_colours &panorama, const camera_colours &camera,
+                         const correction &by, float brighter, pixel_pair &pair)
+{
+    const float(&m)[3][3] = panorama.from_rgb;
+    const pixel_pair fallen = scaled_pair(camera, by, brighter, pair);
+    const float left = grey_of(camera, pair.left), right = grey_of(camera, pair.right);
+    float tints[3];
+
+    find_tints(camera.coding, from_neutral(pair.u), from_neutral(pair.v), tints);
+
+    const float least = fminf(fminf(tints[0], tints[1]), tints[2]);
+    const float left_fade = fade_at(left + least), right_fade = fade_at(right + least);
+    const float per_grey = m[0][0] + m[0][1] + m[0][2];
+    const float tint = dot(m[0], tints[0], tints[1], tints[2], panorama.coding.black);
+    const pixel_pair was = { fmaf(left, per_grey, tint), fmaf(right, per_grey, tint),
+                             dot(m[1], tints[0], tints[1], tints[2], 128.0f / 255),
+                             dot(m[2], tints[0], tints[1], tints[2], 128.0f / 255) };
+
+    pair.left = st_saturate(fmaf(fallen.left - was.left, left_fade, was.left));
+    pair.right = st_saturate(fmaf(fallen.right - was.right, right_fade, was.right));
+    pair.u = st_saturate(fmaf(fallen.u - was.u, left_fade, was.u));
+    pair.v = st_saturate(fmaf(fallen.v - was.v, left_fade, was.v));
+}
+
+/* As scale_pair(), for any levels. A pair that is not @near_knee is known to lie below that. */
 ST_DEVICE void curve_pair(const panorama_colours &panorama, const camera_colours &camera,
                           const correction &by, float brighter, bool near_knee, pixel_pair &pair)
 {
@@ -251,10 +288,8 @@ ST_DEVICE void curve_pair(const panorama_colours &panorama, const camera_colours
         const int pixel = i / 3, c = i % 3;
         const float grey = grey_of(camera, lumas[pixel]);
         const float gain = fmaxf(camera.gains.rgb[c], LEAST_GAIN);
-        const float growth =
-            Corrected ? fminf(fmaf(by.shading, gain, -1), MOST_GAIN - 1) : gain - 1;
-        const float offset =
-            Corrected ? fmaf(lifts[pixel], panorama.coding.luma, tint_offsets[c]) : -0.0f;
+        const float growth = fminf(fmaf(by.shading, gain, -1), MOST_GAIN - 1);
+        const float offset = fmaf(lifts[pixel], panorama.coding.luma, tint_offsets[c]);
 
         levels[i] = grey + tints[c];
         if (c == 2) {
