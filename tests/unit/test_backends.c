@@ -223,7 +223,7 @@ static const struct st_local_correction *rising_local(const struct st_rig *rig)
 TEST(cuda_finds_the_shoulder_in_smooth_highlights)
 {
     static const double gains[4][3] = {
-        { 1.2, 1.2, 1.2 }, { 0.7, 0.7, 0.7 }, { 1.5, 1.6, 1.4 }, { 1.05, 0.95, 0.9 }
+        { 1.2, 1.2, 1.2 }, { 0.7, 0.7, 0.7 }, { 1.5, 1.6, 1.4 }, { 1.03, 0.95, 0.9 }
     };
     g_autoptr(StDevice) device = device_or_skip(ST_BACKEND_CUDA, ST_MEMORY_DEVICE);
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
