@@ -263,6 +263,131 @@ TEST(big_cameras_into_a_small_panorama_mostly_take_one_tap)
     }
 }
 
+/* Random rigs whose cameras are large enough to be shrunk */
+
+enum {
+    GREY = 100
+};
+
+static void enlarge(struct st_camera *camera, int by)
+{
+    const struct st_rect crop = camera->crop.rect;
+
+    camera->width *= by;
+    camera->height *= by;
+    camera->crop.rect =
+        (struct st_rect){ crop.left * by, crop.right * by, crop.top * by, crop.bottom * by };
+    for (int i = 0; camera->mask_count > 0 && i < camera->masks->corner_count; i++) {
+        camera->masks->corners[i].x *= by;
+        camera->masks->corners[i].y *= by;
+    }
+}
+
+/* A few single pixels, which can slip between any two nodes. */
+static void hide_specks(struct st_camera *camera, GRand *random)
+{
+    g_auto(StBitmap) bitmap;
+
+    assert_true(st_bitmap_init(&bitmap, camera->width, camera->height, NULL));
+    for (int i = 0; i < 3; i++)
+        bitmap.pixels[g_rand_int_range(random, 0, (gint32)st_bitmap_area(&bitmap))] = 1;
+    camera->bitmap_mask = st_bitmap_mask_new(&bitmap, NULL);
+}
+
+/* Grey, but bright and coloured where it is hidden. */
+static void paint_masks(const struct st_image *image, const struct st_camera *camera)
+{
+    const struct st_channel luma = st_image_channel(image, ST_Y), u = st_image_channel(image, ST_U);
+    g_auto(StBitmap) hidden;
+
+    assert_true(st_bitmap_init(&hidden, camera->width, camera->height, NULL));
+    if (camera->bitmap_mask)
+        st_bitmap_add(&hidden, &camera->bitmap_mask->bitmap);
+    if (camera->mask_count > 0)
+        st_mask_draw(camera->masks, &hidden);
+    fill_with_level(image, (uint8_t[]){ GREY, 128, 128 });
+    for (int y = 0; y < luma.height; y++)
+        for (int x = 0; x < luma.width; x++)
+            if (st_bitmap_row(&hidden, y)[x]) {
+                *st_channel_at(&luma, x, y) = 255;
+                *st_channel_at(&u, x / 2, y >> st_format_is_420(image->layout.format)) = 255;
+            }
+}
+
+/* As a backend does it, but by the given @flow, and into a shrunk picture that starts green. */
+static void stitch_marked(const struct scene *scene, const struct st_tiles *tiles,
+                          const struct st_flow_vector flow[])
+{
+    const struct st_layout layout = st_shrunk_layout(&tiles->shrink);
+    g_autofree uint8_t *pixels = g_malloc0_n(layout.height, layout.pitch[0]);
+    g_autofree uint8_t *marks = g_malloc0(st_shrink_marks(&tiles->shrink));
+    struct st_shrunk shrunk = { .picture.image = st_image_in_block(pixels, layout),
+                                .marks = marks };
+    struct st_launch launch = { *tiles, scene->panorama };
+
+    st_launch_set_colour(&launch, scene->colour);
+    for (int i = 0; i < ST_MAX_CAMERAS && scene->table.cameras[i].present; i++) {
+        launch.sources[i].image = scene->table.cameras[i].image;
+        st_source_set_colour(&launch.sources[i], &scene->table.cameras[i], scene->colour);
+    }
+    launch.tiles.shrink.shrunk = &shrunk;
+    st_launch_warp(&launch, flow);
+    st_shrink_mark(st_isa_best(), &launch.tiles, marks);
+    st_shrink_run(st_isa_best(), &launch, 0, tiles->shrink.block_count);
+    for (int i = 0; i < st_route_strips(tiles); i++)
+        st_cpu_stitch_strip(st_isa_best(), &launch, i);
+    st_launch_free_parallax(&launch);
+}
+
+static void assert_grey_or_black(const struct st_image *panorama, guint32 seed)
+{
+    const struct st_channel luma = st_image_channel(panorama, ST_Y);
+    const struct st_channel u = st_image_channel(panorama, ST_U);
+
+    for (int y = 0; y < luma.height; y++)
+        for (int x = 0; x < luma.width; x++)
+            require(*st_channel_at(&luma, x, y) <= GREY && *st_channel_at(&u, x / 2, y) == 128,
+                    "rig %u has Y %d and U %d at %d,%d", seed, *st_channel_at(&luma, x, y),
+                    *st_channel_at(&u, x / 2, y), x, y);
+}
+
+TEST(nothing_hidden_and_nothing_left_unshrunk_reaches_the_panorama)
+{
+    guint32 shrunk = 0;
+
+    for (guint32 seed = 0; seed < rigs_to_try(12); seed++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        g_auto(StRig) rig;
+        struct scene scene;
+
+        random_rig(&rig, random);
+        rig.antialias = true;
+        rig.match_parallax = seed % 2;
+        for (int i = 0; i < rig.camera_count; i++) {
+            enlarge(&rig.cameras[i], g_rand_int_range(random, 1, rig.camera_count > 8 ? 2 : 6));
+            if (g_rand_boolean(random))
+                hide_specks(&rig.cameras[i], random);
+        }
+
+        g_autoptr(StBlendMap) map = plan_rig(&rig, ST_ALL_CAMERAS);
+        const size_t length = st_flow_length(&map->tiles.parallax.atlas);
+        g_autofree struct st_flow_vector *flow = g_new0(struct st_flow_vector, length);
+
+        for (size_t i = 0; i < length; i++) {
+            flow[i].x = (int16_t)g_rand_int_range(random, -2000, 2000);
+            flow[i].y = (int16_t)g_rand_int_range(random, -2000, 2000);
+        }
+        scene_init(&scene, &rig, seed / 2 % ST_FORMAT_COUNT, ST_FORMAT_UYVY);
+        for (int i = 0; i < rig.camera_count; i++)
+            paint_masks(&scene.table.cameras[i].image, &rig.cameras[i]);
+        stitch_marked(&scene, &map->tiles, flow);
+        assert_grey_or_black(&scene.panorama, seed);
+        shrunk += map->tiles.shrink.block_count > 0;
+        scene_clear(&scene);
+    }
+    assert_true(shrunk >= rigs_to_try(12) / 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -271,6 +396,7 @@ int main(void)
         cmocka_unit_test(a_smooth_picture_stays_where_it_is_in_every_format_siting_and_period),
         cmocka_unit_test(patches_read_only_what_is_shrunk_whatever_the_flow),
         cmocka_unit_test(big_cameras_into_a_small_panorama_mostly_take_one_tap),
+        cmocka_unit_test(nothing_hidden_and_nothing_left_unshrunk_reaches_the_panorama),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
