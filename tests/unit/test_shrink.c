@@ -263,6 +263,25 @@ TEST(big_cameras_into_a_small_panorama_mostly_take_one_tap)
     }
 }
 
+/* At this size, a tile at a picture's edge reaches beyond it by more than the picture's width. */
+TEST(a_small_panorama_shrinks_little_more_than_the_pictures)
+{
+    const struct st_size size = { 3840, 2160 };
+    g_auto(StRig) rig;
+
+    ring_rig(&rig, 3, size, 320);
+    rig.antialias = true;
+    for (int i = 0; i < rig.camera_count; i++) {
+        rig.cameras[i].lens = (struct st_lens_params){ .model = ST_LENS_PINHOLE, .hfov = 90 };
+        rig.cameras[i].pose = (struct st_pose){ .yaw = 70 * (i - 1) };
+    }
+
+    g_autoptr(StBlendMap) map = plan_rig(&rig, ST_ALL_CAMERAS);
+    const int whole =
+        rig.camera_count * (size.width / ST_SHRINK_WIDTH) * (size.height / ST_SHRINK_HEIGHT);
+    assert_in_range(map->tiles.shrink.block_count, whole / 2, whole * 3 / 2);
+}
+
 /* Random rigs whose cameras are large enough to be shrunk */
 
 enum {
@@ -396,6 +415,7 @@ int main(void)
         cmocka_unit_test(a_smooth_picture_stays_where_it_is_in_every_format_siting_and_period),
         cmocka_unit_test(patches_read_only_what_is_shrunk_whatever_the_flow),
         cmocka_unit_test(big_cameras_into_a_small_panorama_mostly_take_one_tap),
+        cmocka_unit_test(a_small_panorama_shrinks_little_more_than_the_pictures),
         cmocka_unit_test(nothing_hidden_and_nothing_left_unshrunk_reaches_the_panorama),
     };
 

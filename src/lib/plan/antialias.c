@@ -29,6 +29,9 @@ enum {
     SAMPLE_STEP = 8, /* pixels between the places at which a mesh's Jacobian is measured */
     SAMPLES = ST_TILE_PIXELS / (SAMPLE_STEP * SAMPLE_STEP),
     TAP_MARGIN = 4, /* shrunk pixels from a position to beyond its chroma's taps */
+
+    /* Shrunk pixels. Nodes must remain positions in a level, even when they are warped. */
+    MAX_OVERHANG = (ST_POSITION_LIMIT / ST_POSITION_ONE - ST_MAX_SHRUNK_SIDE) / 2,
 };
 
 struct st_antialias_plan {
@@ -323,22 +326,65 @@ static struct st_rect box_of(const struct site *site, struct st_patch_filter pat
     return st_patch_box(&(struct st_tiles){ .nodes = site->remap->nodes }, &patch, patch_filter);
 }
 
-/* What @box, which is round the mesh, covers wherever matching parallax moves the nodes. */
-static struct st_rect with_warp(const struct site *site, struct st_rect box)
+/* By which @box reaches beyond @inner on any side. */
+static int excess_of(struct st_rect box, struct st_rect inner)
+{
+    return MAX(MAX(inner.left - box.left, box.right - inner.right),
+               MAX(inner.top - box.top, box.bottom - inner.bottom));
+}
+
+static struct st_rect pixel_at(struct st_node node)
+{
+    const int x = node.x >> ST_POSITION_BITS, y = node.y >> ST_POSITION_BITS;
+
+    return (struct st_rect){ x, x + 1, y, y + 1 };
+}
+
+static int beyond_picture(struct st_rect box, struct st_size size)
+{
+    return excess_of(box, (struct st_rect){ 0, size.width, 0, size.height });
+}
+
+/* Round the pixels that can have weight, which lie in the picture, and the others of their pairs,
+ * which are coloured together. It is empty if there are none. */
+static struct st_rect box_in_picture(const struct site *site)
+{
+    struct st_rect box = { INT_MAX, INT_MIN, INT_MAX, INT_MIN };
+
+    for (int y = 0; y < ST_TILE_HEIGHT; y++) {
+        struct st_node row[ST_TILE_WIDTH];
+
+        st_mesh_row(site->mesh, site->source->cell_shift, y, row);
+        for (int x = 0; x < ST_TILE_WIDTH; x++)
+            if (beyond_picture(pixel_at(row[x]), site->model->size) <= TAP_MARGIN)
+                box = st_rect_union(box, st_rect_union(pixel_at(row[x]), pixel_at(row[x ^ 1])));
+    }
+    return box;
+}
+
+/* What @box, which is round some of the mesh and its taps, covers wherever matching parallax moves
+ * the nodes. */
+static struct st_rect with_warp(const struct site *site, struct st_rect box, int rim)
 {
     const struct st_tile_source *source = site->source;
-    const struct st_rect mesh = st_mesh_box(site->mesh, source->cell_shift);
-    const int rim = MAX(MAX(mesh.left - box.left, box.right - mesh.right),
-                        MAX(mesh.top - box.top, box.bottom - mesh.bottom));
+    struct st_rect by_nodes = box, by_moves = box;
 
     for (int i = 0; source->entries != ST_NO_ENTRIES && i < st_mesh_nodes(source->cell_shift);
          i++) {
+        const struct st_rect node = pixel_at(site->mesh[i]);
         const struct st_rect range = st_warp_entry_range(
             &site->remap->atlas_plan->atlas, &site->remap->warp_entries[source->entries + i]);
+        const struct st_rect moved = { box.left + range.left - node.left,
+                                       box.right + range.right - node.right,
+                                       box.top + range.top - node.top,
+                                       box.bottom + range.bottom - node.bottom };
 
-        box = st_rect_union(box, widened(range, rim + 2));
+        by_nodes = st_rect_union(by_nodes, widened(range, rim + 2));
+        by_moves = st_rect_union(by_moves, widened(moved, 2));
     }
-    return box;
+    return (struct st_rect){ MAX(by_nodes.left, by_moves.left), MIN(by_nodes.right, by_moves.right),
+                             MAX(by_nodes.top, by_moves.top),
+                             MIN(by_nodes.bottom, by_moves.bottom) };
 }
 
 static struct st_source_filter filter_unshrunk(const struct site *site, struct jacobian jacobian)
@@ -395,6 +441,14 @@ static bool is_compact(struct st_rect box, struct jacobian jacobian)
            MAX_SPREAD * ST_TILE_WIDTH * sqrt(size_of(jacobian));
 }
 
+/* In a small panorama a tile can reach beyond the picture by many times its size. Only what has
+ * weight is shrunk then, and the other pixels read whatever lies round that. */
+static bool overhangs(const struct st_remap *remap, const struct st_tile_source *source)
+{
+    return beyond_picture(st_mesh_box(remap->nodes + source->mesh, source->cell_shift),
+                          remap->sizes[source->camera]) > ST_SHRINK_WIDTH;
+}
+
 static struct st_shrink_request request_for(const struct site *site, struct jacobian jacobian,
                                             const struct st_source_filter *unshrunk)
 {
@@ -406,20 +460,35 @@ static struct st_shrink_request request_for(const struct site *site, struct jaco
     if (worth <= area_of(jacobian) || !is_compact(unshrunk->box, jacobian))
         return none;
 
-    const struct st_rect box = widened(with_warp(site, unshrunk->box), TAP_MARGIN * period / 2);
+    const int rim = excess_of(unshrunk->box, st_mesh_box(site->mesh, site->source->cell_shift));
+    struct st_rect home = unshrunk->box;
+
+    if (overhangs(site->remap, site->source)) {
+        const struct st_rect all = with_warp(site, home, rim), part = box_in_picture(site);
+
+        if (part.left > part.right || st_shrunk_length(excess_of(all, part), period) > MAX_OVERHANG)
+            return none;
+        home = widened(part, rim + 2);
+    }
+
+    const struct st_rect box = widened(with_warp(site, home, rim), TAP_MARGIN * period / 2);
+    const struct st_size size = site->model->size;
+
+    /* The warp's range has no other bound, and memory grows with its square. */
+    if (beyond_picture(box, size) > MAX(MAX(size.width, size.height), ST_SHRINK_WIDTH))
+        return none;
     return is_clear_of_masks(site->model, box, M_SQRT2 * ST_SHRINK_MARGIN)
-               ? (struct st_shrink_request){ site->source->camera, period, box,
-                                             unshrunk->box,        scale,  worth }
+               ? (struct st_shrink_request){ site->source->camera, period, box, home, scale, worth }
                : none;
 }
 
-static struct st_source_filter filter_shrunk(struct jacobian jacobian,
+static struct st_source_filter filter_shrunk(struct jacobian jacobian, bool clamps,
                                              const struct st_shrink_request *request)
 {
     struct st_source_filter filter = { filter_of(fit_shrunk(jacobian.across, request->scale),
                                                  fit_shrunk(jacobian.down, request->scale),
                                                  2.0 / request->period),
-                                       request->box };
+                                       request->box, clamps };
 
     filter.patch_filter.level = request->level;
     return filter;
@@ -463,7 +532,8 @@ struct st_antialias_plan *st_antialias_plan_new(const struct st_remap *remap)
     plan->shrink = st_shrink_plan_new(requests, count);
     for (uint32_t i = 0; i < count; i++)
         if (requests[i].level)
-            plan->filters[i] = filter_shrunk(jacobians[i], &requests[i]);
+            plan->filters[i] =
+                filter_shrunk(jacobians[i], overhangs(remap, &remap->sources[i]), &requests[i]);
     return plan;
 }
 
