@@ -215,7 +215,7 @@ ST_DEVICE void load_factors(const st_shrink_filter *across, const st_shrink_filt
                             bool is_centred, shrink_memory &memory)
 {
     ST_FOR_GRID (phase, ST_SHRINK_PHASES, i, ST_MAX_SHRINK_ROWS) {
-        const int32_t weight = st_load(&down->down[phase][i]);
+        const int8_t weight = st_load(&down->down[phase][i]);
 
         memory.down[phase][i / 2].words[i % 2] = i < rows ? uint32_t(weight) : 0;
         if (i < ST_MAX_SHRINK_PAIRS) {

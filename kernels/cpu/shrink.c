@@ -15,27 +15,35 @@ static uint32_t read_clamped(const struct st_channel *channel, int x, int y)
     return *st_channel_at(channel, st_clamp(x, 0, channel->width - 1), y);
 }
 
-static uint32_t read_chroma(const struct st_source *source, int number, int x, int y)
+static uint32_t read_mean(const struct st_channel *channel, int x, int upper, int lower)
 {
-    const struct st_channel channel = st_image_channel(&source->image, number);
-    const int height = source->image.layout.height;
+    return (read_clamped(channel, x, upper) + read_clamped(channel, x, lower) + 1) / 2;
+}
 
-    if (!st_format_is_420(source->image.layout.format))
-        return read_clamped(&channel, x, y);
-    return (read_clamped(&channel, x, st_chroma_row(y, height, source->site_y, false)) +
-            read_clamped(&channel, x, st_chroma_row(y, height, source->site_y, true)) + 1) /
-           2;
+/* So many @pairs from the even column @x of row @y. */
+static void read_pairs(const struct st_source *source, int x, int y, int pairs, uint32_t out[])
+{
+    const struct st_channel luma = st_image_channel(&source->image, ST_Y);
+    const struct st_channel u = st_image_channel(&source->image, ST_U);
+    const struct st_channel v = st_image_channel(&source->image, ST_V);
+    const bool is_halved = st_format_is_420(source->image.layout.format);
+    const int row = st_clamp(y, 0, luma.height - 1);
+    const int upper = is_halved ? st_chroma_row(row, luma.height, source->site_y, false) : row;
+    const int lower = is_halved ? st_chroma_row(row, luma.height, source->site_y, true) : row;
+
+    for (int i = 0; i < pairs; i++, x += 2)
+        out[i] = read_mean(&u, x / 2, upper, lower) << 8 * U |
+                 read_clamped(&luma, x, row) << 8 * LEFT |
+                 read_mean(&v, x / 2, upper, lower) << 8 * V |
+                 read_clamped(&luma, x + 1, row) << 8 * RIGHT;
 }
 
 uint32_t st_shrink_read_pair(const struct st_source *source, int x, int y)
 {
-    const struct st_channel luma = st_image_channel(&source->image, ST_Y);
-    const int row = st_clamp(y, 0, luma.height - 1);
+    uint32_t pair;
 
-    return read_chroma(source, ST_U, x / 2, row) << 8 * U |
-           read_clamped(&luma, x, row) << 8 * LEFT |
-           read_chroma(source, ST_V, x / 2, row) << 8 * V |
-           read_clamped(&luma, x + 1, row) << 8 * RIGHT;
+    read_pairs(source, x, y, 1, &pair);
+    return pair;
 }
 
 static uint8_t level_of(int32_t sum)
@@ -85,9 +93,8 @@ static void shrink_block(const struct st_launch *launch, struct st_shrink_block 
     uint8_t row[ST_SHRINK_WINDOW_PAIRS][PAIR_BYTES];
 
     for (int y = 0; y < ST_SHRINK_WINDOW_ROWS; y++)
-        for (int i = 0; i < ST_SHRINK_WINDOW_PAIRS; i++)
-            window[y][i] = st_shrink_read_pair(source, st_window_left(block) + 2 * i,
-                                               st_window_top(block) + y);
+        read_pairs(source, st_window_left(block), st_window_top(block) + y, ST_SHRINK_WINDOW_PAIRS,
+                   window[y]);
 
     for (int y = 0; y < st_shrunk_length(ST_SHRINK_HEIGHT, block.period); y++) {
         filter_down(window + down->extent.first_row[y % 2] + y / 2 * block.period,

@@ -1,7 +1,6 @@
 /* The accessors of kernels/access.h for the host, where one thread runs a whole launch. */
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
@@ -76,11 +75,11 @@ ST_DEVICE uint32_t st_float_to_bits(float value)
 ST_DEVICE uint32_t st_pick_bytes(uint32_t low, uint32_t high, uint32_t choice)
 {
     const uint64_t bytes = uint64_t(high) << 32 | low;
-    uint32_t result = 0;
 
-    for (int i = 0; i < 4; i++)
-        result |= uint32_t(bytes >> 8 * (choice >> 4 * i & 7) & 0xff) << 8 * i;
-    return result;
+    return uint32_t((bytes >> 8 * (choice & 7) & 0xff) |
+                    (bytes >> 8 * (choice >> 4 & 7) & 0xff) << 8 |
+                    (bytes >> 8 * (choice >> 8 & 7) & 0xff) << 16 |
+                    (bytes >> 8 * (choice >> 12 & 7) & 0xff) << 24);
 }
 
 ST_DEVICE unsigned st_anew(unsigned value)
@@ -93,13 +92,15 @@ ST_DEVICE float st_saturate(float value)
     return value < 0 ? 0 : value > 1 ? 1 : value;
 }
 
+ST_DEVICE uint32_t clamped_half(uint32_t value, uint32_t least, uint32_t most, uint32_t half)
+{
+    value &= half;
+    return value < (least & half) ? least & half : value > (most & half) ? most & half : value;
+}
+
 ST_DEVICE uint32_t st_clamp_halves(uint32_t value, uint32_t least, uint32_t most)
 {
-    uint32_t result = 0;
-
-    for (uint32_t half : { 0xffffu, 0xffff0000u })
-        result |= std::min(std::max(value & half, least & half), most & half);
-    return result;
+    return clamped_half(value, least, most, 0xffff) | clamped_half(value, least, most, 0xffff0000);
 }
 
 ST_DEVICE float st_reciprocal(float value)
