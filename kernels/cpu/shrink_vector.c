@@ -14,6 +14,7 @@ enum {
 /* Primitives. Each works within 16 bytes. */
 
 typedef int16_t sums __attribute__((vector_size(sizeof(lanes))));
+typedef uint8_t run __attribute__((vector_size(16), aligned(1), may_alias));
 
 #ifdef __AVX2__
 
@@ -68,6 +69,12 @@ ST_STEP void store_squares(uint8_t *to, ptrdiff_t apart, lanes value)
     _mm_storeu_si128((__m128i *)(to + apart), _mm256_extracti128_si256((__m256i)value, 1));
 }
 
+ST_STEP run zip_runs(run a, run b, bool high)
+{
+    return (run)(high ? _mm_unpackhi_epi8((__m128i)a, (__m128i)b)
+                      : _mm_unpacklo_epi8((__m128i)a, (__m128i)b));
+}
+
 #else
 
 typedef struct {
@@ -117,6 +124,11 @@ ST_STEP void store_squares(uint8_t *to, ptrdiff_t apart, lanes value)
     store_lanes(to, value);
 }
 
+ST_STEP run zip_runs(run a, run b, bool high)
+{
+    return (run)(high ? zip_high_bytes((lanes)a, (lanes)b) : zip_low_bytes((lanes)a, (lanes)b));
+}
+
 #endif
 
 /* Lane i of the four vectors goes to row i of @to. */
@@ -147,17 +159,15 @@ static struct rows rows_of(const struct st_shrink *shrink, const struct st_shrin
                               filter->extent.rows + ST_SHRINK_HEIGHT - block->period };
 }
 
-typedef uint8_t run __attribute__((vector_size(16), aligned(1), may_alias));
-
 enum {
     RUN_PAIRS = sizeof(run) / 2
 };
 
-ST_STEP run zip_runs(run a, run b, bool high)
+ST_STEP run swap_bytes(run bytes)
 {
-    const run order = { 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23 };
+    typedef uint16_t words __attribute__((vector_size(sizeof(run))));
 
-    return high ? __builtin_shuffle(a, b, order + 8) : __builtin_shuffle(a, b, order);
+    return (run)((words)bytes << 8 | (words)bytes >> 8);
 }
 
 /* U and V in turn, of the run from pair @x. */
@@ -181,7 +191,6 @@ ST_STEP void convert_pairs(const struct st_source *source, enum st_format format
     const uint8_t *row = image.planes[0] + (size_t)y * image.layout.pitch[0];
     const int upper = st_chroma_row(y, image.layout.height, source->site_y, false);
     const int lower = st_chroma_row(y, image.layout.height, source->site_y, true);
-    const run swapped = { 1, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10, 13, 12, 15, 14 };
 
     for (int done = 0; done < pairs; done += RUN_PAIRS) {
         const int i = st_min(done, pairs - RUN_PAIRS), x = first + i;
@@ -205,8 +214,8 @@ ST_STEP void convert_pairs(const struct st_source *source, enum st_format format
         to[0] = from[0];
         to[1] = from[1];
         if (format == ST_FORMAT_YUY2) {
-            to[0] = __builtin_shuffle(to[0], swapped);
-            to[1] = __builtin_shuffle(to[1], swapped);
+            to[0] = swap_bytes(to[0]);
+            to[1] = swap_bytes(to[1]);
         }
     }
 }
