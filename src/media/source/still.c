@@ -146,9 +146,8 @@ static GstVideoFormat choose_jpeg_format(const struct still *still)
                                                                  : GST_VIDEO_FORMAT_I420;
 }
 
-/* Plain upsampling only repeats the stored chroma, so this gives what jpegdec gives. Inlined,
- * its variables would count as live across the setjmp(). */
-__attribute__((noinline)) static void read_jpeg_as_i420(struct still *still)
+/* Plain upsampling only repeats the stored chroma, so this gives what jpegdec gives. */
+static void read_jpeg_as_i420(struct still *still)
 {
     struct jpeg_decompress_struct *jpeg = &still->reader.jpeg;
     const size_t width = jpeg->image_width;
@@ -174,6 +173,21 @@ __attribute__((noinline)) static void read_jpeg_as_i420(struct still *still)
     }
 }
 
+/* Inlined, its variables would count as live across the setjmp(). */
+__attribute__((noinline)) static void read_jpeg(struct still *still)
+{
+    struct jpeg_decompress_struct *jpeg = &still->reader.jpeg;
+
+    if (GST_VIDEO_INFO_IS_YUV(&still->info)) {
+        read_jpeg_as_i420(still);
+        return;
+    }
+    jpeg->out_color_space = GST_VIDEO_INFO_IS_RGB(&still->info) ? JCS_RGB : JCS_GRAYSCALE;
+    jpeg_start_decompress(jpeg);
+    while (jpeg->output_scanline < jpeg->output_height)
+        jpeg_read_scanlines(jpeg, &(JSAMPROW){ row_of(still, 0, jpeg->output_scanline) }, 1);
+}
+
 static bool decode_jpeg(struct still *still, GError **error)
 {
     struct jpeg_decompress_struct *jpeg = &still->reader.jpeg;
@@ -193,14 +207,7 @@ static bool decode_jpeg(struct still *still, GError **error)
 
     if (setjmp(still->reader.on_error))
         return fail_with_libjpeg(&still->reader, error);
-    if (GST_VIDEO_INFO_IS_YUV(&still->info)) {
-        read_jpeg_as_i420(still);
-        return true;
-    }
-    jpeg->out_color_space = GST_VIDEO_INFO_IS_RGB(&still->info) ? JCS_RGB : JCS_GRAYSCALE;
-    jpeg_start_decompress(jpeg);
-    while (jpeg->output_scanline < jpeg->output_height)
-        jpeg_read_scanlines(jpeg, &(JSAMPROW){ row_of(still, 0, jpeg->output_scanline) }, 1);
+    read_jpeg(still);
     return true;
 }
 
