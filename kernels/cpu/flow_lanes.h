@@ -5,18 +5,11 @@
 
 typedef uint8_t byte_lanes __attribute__((vector_size(sizeof(lanes))));
 typedef int16_t short_lanes __attribute__((vector_size(sizeof(lanes))));
-typedef uint16_t ushort_lanes __attribute__((vector_size(sizeof(lanes))));
-typedef uint32_t uint_lanes __attribute__((vector_size(sizeof(lanes))));
 typedef uint64_t long_lanes __attribute__((vector_size(sizeof(lanes))));
 typedef float float_lanes __attribute__((vector_size(sizeof(lanes))));
 
 enum {
     SHORT_COUNT = 2 * LANE_COUNT
-};
-
-/* Two words that follow each other in memory, for each lane. */
-struct word_pairs {
-    lanes first, second;
 };
 
 ST_STEP short_lanes each_short(int value)
@@ -141,11 +134,6 @@ ST_STEP short_lanes weigh_byte_pairs(byte_lanes bytes, byte_lanes weights)
     return (short_lanes)_mm256_maddubs_epi16((__m256i)bytes, (__m256i)weights);
 }
 
-ST_STEP lanes weigh_short_pairs(short_lanes shorts, short_lanes weights)
-{
-    return (lanes)_mm256_madd_epi16((__m256i)shorts, (__m256i)weights);
-}
-
 ST_STEP byte_lanes least_bytes(byte_lanes a, byte_lanes b)
 {
     return (byte_lanes)_mm256_min_epu8((__m256i)a, (__m256i)b);
@@ -164,10 +152,10 @@ ST_STEP byte_lanes signed_distances(byte_lanes a, byte_lanes b)
 }
 
 /* The lanes of @low and @high must be pairs 0, 1, 4, 5 and 2, 3, 6, 7. */
-ST_STEP struct word_pairs unzip_words(__m256 low, __m256 high)
+ST_STEP struct duet unzip_words(__m256 low, __m256 high)
 {
-    return (struct word_pairs){ (lanes)_mm256_shuffle_ps(low, high, 0x88),
-                                (lanes)_mm256_shuffle_ps(low, high, 0xdd) };
+    return (struct duet){ { (lanes)_mm256_shuffle_ps(low, high, 0x88),
+                            (lanes)_mm256_shuffle_ps(low, high, 0xdd) } };
 }
 
 ST_STEP __m256 join_vectors(__m128i low, __m128i high)
@@ -175,7 +163,7 @@ ST_STEP __m256 join_vectors(__m128i low, __m128i high)
     return (__m256)_mm256_inserti128_si256(_mm256_castsi128_si256(low), high, 1);
 }
 
-ST_STEP struct word_pairs load_word_pairs(const void *from)
+ST_STEP struct duet load_duets(const void *from)
 {
     const __m128i *at = from;
 
@@ -183,53 +171,19 @@ ST_STEP struct word_pairs load_word_pairs(const void *from)
                        join_vectors(_mm_loadu_si128(at + 1), _mm_loadu_si128(at + 3)));
 }
 
-ST_STEP void store_word_pairs(void *to, struct word_pairs pairs)
-{
-    const __m256i low = _mm256_unpacklo_epi32((__m256i)pairs.first, (__m256i)pairs.second);
-    const __m256i high = _mm256_unpackhi_epi32((__m256i)pairs.first, (__m256i)pairs.second);
-
-    store_lanes(to, (lanes)_mm256_permute2x128_si256(low, high, 0x20));
-    store_lanes((char *)to + sizeof(lanes), (lanes)_mm256_permute2x128_si256(low, high, 0x31));
-}
-
-ST_STEP __m128i load_two_pairs(const uint8_t *from, ptrdiff_t stride)
+ST_STEP __m128i load_two_duets(const uint8_t *from, ptrdiff_t stride)
 {
     return _mm_unpacklo_epi64(_mm_loadl_epi64((const void *)from),
                               _mm_loadl_epi64((const void *)(from + stride)));
 }
 
 /* They lie @stride bytes apart. */
-ST_STEP struct word_pairs load_strided_pairs(const uint8_t *from, ptrdiff_t stride)
+ST_STEP struct duet load_strided_duets(const uint8_t *from, ptrdiff_t stride)
 {
     return unzip_words(
-        join_vectors(load_two_pairs(from, stride), load_two_pairs(from + 4 * stride, stride)),
-        join_vectors(load_two_pairs(from + 2 * stride, stride),
-                     load_two_pairs(from + 6 * stride, stride)));
-}
-
-ST_STEP __m256i spread_word(const uint8_t *from)
-{
-    int32_t word;
-
-    memcpy(&word, from, sizeof(word));
-    return _mm256_set1_epi32(word);
-}
-
-/* Blends, since the instruction for it is slower on most processors. */
-ST_STEP lanes gather_flow_words(const uint8_t *base, const struct offsets *at)
-{
-    const uint32_t *of = at->of;
-    const __m256i a =
-        _mm256_blend_epi32(spread_word(base + of[0]), spread_word(base + of[1]), 0x02);
-    const __m256i b =
-        _mm256_blend_epi32(spread_word(base + of[2]), spread_word(base + of[3]), 0x08);
-    const __m256i c =
-        _mm256_blend_epi32(spread_word(base + of[4]), spread_word(base + of[5]), 0x20);
-    const __m256i d =
-        _mm256_blend_epi32(spread_word(base + of[6]), spread_word(base + of[7]), 0x80);
-
-    return (lanes)_mm256_blend_epi32(_mm256_blend_epi32(a, b, 0x0c), _mm256_blend_epi32(c, d, 0xc0),
-                                     0xf0);
+        join_vectors(load_two_duets(from, stride), load_two_duets(from + 4 * stride, stride)),
+        join_vectors(load_two_duets(from + 2 * stride, stride),
+                     load_two_duets(from + 6 * stride, stride)));
 }
 
 #else
@@ -311,13 +265,6 @@ ST_STEP short_lanes weigh_byte_pairs(byte_lanes bytes, byte_lanes weights)
         vmull_high_u8((uint8x16_t)bytes, (uint8x16_t)weights));
 }
 
-ST_STEP lanes weigh_short_pairs(short_lanes shorts, short_lanes weights)
-{
-    return (lanes)vpaddq_s32(
-        vmull_s16(vget_low_s16((int16x8_t)shorts), vget_low_s16((int16x8_t)weights)),
-        vmull_high_s16((int16x8_t)shorts, (int16x8_t)weights));
-}
-
 ST_STEP byte_lanes least_bytes(byte_lanes a, byte_lanes b)
 {
     return (byte_lanes)vminq_u8((uint8x16_t)a, (uint8x16_t)b);
@@ -333,42 +280,25 @@ ST_STEP byte_lanes signed_distances(byte_lanes a, byte_lanes b)
     return (byte_lanes)vabdq_s8((int8x16_t)a, (int8x16_t)b);
 }
 
-ST_STEP struct word_pairs unzip_words(int32x4_t low, int32x4_t high)
+ST_STEP struct duet unzip_words(int32x4_t low, int32x4_t high)
 {
-    return (struct word_pairs){ (lanes)vuzp1q_s32(low, high), (lanes)vuzp2q_s32(low, high) };
+    return (struct duet){ { (lanes)vuzp1q_s32(low, high), (lanes)vuzp2q_s32(low, high) } };
 }
 
-ST_STEP struct word_pairs load_word_pairs(const void *from)
+ST_STEP struct duet load_duets(const void *from)
 {
     return unzip_words((int32x4_t)load_lanes(from),
                        (int32x4_t)load_lanes((const char *)from + sizeof(lanes)));
 }
 
-ST_STEP void store_word_pairs(void *to, struct word_pairs pairs)
-{
-    const int32x4_t first = (int32x4_t)pairs.first, second = (int32x4_t)pairs.second;
-
-    store_lanes(to, (lanes)vzip1q_s32(first, second));
-    store_lanes((char *)to + sizeof(lanes), (lanes)vzip2q_s32(first, second));
-}
-
-ST_STEP int32x4_t load_two_pairs(const uint8_t *from, ptrdiff_t stride)
+ST_STEP int32x4_t load_two_duets(const uint8_t *from, ptrdiff_t stride)
 {
     return vreinterpretq_s32_u8(vcombine_u8(vld1_u8(from), vld1_u8(from + stride)));
 }
 
-ST_STEP struct word_pairs load_strided_pairs(const uint8_t *from, ptrdiff_t stride)
+ST_STEP struct duet load_strided_duets(const uint8_t *from, ptrdiff_t stride)
 {
-    return unzip_words(load_two_pairs(from, stride), load_two_pairs(from + 2 * stride, stride));
-}
-
-ST_STEP lanes gather_flow_words(const uint8_t *base, const struct offsets *at)
-{
-    int32_t words[LANE_COUNT];
-
-    for (int i = 0; i < LANE_COUNT; i++)
-        memcpy(&words[i], base + at->of[i], sizeof(words[i]));
-    return (lanes){ words[0], words[1], words[2], words[3] };
+    return unzip_words(load_two_duets(from, stride), load_two_duets(from + 2 * stride, stride));
 }
 
 #endif

@@ -182,8 +182,8 @@ ST_STEP void start_row(struct field *field, const struct st_flow_job *job,
 
         if (block->has_history) {
             const lanes before =
-                load_word_pairs(job->previous + st_ring_vector(&job->atlas, block, 1, j + 1) + i)
-                    .first;
+                load_duets(job->previous + st_ring_vector(&job->atlas, block, 1, j + 1) + i)
+                    .word[0];
             const lanes before_x = signed_field(before, 0, 16), before_y = before >> 16;
             const lanes is_far = (magnitudes(before_y - y) > ST_CARRY_OVER) |
                                  (magnitudes(before_x - x) > 2 * ST_CARRY_OVER);
@@ -275,8 +275,8 @@ ST_STEP bool gather_quads(struct quads *quads, const struct st_flow_job *job, in
     byte_lanes darkest = ~(byte_lanes){ 0 };
 
     for (int i = 0; i < 3; i++) {
-        quads->rows[side][i] = gather_flow_words(
-            job->pixels + st_atlas_pixel(&job->atlas, side, 0, i), &quads->offsets[side]);
+        quads->rows[side][i] = gather_fours(job->pixels + st_atlas_pixel(&job->atlas, side, 0, i),
+                                            &quads->offsets[side]);
         darkest = least_bytes(darkest, (byte_lanes)quads->rows[side][i]);
     }
     quads->is_seen &= ((lanes)(darkest == 0) & 0xffffff) == 0;
@@ -288,7 +288,7 @@ ST_STEP void warp_quads(float_lanes quad[2][2], const lanes rows[3], lanes x, la
     const int32_t one = 2 * ST_ATLAS_ONE;
     const lanes across = x & (one - 1), down = y & (one - 1), two = one - across + (across << 8);
     const byte_lanes across_weights = (byte_lanes)(two | two << 16);
-    const short_lanes down_weights = (short_lanes)(one - down + (down << 16));
+    const lanes down_weights = one - down + (down << 16);
     lanes pairs[3]; /* of each row: its left pixel, and then its right */
 
     for (int i = 0; i < 3; i++)
@@ -299,7 +299,7 @@ ST_STEP void warp_quads(float_lanes quad[2][2], const lanes rows[3], lanes x, la
                                    join_halves(pairs[v] >> 16, pairs[v + 1]) };
 
         for (int u = 0; u < 2; u++)
-            quad[v][u] = gain * to_floats(weigh_short_pairs((short_lanes)columns[u], down_weights));
+            quad[v][u] = gain * to_floats(dot_halves(columns[u], down_weights));
     }
 }
 
@@ -461,8 +461,8 @@ static void find_offsets(struct memory *memory, int groups)
                 weights[part] += memory->weights[j][part];
             }
         for (int part = 0; part < ROW_PARTS; part++)
-            store_word_pairs(columns + part * LANE_COUNT,
-                             (struct word_pairs){ (lanes)differences[part], (lanes)weights[part] });
+            store_duets(columns + part * LANE_COUNT,
+                        (struct duet){ { (lanes)differences[part], (lanes)weights[part] } });
         for (int across = 0; across < ST_GROUPS; across++) {
             const float offset = st_group_offset(columns, across);
 
@@ -529,14 +529,14 @@ static void store_block(const struct field *field, const struct st_flow_job *job
         struct st_flow_vector *row = job->flow + st_ring_vector(&job->atlas, &block, 1, j + 1);
 
         for (int i = 0; i < ST_BLOCK_SIDE; i += LANE_COUNT) {
-            struct word_pairs vectors = load_word_pairs(row + i);
-            const lanes x = followed(signed_field(vectors.first, 0, 16), field->x + place_of(i, j),
-                                     ST_MAX_SLIP, block.has_history);
-            const lanes y = followed(vectors.first >> 16, field->y + place_of(i, j),
+            struct duet vectors = load_duets(row + i);
+            const lanes x = followed(signed_field(vectors.word[0], 0, 16),
+                                     field->x + place_of(i, j), ST_MAX_SLIP, block.has_history);
+            const lanes y = followed(vectors.word[0] >> 16, field->y + place_of(i, j),
                                      ST_MAX_DISPARITY, block.has_history);
 
-            vectors.first = join_halves(x, shift_left(y, 16));
-            store_word_pairs(row + i, vectors);
+            vectors.word[0] = join_halves(x, shift_left(y, 16));
+            store_duets(row + i, vectors);
         }
     }
 }

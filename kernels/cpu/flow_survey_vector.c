@@ -38,8 +38,8 @@ ST_STEP bool have_cells_changed(const struct st_flow_job *job, int column, int r
     for (int y = row; y < row + 2; y++) {
         const byte_lanes now = (byte_lanes)look_at(job, column, y);
         const byte_lanes then =
-            (byte_lanes)load_word_pairs(job->previous + st_vector_number(&job->atlas, column, y))
-                .second;
+            (byte_lanes)load_duets(job->previous + st_vector_number(&job->atlas, column, y))
+                .word[1];
 
         for (int side = 0; side < ST_SIDES; side++) {
             const short_lanes change = alternate_bytes(now, side) - alternate_bytes(then, side);
@@ -94,13 +94,13 @@ void st_flow_survey_vectorised(const struct st_flow_job *job, int number)
     for (int row = top; row < bottom; row++)
         for (int part = 0; part < ROW_PARTS; part++) {
             const size_t index = st_vector_number(&own.atlas, left + part * LANE_COUNT, row);
-            struct word_pairs vectors = { { 0 }, { 0 } };
+            struct duet vectors = { { { 0 }, { 0 } } };
 
             if (state.has_history)
-                vectors = load_word_pairs(own.previous + index);
+                vectors = load_duets(own.previous + index);
             if (has_changed)
-                vectors.second = look_at(&own, left + part * LANE_COUNT, row);
-            store_word_pairs(own.flow + index, vectors);
+                vectors.word[1] = look_at(&own, left + part * LANE_COUNT, row);
+            store_duets(own.flow + index, vectors);
         }
     if (has_changed)
         st_note_change(&record.state, job, find_imbalance(job, left, top, bottom));

@@ -29,19 +29,19 @@ struct side {
 
 /* The eight pixels round a column, in the LANE_COUNT rows that go from @y by @way. Either all of
  * those lie in the atlas, or none. */
-ST_STEP struct word_pairs load_rows(const struct st_flow_job *job, int side, int x, int y, int way)
+ST_STEP struct duet load_rows(const struct st_flow_job *job, int side, int x, int y, int way)
 {
     const struct st_atlas *atlas = &job->atlas;
     uint64_t rows[LANE_COUNT];
 
     if (y < 0 || y >= atlas->height)
-        return (struct word_pairs){ { 0 }, { 0 } };
+        return (struct duet){ { { 0 }, { 0 } } };
     if (x >= 0 && x <= atlas->width - 8)
-        return load_strided_pairs(job->pixels + st_atlas_pixel(atlas, side, x, y),
+        return load_strided_duets(job->pixels + st_atlas_pixel(atlas, side, x, y),
                                   (ptrdiff_t)way * atlas->width);
     for (int i = 0; i < LANE_COUNT; i++)
         rows[i] = st_eight_pixels(job, side, x, y + way * i);
-    return load_word_pairs(rows);
+    return load_duets(rows);
 }
 
 /* @left and @right point to the pixels beside those from element @at. */
@@ -96,12 +96,12 @@ static void load_side(struct side *side, const struct st_flow_job *job,
     store_lanes(side->levels, each_lane(0));
     store_lanes(side->levels + LANE_COUNT, each_lane(0));
     for (; row < rows + ST_CONTRAST_REACH; row += LANE_COUNT) {
-        const struct word_pairs pixels = load_rows(job, number, x, y + way * row, way);
+        const struct duet pixels = load_rows(job, number, x, y + way * row, way);
 
-        store_lanes(left + MARGIN + row, pixels.first);
-        store_lanes(right + MARGIN + row, pixels.second);
+        store_lanes(left + MARGIN + row, pixels.word[0]);
+        store_lanes(right + MARGIN + row, pixels.word[1]);
         store_lanes(side->levels + MARGIN + row,
-                    (lanes)((uint_lanes)pixels.first >> 16 | (uint_lanes)pixels.second << 16));
+                    (lanes)((uint_lanes)pixels.word[0] >> 16 | (uint_lanes)pixels.word[1] << 16));
     }
     store_lanes(side->levels + MARGIN + row, each_lane(0));
     for (row = start; row < rows; row += LANE_COUNT) {

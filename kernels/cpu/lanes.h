@@ -15,11 +15,12 @@ typedef int32x4_t native_lanes;
 #endif
 
 typedef int32_t lanes __attribute__((vector_size(sizeof(native_lanes))));
+typedef uint32_t uint_lanes __attribute__((vector_size(sizeof(native_lanes))));
 typedef int32_t loose_lanes
     __attribute__((vector_size(sizeof(native_lanes)), aligned(1), may_alias));
 
 /* For the compiler's arithmetic on the two halves of each lane, which wraps. */
-typedef uint16_t as_halves __attribute__((vector_size(sizeof(native_lanes))));
+typedef uint16_t ushort_lanes __attribute__((vector_size(sizeof(native_lanes))));
 
 enum {
     LANE_COUNT = sizeof(lanes) / sizeof(int32_t)
@@ -352,9 +353,7 @@ ST_STEP lanes clamp_lanes(lanes value, lanes low, lanes high)
 /* Unlike the operator, it is defined for any bits. */
 ST_STEP lanes shift_left(lanes value, int bits)
 {
-    typedef uint32_t as_unsigned __attribute__((vector_size(sizeof(lanes))));
-
-    return (lanes)((as_unsigned)value << bits);
+    return (lanes)((uint_lanes)value << bits);
 }
 
 /* So many @bits of each lane, from bit @first. */

@@ -38,26 +38,18 @@ ST_STEP struct places places_of(const struct st_sample_point *point, const int32
                             point->at.y + i * step.across_y + j * step.down_y };
 }
 
-ST_STEP int32_t word_at(const uint8_t *base, uint32_t offset)
-{
-    int32_t word;
-
-    __builtin_memcpy(&word, base + offset, sizeof(word));
-    return word;
-}
-
 /* Any lanes after the first four read from @second. */
 ST_STEP lanes gather_words(const uint8_t *first, const uint8_t *second, const struct offsets *at)
 {
 #ifdef __AVX2__
-    return (lanes){ word_at(first, at->of[0]),  word_at(first, at->of[1]),
-                    word_at(first, at->of[2]),  word_at(first, at->of[3]),
-                    word_at(second, at->of[4]), word_at(second, at->of[5]),
-                    word_at(second, at->of[6]), word_at(second, at->of[7]) };
+    return (lanes){ four_bytes(first + at->of[0]),  four_bytes(first + at->of[1]),
+                    four_bytes(first + at->of[2]),  four_bytes(first + at->of[3]),
+                    four_bytes(second + at->of[4]), four_bytes(second + at->of[5]),
+                    four_bytes(second + at->of[6]), four_bytes(second + at->of[7]) };
 #else
     (void)second;
-    return (lanes){ word_at(first, at->of[0]), word_at(first, at->of[1]), word_at(first, at->of[2]),
-                    word_at(first, at->of[3]) };
+    return (lanes){ four_bytes(first + at->of[0]), four_bytes(first + at->of[1]),
+                    four_bytes(first + at->of[2]), four_bytes(first + at->of[3]) };
 #endif
 }
 

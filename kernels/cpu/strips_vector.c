@@ -97,23 +97,24 @@ ST_STEP void next_taps(struct tap taps[4], struct columns columns[2], struct st_
 }
 
 /* Two lumas side by side, in the halves of each lane. I420's are as NV12's. */
-ST_STEP as_halves luma_pairs(const uint8_t *base, const struct offsets *at, enum st_format format)
+ST_STEP ushort_lanes luma_pairs(const uint8_t *base, const struct offsets *at,
+                                enum st_format format)
 {
     if (format == ST_FORMAT_UYVY)
-        return (as_halves)gather_fours(base, at) >> 8;
+        return (ushort_lanes)gather_fours(base, at) >> 8;
     if (format == ST_FORMAT_YUY2)
-        return (as_halves)gather_fours(base, at) & 0xff;
+        return (ushort_lanes)gather_fours(base, at) & 0xff;
 
     const lanes bytes = gather_byte_pairs(base, at);
-    return (as_halves)(bytes | shift_left(bytes, 8)) & 0xff;
+    return (ushort_lanes)(bytes | shift_left(bytes, 8)) & 0xff;
 }
 
 ST_STEP lanes tap_level(const uint8_t *const rows[2], const struct tap *tap, enum st_format format)
 {
-    const as_halves upper = luma_pairs(rows[0], &tap->at, format);
-    const as_halves lower = luma_pairs(rows[1], &tap->at, format);
+    const ushort_lanes upper = luma_pairs(rows[0], &tap->at, format);
+    const ushort_lanes lower = luma_pairs(rows[1], &tap->at, format);
 
-    return dot_halves((lanes)((upper << TAP_BITS) + (lower - upper) * (as_halves)tap->down),
+    return dot_halves((lanes)((upper << TAP_BITS) + (lower - upper) * (ushort_lanes)tap->down),
                       tap->across);
 }
 

@@ -109,9 +109,9 @@ ST_STEP lanes clearance_in(const struct st_atlas *atlas, const struct cells *cel
 {
     const lanes top = gather_fours(atlas->clearances, &cells->at);
     const lanes bottom = gather_fours(atlas->clearances + atlas->width - 2, &cells->at);
-    const as_halves bytes = (as_halves)((top & 0xffff) | (bottom & ~0xffff));
-    const as_halves left = bytes & 0xff, right = bytes >> 8;
-    const as_halves across = (as_halves)low_halves(cells->across, cells->across);
+    const ushort_lanes bytes = (ushort_lanes)((top & 0xffff) | (bottom & ~0xffff));
+    const ushort_lanes left = bytes & 0xff, right = bytes >> 8;
+    const ushort_lanes across = (ushort_lanes)low_halves(cells->across, cells->across);
 
     return dot_halves((lanes)((left << ST_ATLAS_BITS) + (right - left) * across),
                       weight_halves(cells->down, ST_ATLAS_BITS)) >>
