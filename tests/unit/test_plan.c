@@ -38,6 +38,30 @@ static void assert_taps_inside(int32_t position, int pixels)
                         (pixels + 1) / 2 - 2);
 }
 
+/* A patch with a level samples the shrunk picture, and whether it clamps is said of that. */
+static void audit_bounds(const struct audit *audit, const struct st_tiles *tiles,
+                         const struct st_patch *patch, int y)
+{
+    const struct st_patch_filter filter = st_patch_filter_of(tiles, patch);
+    const struct st_size size = st_sampled_size(tiles, filter, audit->models[patch->source].size);
+    const struct st_node reach = st_patch_filter_reach(filter);
+    struct st_node mesh[ST_MAX_NODES], positions[ST_TILE_WIDTH];
+
+    for (int i = 0; i < st_patch_nodes(patch); i++) {
+        mesh[i] = tiles->nodes[patch->mesh + i];
+        if (filter.level)
+            mesh[i] = st_shrunk_node(tiles->shrink.levels[filter.level - 1], mesh[i]);
+    }
+    st_mesh_row(mesh, patch->cell_shift, y, positions);
+    for (int x = 0; x < ST_TILE_WIDTH; x++)
+        for (int side = -1; side <= 1; side += 2) {
+            assert_taps_inside(positions[x].x + side * reach.x, size.width);
+            assert_taps_inside(positions[x].y + side * reach.y, size.height);
+            if (!reach.x && !reach.y)
+                break;
+        }
+}
+
 static void audit_share(struct audit *audit, const struct st_patch *patch, struct st_node position,
                         struct st_point4 target)
 {
@@ -80,11 +104,9 @@ static void audit_row(struct audit *audit, const struct st_tiles *tiles,
             assert_in_range(weight, 0, ST_WEIGHT_ONE);
             if (weight > 0)
                 audit_share(audit, patch, positions[x], targets[x]);
-            if (has_mesh && !patch->clamps) {
-                assert_taps_inside(positions[x].x, audit->models[patch->source].size.width);
-                assert_taps_inside(positions[x].y, audit->models[patch->source].size.height);
-            }
         }
+        if (has_mesh && !patch->clamps)
+            audit_bounds(audit, tiles, patch, y);
     }
     for (int x = 0; x < ST_TILE_WIDTH; x++, audit->pixels++) {
         int shares = 0;
