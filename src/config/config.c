@@ -195,9 +195,10 @@ static void read_root(struct st_key root, struct st_config *config)
 {
     /* First, since a later version's keys would be unknown. */
     read_version(st_key_optional(root, "version"));
-    st_key_group(root, ST_NAMES("version", "backend", "memory", "zero_copy", "gpu", "threads",
-                                "panorama", "cameras", "blend", "match_exposure", "antialias",
-                                "match_parallax", "streams", "control", "checked", "faults"));
+    st_key_group(root,
+                 ST_NAMES("version", "backend", "memory", "zero_copy", "gpu", "threads", "panorama",
+                          "cameras", "blend", "match_exposure", "antialias", "match_parallax",
+                          "views", "streams", "control", "checked", "faults"));
     read_device(root, &config->device);
     config->zero_copy =
         st_key_choice(st_key_optional(root, "zero_copy"), zero_copy_names, ST_ZERO_COPY_AUTO);
@@ -208,6 +209,7 @@ static void read_root(struct st_key root, struct st_config *config)
     read_exposure(st_key_optional(root, "match_exposure"), config);
     config->rig.antialias = st_key_boolean(st_key_optional(root, "antialias"), false);
     config->rig.match_parallax = st_key_boolean(st_key_optional(root, "match_parallax"), false);
+    st_read_views(st_key_optional(root, "views"), config);
     st_read_streams(st_key_private(root, "streams"), config);
     read_control(st_key_private(root, "control"), config);
 }

@@ -177,12 +177,14 @@ struct st_stream_config {
     char *name;
     enum st_codec codec;
     int bitrate_kbps;
-    int quality;       /* of MJPEG, 1 to 100 */
-    int width, height; /* even; 0: the panorama's */
-    double keyframe_s; /* from one keyframe to the next */
-    char *encoder;     /* an element's name or a piece of pipeline; NULL: the best that starts */
-    double segment_s;  /* of a numbered recording */
-    int max_disk_mb;   /* for the files of each numbered recording; 0: no cap */
+    int quality;        /* of MJPEG, 1 to 100 */
+    int width, height;  /* even; 0: the panorama's */
+    double keyframe_s;  /* from one keyframe to the next */
+    char *encoder;      /* an element's name or a piece of pipeline; NULL: the best that starts */
+    double segment_s;   /* of a numbered recording */
+    int max_disk_mb;    /* for the files of each numbered recording; 0: no cap */
+    char *view;         /* the name of the one that it shows; NULL: the panorama */
+    struct st_rate fps; /* at most the panorama's */
     struct st_audio_config audio;
     struct st_projection_bounds sphere; /* what the panorama shows, for recordings to tell */
     struct st_sink_config sinks[ST_MAX_SINKS];
@@ -262,6 +264,10 @@ bool st_audio_track_equal(const struct st_audio_config *a, const struct st_audio
 /* As the config spells it. */
 const char *st_codec_name(enum st_codec codec);
 const char *st_audio_codec_name(enum st_audio_codec codec);
+
+/* The size of what @stream shows: its view, or the panorama. */
+struct st_size st_stream_source_size(const struct st_config *config,
+                                     const struct st_stream_config *stream);
 
 /* The size at which @stream is encoded: its own, or else that of the @panorama. */
 struct st_size st_stream_size(const struct st_stream_config *stream, struct st_size panorama);

@@ -8,10 +8,6 @@
 #include "lib/util/error.h"
 #include "lib/util/text.h"
 
-enum {
-    ST_MAX_NAME_BYTES = 128
-};
-
 struct st_reader {
     const char *path;   /* as messages show it */
     const char *folder; /* absolute; where relative paths that are read start */

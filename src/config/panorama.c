@@ -109,17 +109,21 @@ const struct st_choice st_matrix_names[] = {
 
 const struct st_choice st_range_names[] = { { "limited", false }, { "full", true }, { NULL } };
 
+struct st_range st_hfov_range(enum st_projection projection)
+{
+    const bool is_flat = projection == ST_PROJECTION_RECTILINEAR;
+
+    return (struct st_range){ "degrees", 0.01, is_flat ? 180 : 360,
+                              .open = is_flat || projection == ST_PROJECTION_STEREOGRAPHIC };
+}
+
+/* Only a projection that can go all the way round has a default. */
 static double read_hfov(struct st_key group, enum st_projection projection)
 {
-    const struct st_range flat = { "degrees", 0.01, 180, .open = true };
-    const struct st_range round = { "degrees", 0.01, 360 };
-    const struct st_range short_of_round = { "degrees", 0.01, 360, .open = true };
+    const struct st_range range = st_hfov_range(projection);
 
-    if (projection == ST_PROJECTION_RECTILINEAR)
-        return st_key_number(st_key_required(group, "hfov"), flat, 90);
-    if (projection == ST_PROJECTION_STEREOGRAPHIC)
-        return st_key_number(st_key_required(group, "hfov"), short_of_round, 90);
-    return st_key_number(st_key_optional(group, "hfov"), round, 360);
+    return range.open ? st_key_number(st_key_required(group, "hfov"), range, 90)
+                      : st_key_number(st_key_optional(group, "hfov"), range, 360);
 }
 
 /* Two faces that do not join must not share a chroma sample. */

@@ -27,8 +27,15 @@ struct st_range st_pose_range(int index);
 
 void st_read_panorama(struct st_key key, struct st_config *config);
 void st_read_cameras(struct st_key key, struct st_config *config); /* after the panorama */
-void st_read_streams(struct st_key key, struct st_config *config); /* after the cameras */
+void st_read_views(struct st_key key, struct st_config *config);   /* likewise */
+void st_read_streams(struct st_key key, struct st_config *config); /* after cameras and views */
 void st_stream_config_clear(struct st_stream_config *stream);
+
+/* The name of one of @config's views, for the caller to free; NULL for the panorama. */
+char *st_read_view_choice(struct st_key key, const struct st_config *config);
+
+/* Of any but a cubemap and the ground. */
+struct st_range st_hfov_range(enum st_projection projection);
 
 /* Why @camera cannot stand where it does, or NULL if it can. */
 const char *st_position_fault(const struct st_panorama *panorama, const struct st_camera *camera);

@@ -484,9 +484,17 @@ static void check_cap(struct st_key key, const struct st_stream_config *stream)
                       min_mb);
 }
 
+static struct st_rate read_fps(struct st_key key, struct st_rate most)
+{
+    const struct st_rate fps = st_read_rate(key, most);
+
+    if ((int64_t)fps.num * most.den > (int64_t)most.num * fps.den)
+        st_key_refuse(key, "expected at most the panorama's %g", (double)most.num / most.den);
+    return fps;
+}
+
 static void read_stream(struct st_key key, struct st_config *config)
 {
-    const struct st_size panorama = st_panorama_size(&config->rig.panorama);
     int index = config->stream_count++;
     struct st_stream_config *stream = &config->streams[index];
     struct st_key pipeline = st_key_private(key, "pipeline");
@@ -496,6 +504,10 @@ static void read_stream(struct st_key key, struct st_config *config)
         if (strcmp(config->streams[i].name, stream->name) == 0)
             st_key_refuse(st_key_required(key, "name"), "streams[%d] has that name already", i);
 
+    stream->view = st_read_view_choice(st_key_optional(key, "view"), config);
+    stream->fps = read_fps(st_key_optional(key, "fps"), config->fps);
+
+    const struct st_size panorama = st_stream_source_size(config, stream);
     stream->sphere = st_projection_bounds_of(&config->rig.panorama);
     read_settings(key, stream);
     check_derived_side(key, stream, panorama);
@@ -523,9 +535,9 @@ void st_read_streams(struct st_key key, struct st_config *config)
 
     for (int i = 0; i < count; i++)
         if (st_key_group(st_key_item(key, i),
-                         ST_NAMES("name", "codec", "bitrate_kbps", "quality", "width", "height",
-                                  "keyframe_s", "encoder", "serve", "send", "pipeline", "segment_s",
-                                  "max_disk_mb", "audio")))
+                         ST_NAMES("name", "view", "fps", "codec", "bitrate_kbps", "quality",
+                                  "width", "height", "keyframe_s", "encoder", "serve", "send",
+                                  "pipeline", "segment_s", "max_disk_mb", "audio")))
             read_stream(st_key_item(key, i), config);
 }
 
@@ -536,6 +548,7 @@ void st_stream_config_clear(struct st_stream_config *stream)
         st_uri_clear(&stream->sinks[i].uri);
     }
     g_free(stream->name);
+    g_free(stream->view);
     g_free(stream->encoder);
     g_free(stream->audio.location);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/rig/rig.h"
+#include "lib/util/text.h"
 
 #define ST_MAX_GAIN 4.0
 
@@ -36,9 +37,25 @@ static inline struct st_colour st_camera_colour(const struct st_camera_params *c
     return colour;
 }
 
+struct st_view_params {
+    char name[ST_MAX_NAME_BYTES + 1];
+    struct st_view view; /* with the angles at which it starts */
+};
+
 struct st_context_params {
     const struct st_rig *rig; /* borrowed */
     struct st_camera_params cameras[ST_MAX_CAMERAS];
     struct st_exposure_params exposure;
     struct st_colour colour; /* of the outputs */
+    struct st_view_params views[ST_MAX_VIEWS];
+    int view_count;
 };
+
+/* The number of the view called @name, or -1. */
+static inline int st_params_find_view(const struct st_context_params *params, const char *name)
+{
+    for (int i = 0; i < params->view_count; i++)
+        if (g_strcmp0(params->views[i].name, name) == 0)
+            return i;
+    return -1;
+}

@@ -10,6 +10,7 @@ enum {
     ST_MAX_CAMERAS = 32,
     ST_MAX_SIDE = 16384, /* pixels, of a camera's picture and of an output */
     ST_MAX_PLANES = 3,
+    ST_MAX_VIEWS = 16,
 };
 
 /* Times are in nanoseconds. This stands for a timestamp that is missing. */
@@ -52,6 +53,11 @@ struct st_view {
     int width, height;             /* pixels */
     double hfov;                   /* degrees across the width; not read for a cubemap */
     double yaw, pitch, roll;       /* degrees from the panorama's centre, as in a camera's pose */
+};
+
+/* The part of a view that can be steered, in degrees. */
+struct st_view_angles {
+    double yaw, pitch, roll, hfov;
 };
 
 /* All have 8 bits a sample. */

@@ -5,6 +5,10 @@
 #include <glib.h>
 #include <stdbool.h>
 
+enum {
+    ST_MAX_NAME_BYTES = 128 /* of a camera, a view or a stream */
+};
+
 /* Secrets: passwords, tokens and stream keys */
 
 /* Remembers @secret for the life of the process, since a library may quote it in any message.
