@@ -26,6 +26,7 @@ struct st_context {
     struct st_device *device;
     struct st_output *outputs[ST_MAX_OUTPUTS]; /* the panorama first */
     int output_count, prepared_count;
+    struct st_output *views[ST_MAX_VIEWS]; /* as in the params */
     struct st_compensator compensator;
     struct st_log_limit size_limit;
     uint64_t generation, stitched_sets;
@@ -41,10 +42,17 @@ struct st_context_change {
     struct st_context_params params;
     struct st_rig *rigs[ST_MAX_OUTPUTS];
     struct st_blend_maps maps[ST_MAX_OUTPUTS]; /* empty where the rig is unchanged */
+    struct st_output *views[ST_MAX_VIEWS];     /* the new ones; once applied, those that are gone */
     struct st_active_cameras active;
 };
 
 /* Outputs */
+
+static bool views_equal(const struct st_view *a, const struct st_view *b)
+{
+    return a->projection == b->projection && a->width == b->width && a->height == b->height &&
+           a->hfov == b->hfov && a->yaw == b->yaw && a->pitch == b->pitch && a->roll == b->roll;
+}
 
 /* @view is NULL for the panorama. */
 static struct st_rig *new_rig(const struct st_rig *rig, const struct st_view *view, GError **error)
@@ -62,18 +70,26 @@ static void free_rig(struct st_rig *rig)
 }
 
 /* Takes @rig. */
-static struct st_output *add_output(struct st_context *context, struct st_rig *rig,
+static struct st_output *new_output(struct st_context *context, struct st_rig *rig,
                                     struct st_view view)
 {
     struct st_output *output = g_new(struct st_output, 1);
 
     *output = (struct st_output){ context, view, rig, { context->device } };
     st_seam_updater_init(&output->seams, context->device);
-    return context->outputs[context->output_count++] = output;
+    return output;
+}
+
+static struct st_output *add_output(struct st_context *context, struct st_rig *rig,
+                                    struct st_view view)
+{
+    return context->outputs[context->output_count++] = new_output(context, rig, view);
 }
 
 static void free_output(struct st_output *output)
 {
+    if (!output)
+        return;
     st_debug_renderer_clear(&output->debug_renderer);
     st_analyser_clear(&output->seams.analyser);
     st_planner_clear(&output->planner);
@@ -98,6 +114,61 @@ struct st_output *st_context_add_output(struct st_context *context, const struct
 
     struct st_rig *rig = new_rig(context->params.rig, view, error);
     return rig ? add_output(context, rig, *view) : NULL;
+}
+
+struct st_output *st_context_find_view(struct st_context *context, const char *name)
+{
+    const int number = st_params_find_view(&context->params, name);
+
+    return number < 0 ? NULL : context->views[number];
+}
+
+static bool prepare_output(struct st_output *output, GError **error)
+{
+    struct st_context *context = output->context;
+    struct st_blend_maps maps;
+
+    if (!st_analyser_start(&output->seams.analyser, error) ||
+        !st_planner_start(&output->planner, error))
+        return false;
+    if (output->planner.maps.full)
+        return true;
+    if (!st_blend_maps_build(&maps, context->device, output->rig, &context->active, error))
+        return false;
+    st_planner_swap(&output->planner, &maps);
+    return true;
+}
+
+/* Gives @output @view of the present rig, with no plan. */
+static bool set_view(struct st_output *output, const struct st_view *view, GError **error)
+{
+    struct st_rig *rig = new_rig(output->context->params.rig, view, error);
+
+    if (!rig)
+        return false;
+    if (!st_rig_equal(rig, output->rig))
+        st_blend_maps_clear(&output->planner.maps);
+    free_rig(output->rig);
+    output->rig = rig;
+    output->view = *view;
+    return true;
+}
+
+bool st_output_steer(struct st_output *output, const struct st_view_angles *angles, GError **error)
+{
+    const struct st_view view = {
+        output->view.projection, output->view.width, output->view.height, angles->hfov, angles->yaw,
+        angles->pitch,           angles->roll
+    };
+
+    if (output == output->context->outputs[0])
+        return st_invalid(error, "the panorama cannot be steered; only a view can");
+    return set_view(output, &view, error);
+}
+
+struct st_view st_output_get_view(const struct st_output *output)
+{
+    return output->view;
 }
 
 struct st_output_info st_output_get_info(const struct st_output *output)
@@ -189,6 +260,11 @@ struct st_context *st_context_new(struct st_device *device, const struct st_cont
     own.rig = add_output(context, new_rig(params->rig, NULL, NULL), (struct st_view){ 0 })->rig;
     set_params(context, &own, &none);
     context->active.live = st_rig_all_cameras(own.rig);
+    for (int i = 0; i < own.view_count; i++) {
+        struct st_rig *rig = new_rig(own.rig, &own.views[i].view, NULL);
+
+        context->views[i] = rig ? new_output(context, rig, own.views[i].view) : NULL;
+    }
     return context;
 }
 
@@ -199,6 +275,8 @@ void st_context_free(struct st_context *context)
     st_analyser_clear(&context->compensator.analyser);
     for (int i = 0; i < context->output_count; i++)
         free_output(context->outputs[i]);
+    for (int i = 0; i < ST_MAX_VIEWS; i++)
+        free_output(context->views[i]);
     st_active_cameras_clear(&context->active);
     st_device_unref(context->device);
     pthread_mutex_destroy(&context->lock);
@@ -207,20 +285,10 @@ void st_context_free(struct st_context *context)
 
 bool st_context_prepare(struct st_context *context, GError **error)
 {
-    for (; context->prepared_count < context->output_count; context->prepared_count++) {
-        struct st_output *output = context->outputs[context->prepared_count];
-        struct st_blend_maps maps;
-
+    for (; context->prepared_count < context->output_count; context->prepared_count++)
         if (!st_analyser_start(&context->compensator.analyser, error) ||
-            !st_analyser_start(&output->seams.analyser, error) ||
-            !st_planner_start(&output->planner, error))
+            !prepare_output(context->outputs[context->prepared_count], error))
             return false;
-        if (output->planner.maps.full)
-            continue;
-        if (!st_blend_maps_build(&maps, context->device, output->rig, &context->active, error))
-            return false;
-        st_planner_swap(&output->planner, &maps);
-    }
     return true;
 }
 
@@ -244,6 +312,13 @@ struct st_context_change *st_context_change_new(struct st_context *context,
                                                       change->rigs[i], &active, error)))
             return NULL;
     }
+    for (int i = 0; i < params->view_count; i++) {
+        struct st_rig *rig = new_rig(params->rig, &params->views[i].view, error);
+
+        if (!rig)
+            return NULL;
+        change->views[i] = new_output(context, rig, params->views[i].view);
+    }
     change->params = *params;
     change->params.rig = change->rigs[0];
     return g_steal_pointer(&change);
@@ -251,7 +326,26 @@ struct st_context_change *st_context_change_new(struct st_context *context,
 
 void st_context_apply(struct st_context *context, struct st_context_change *change)
 {
+    const struct st_context_params before = context->params;
+    struct st_output *old_views[ST_MAX_VIEWS];
+
+    memcpy(old_views, context->views, sizeof(old_views));
     set_params(context, &change->params, &change->active);
+    for (int i = 0; i < ST_MAX_VIEWS; i++) {
+        const struct st_view_params *now = &context->params.views[i];
+        const int was =
+            i < context->params.view_count ? st_params_find_view(&before, now->name) : -1;
+
+        context->views[i] = change->views[i];
+        if (was < 0 || !old_views[was])
+            continue;
+        context->views[i] = old_views[was];
+        old_views[was] = change->views[i];
+        if (!views_equal(&before.views[was].view, &now->view))
+            context->views[i]->view = now->view;
+        set_view(context->views[i], &context->views[i]->view, NULL);
+    }
+    memcpy(change->views, old_views, sizeof(old_views));
     for (int i = 0; i < context->output_count; i++) {
         struct st_output *output = context->outputs[i];
         struct st_rig *old = output->rig;
@@ -271,6 +365,8 @@ void st_context_change_free(struct st_context_change *change)
         st_blend_maps_clear(&change->maps[i]);
         free_rig(change->rigs[i]);
     }
+    for (int i = 0; i < ST_MAX_VIEWS; i++)
+        free_output(change->views[i]);
     st_active_cameras_clear(&change->active);
     g_free(change);
 }
@@ -400,6 +496,10 @@ static bool submit_target(const struct st_target *target, const struct st_frame_
 {
     struct st_output *output = target->output;
     struct st_context *context = output->context;
+
+    if (mode == ST_MODE_LIVE && !prepare_output(output, error))
+        return false;
+
     struct st_loaded_map *fixed = plan_output(output, set, mode, error), *map;
 
     output->stitch.panorama = target->frame;

@@ -25,12 +25,23 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(StContext, st_context_free)
 ST_API struct st_output *st_context_panorama(struct st_context *context);
 
 enum {
-    ST_MAX_OUTPUTS = 17 /* of a context, with its panorama */
+    ST_MAX_OUTPUTS = 17 /* of a context, with its panorama but without the config's views */
 };
 
 /* Frame thread. Another output, sampled from the cameras with the panorama's gains and blend. */
 ST_API struct st_output *st_context_add_output(struct st_context *context,
                                                const struct st_view *view, GError **error);
+
+/* Frame thread. The output of the config's view called @name, or NULL. */
+ST_API struct st_output *st_context_find_view(struct st_context *context, const char *name);
+
+/* Frame thread. Turns and zooms any output but the panorama, from the next submit on. Angles that
+ * its projection cannot have are ST_ERROR_INVALID, and change nothing. */
+ST_API bool st_output_steer(struct st_output *output, const struct st_view_angles *angles,
+                            GError **error);
+
+/* Frame thread. With the angles that it has now. The panorama's is zeroed. */
+ST_API struct st_view st_output_get_view(const struct st_output *output);
 
 struct st_output_info {
     struct st_size size;       /* of the picture */
