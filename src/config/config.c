@@ -140,35 +140,35 @@ static char *read_token(struct st_key key)
     return g_strdup(token);
 }
 
-static void read_listen(struct st_key key, struct st_control_config *control)
+static void check_port_is_free(struct st_key key, const struct st_config *config, const char *host,
+                               int port)
+{
+    for (int s = 0; st_key_given(key) && s < config->stream_count; s++)
+        for (int i = 0; i < config->streams[s].sink_count; i++) {
+            const struct st_sink_config *sink = &config->streams[s].sinks[i];
+
+            if (sink->kind == ST_SINK_SERVE_RTSP && sink->uri.port == port &&
+                st_hosts_overlap(sink->uri.host, host))
+                st_key_refuse(key, "stream \"%s\" is served on that port", config->streams[s].name);
+        }
+}
+
+bool st_read_listen(struct st_key key, const struct st_config *config, char **host, int *port)
 {
     const char *form = "a numeric address and a port, such as 127.0.0.1:8080 or [::1]:8080";
     const char *text = st_key_text(key, form);
     g_auto(StUri) uri = { 0 };
 
     if (!text)
-        return;
+        return false;
 
     bool well_formed = !strpbrk(text, "@/?#") && !st_uri_split(text, &uri) && uri.port > 0;
-    control->host =
-        g_strdup(uri.host && strcmp(uri.host, "localhost") != 0 ? uri.host : "127.0.0.1");
-    control->port = uri.port;
-    if (!well_formed || st_address_scope(control->host) == ST_NO_ADDRESS)
+    *host = g_strdup(uri.host && strcmp(uri.host, "localhost") != 0 ? uri.host : "127.0.0.1");
+    *port = uri.port;
+    if (!well_formed || st_address_scope(*host) == ST_NO_ADDRESS)
         st_key_refuse(key, "expected %s", form);
-    else if (st_address_scope(control->host) != ST_LOOPBACK && !control->token)
-        st_key_refuse(key, "listening beyond loopback needs control.token");
-}
-
-static void check_port_is_free(struct st_key key, const struct st_config *config)
-{
-    for (int s = 0; st_key_given(key) && s < config->stream_count; s++)
-        for (int i = 0; i < config->streams[s].sink_count; i++) {
-            const struct st_sink_config *sink = &config->streams[s].sinks[i];
-
-            if (sink->kind == ST_SINK_SERVE_RTSP && sink->uri.port == config->control.port &&
-                st_hosts_overlap(sink->uri.host, config->control.host))
-                st_key_refuse(key, "stream \"%s\" is served on that port", config->streams[s].name);
-        }
+    check_port_is_free(key, config, *host, *port);
+    return st_key_given(key);
 }
 
 static void read_control(struct st_key key, struct st_config *config)
@@ -178,8 +178,11 @@ static void read_control(struct st_key key, struct st_config *config)
     if (!st_key_group(key, ST_NAMES("listen", "socket", "token")))
         return;
     control->token = read_token(st_key_optional(key, "token"));
-    read_listen(st_key_optional(key, "listen"), control);
-    check_port_is_free(st_key_optional(key, "listen"), config);
+
+    const struct st_key listen = st_key_optional(key, "listen");
+    if (st_read_listen(listen, config, &control->host, &control->port) &&
+        st_address_scope(control->host) != ST_LOOPBACK && !control->token)
+        st_key_refuse(listen, "listening beyond loopback needs control.token");
 
     struct st_key path = st_key_optional(key, "socket");
     const char *socket = st_key_text(path, "a path");
@@ -198,7 +201,7 @@ static void read_root(struct st_key root, struct st_config *config)
     st_key_group(root,
                  ST_NAMES("version", "backend", "memory", "zero_copy", "gpu", "threads", "panorama",
                           "cameras", "blend", "match_exposure", "antialias", "match_parallax",
-                          "views", "streams", "control", "checked", "faults"));
+                          "views", "streams", "control", "onvif", "checked", "faults"));
     read_device(root, &config->device);
     config->zero_copy =
         st_key_choice(st_key_optional(root, "zero_copy"), zero_copy_names, ST_ZERO_COPY_AUTO);
@@ -212,9 +215,15 @@ static void read_root(struct st_key root, struct st_config *config)
     st_read_views(st_key_optional(root, "views"), config);
     st_read_streams(st_key_private(root, "streams"), config);
     read_control(st_key_private(root, "control"), config);
+    st_read_onvif(st_key_private(root, "onvif"), config);
 }
 
 /* Secrets */
+
+static bool holds_secret(const char *key)
+{
+    return key && g_strv_contains(ST_NAMES("token", "password"), key);
+}
 
 static bool holds_pipeline(const char *key)
 {
@@ -236,7 +245,7 @@ static void learn_secrets(const config_setting_t *setting, const char *key)
     }
     if (!text)
         return;
-    if (strcmp(key, "token") == 0)
+    if (holds_secret(key))
         st_secrets_add(text);
     else if (holds_pipeline(key))
         st_secrets_add_from(text);
@@ -254,7 +263,7 @@ static json_t *first_word(const char *text, const char *rest)
 
 static json_t *redact_text(const char *key, const char *text)
 {
-    if (g_strcmp0(key, "token") == 0)
+    if (holds_secret(key))
         return json_string("***");
     if (holds_pipeline(key))
         return first_word(text, " ***");
@@ -385,6 +394,9 @@ void st_config_unref(struct st_config *config)
         g_free(config->control.socket);
         g_free(config->control.host);
         g_free(config->control.token);
+        g_free(config->onvif.host);
+        g_free(config->onvif.user);
+        g_free(config->onvif.password);
         config_destroy(config->tree);
         g_free(config->tree);
         g_free(config->text);

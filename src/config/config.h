@@ -198,6 +198,13 @@ struct st_control_config {
     char *token; /* never NULL if host is not loopback */
 };
 
+struct st_onvif_config {
+    char *host; /* `listen`: a numeric address; NULL: ONVIF is off */
+    int port;
+    char *user, *password; /* both or neither; never NULL if host is not loopback */
+    bool discovery;
+};
+
 struct st_fault_config {
     bool capture_frames; /* captures may hold pictures */
     int keep_captures;
@@ -227,6 +234,7 @@ struct st_config {
     struct st_stream_config streams[ST_MAX_STREAMS];
     int stream_count;
     struct st_control_config control;
+    struct st_onvif_config onvif;
 };
 
 /* Errors are ST_ERROR_INVALID, and give file, line, key, the value found and what is allowed.

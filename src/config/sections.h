@@ -29,6 +29,7 @@ void st_read_panorama(struct st_key key, struct st_config *config);
 void st_read_cameras(struct st_key key, struct st_config *config); /* after the panorama */
 void st_read_views(struct st_key key, struct st_config *config);   /* likewise */
 void st_read_streams(struct st_key key, struct st_config *config); /* after cameras and views */
+void st_read_onvif(struct st_key key, struct st_config *config);   /* after streams and control */
 void st_stream_config_clear(struct st_stream_config *stream);
 
 /* The name of one of @config's views, for the caller to free; NULL for the panorama. */
@@ -53,6 +54,10 @@ void st_source_config_clear(struct st_source_config *source);
 
 /* Reads the parts of a pose that a group with the @keys has. Each defaults to 0. */
 struct st_pose st_read_pose(struct st_key key, const char *const keys[]);
+
+/* Reads an address and a port at which no stream of @config is served. False if @key is absent or
+ * wrong. The caller frees @host either way. */
+bool st_read_listen(struct st_key key, const struct st_config *config, char **host, int *port);
 
 struct st_rate st_read_rate(struct st_key key, struct st_rate fallback);
 
