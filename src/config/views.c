@@ -65,6 +65,8 @@ static void read_view(struct st_key key, const struct st_panorama *panorama, str
     struct st_panorama canvas = { view->projection, view->width, view->height };
     if (st_panorama_is_cube(&canvas)) {
         st_key_forbid(key, ST_NAMES("hfov"), "a cubemap always shows the whole sphere");
+        st_key_integer(st_key_required(key, "width"), 2, ST_MAX_SIDE, 0);
+        st_key_integer(st_key_required(key, "height"), 2, ST_MAX_SIDE, 0);
     } else {
         view->hfov = st_key_number(st_key_optional(key, "hfov"), st_hfov_range(view->projection),
                                    default_hfov(view->projection));

@@ -105,7 +105,7 @@ def test_matching_parallax_is_timed_and_verified(planted, config, backend):
     assert json.loads(result.stdout)["largest_difference"] <= (backend == "cuda")
 
 
-@pytest.mark.parametrize("memory", ["managed", "device"])
+@pytest.mark.parametrize("memory", ["managed", pytest.param("device", marks=slow)])
 def test_on_the_stand_in_gpu(planted, config, memory):
     config.write_text(config.read_text() + f'memory = "{memory}";')
     options = ["--backend=cuda", "--seconds=0.01", *["--alone"] * (memory == "managed")]
@@ -131,6 +131,7 @@ def test_a_bad_option_is_named(config, option, message):
     assert message in stitchctl("bench", config, option, status=2).stderr
 
 
+@slow
 def test_the_cpu_peers_make_the_same_panorama(config):
     """The benchmark fails if one does not."""
     pytest.importorskip("cv2")
@@ -144,7 +145,7 @@ def test_the_cpu_peers_make_the_same_panorama(config):
     ("fault", "status", "message"),
     [
         ("no device", 0, "The GPU is skipped: the NVIDIA driver finds no GPU"),
-        ("wrong pixel", 1, "the panorama is wrong"),
+        pytest.param("wrong pixel", 1, "the panorama is wrong", marks=slow),
     ],
 )
 def test_the_peers_skip_a_missing_gpu_but_not_a_wrong_one(planted, config, fault, status, message):

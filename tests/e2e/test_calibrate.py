@@ -216,9 +216,14 @@ def test_other_models(tmp_path, model):
 @pytest.mark.parametrize(
     ("model", "truth", "guess"),
     [
-        ("unified", {"sphere": {"xi": 1.2}, "k1": -0.1}, "xi = 1.2;"),
+        pytest.param("unified", {"sphere": {"xi": 1.2}, "k1": -0.1}, "xi = 1.2;", marks=slow),
         ("double-sphere", {"sphere": {"xi": -0.2, "alpha": 0.58}}, "xi = -0.2; alpha = 0.5;"),
-        ("extended-unified", {"sphere": {"alpha": 0.62, "beta": 1.1}}, "alpha = 0.55; beta = 1.1;"),
+        pytest.param(
+            "extended-unified",
+            {"sphere": {"alpha": 0.62, "beta": 1.1}},
+            "alpha = 0.55; beta = 1.1;",
+            marks=slow,
+        ),
     ],
 )
 def test_a_ring_of_sphere_lenses(tmp_path, model, truth, guess):

@@ -86,6 +86,7 @@ def test_an_integrated_gpu_is_tested_in_managed_memory_too(suite):
     assert output.count("25 launches on") == 6
 
 
+@slow
 def test_a_discrete_gpu_is_never_given_managed_memory(suite):
     output = suite(STITCHD_STANDIN_DISCRETE="1")
     assert "managed memory was not tested" in output

@@ -309,7 +309,8 @@ TEST(cuda_adds_up_a_long_pass)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_instruction_set_equals_the_reference),
+        SLOW_ON_STANDIN(
+            (struct CMUnitTest)cmocka_unit_test(every_instruction_set_equals_the_reference)),
         cmocka_unit_test(cuda_in_device_memory_is_within_tolerance),
         cmocka_unit_test(cuda_in_managed_memory_is_within_tolerance),
         cmocka_unit_test(cuda_finds_the_shoulder_in_smooth_highlights),
