@@ -13,7 +13,7 @@ RIG = [*UTIL, "lib/rig/", "lib/params."]
 PLAN = [*RIG, "lib/plan/"]
 BACKEND = [*PLAN, "lib/backend/", "lib/job_thread."]
 ANALYSIS = [*BACKEND, "lib/analyser."]
-CONFIG = [*RIG, "config/"]
+CONFIG = [*RIG, "lib/ptz/", "config/"]
 FRONT = [*CONFIG, "lib/context.", "lib/overlay/"]
 MEDIA = [*CONFIG, "sim/", "lib/sync", "lib/backend/", "media/buffer/", "media/"]
 ALLOWED: dict[str, list[str]] = {
@@ -22,6 +22,7 @@ ALLOWED: dict[str, list[str]] = {
     "lib/util/": UTIL,
     "lib/rig/": RIG,
     "lib/params.": RIG,
+    "lib/ptz/": RIG,
     "lib/job_thread.": UTIL,
     "lib/sync": UTIL,
     "lib/plan/": RIG,
@@ -33,7 +34,7 @@ ALLOWED: dict[str, list[str]] = {
     "lib/seam/": ANALYSIS,
     "lib/overlay/": BACKEND,
     "lib/context.": [*ANALYSIS, "lib/planner.", "lib/exposure/", "lib/seam/", "lib/overlay/"],
-    "config/": RIG,
+    "config/": [*RIG, "lib/ptz/"],
     "sim/": CONFIG,
     "control/": CONFIG,
     "capture/": [*CONFIG, *BACKEND],

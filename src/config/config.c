@@ -8,6 +8,7 @@
 #include "config/location.h"
 #include "config/sections.h"
 #include "config/syntax.h"
+#include "lib/ptz/ptz.h"
 #include "lib/util/file.h"
 #include "lib/util/json.h"
 
@@ -140,6 +141,16 @@ static char *read_token(struct st_key key)
     return g_strdup(token);
 }
 
+static void read_view_token(struct st_key key, struct st_control_config *control)
+{
+    key.privacy = ST_SECRET;
+    control->view_token = read_token(key);
+    if (control->view_token && !control->token)
+        st_key_refuse(key, "it needs control.token too, or anyone could do everything");
+    else if (control->view_token && strcmp(control->view_token, control->token) == 0)
+        st_key_refuse(key, "expected another token than control.token");
+}
+
 static void check_port_is_free(struct st_key key, const struct st_config *config, const char *host,
                                int port)
 {
@@ -175,9 +186,10 @@ static void read_control(struct st_key key, struct st_config *config)
 {
     struct st_control_config *control = &config->control;
 
-    if (!st_key_group(key, ST_NAMES("listen", "socket", "token")))
+    if (!st_key_group(key, ST_NAMES("listen", "socket", "token", "view_token")))
         return;
     control->token = read_token(st_key_optional(key, "token"));
+    read_view_token(st_key_optional(key, "view_token"), control);
 
     const struct st_key listen = st_key_optional(key, "listen");
     if (st_read_listen(listen, config, &control->host, &control->port) &&
@@ -222,7 +234,7 @@ static void read_root(struct st_key root, struct st_config *config)
 
 static bool holds_secret(const char *key)
 {
-    return key && g_strv_contains(ST_NAMES("token", "password"), key);
+    return key && g_strv_contains(ST_NAMES("token", "view_token", "password"), key);
 }
 
 static bool holds_pipeline(const char *key)
@@ -391,9 +403,12 @@ void st_config_unref(struct st_config *config)
             st_source_config_clear(&config->inputs[i].source);
         for (int s = 0; s < config->stream_count; s++)
             st_stream_config_clear(&config->streams[s]);
+        for (int i = 0; i < config->context.view_count; i++)
+            st_ptz_free(config->ptz[i]);
         g_free(config->control.socket);
         g_free(config->control.host);
         g_free(config->control.token);
+        g_free(config->control.view_token);
         g_free(config->onvif.host);
         g_free(config->onvif.user);
         g_free(config->onvif.password);

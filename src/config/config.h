@@ -195,7 +195,8 @@ struct st_control_config {
     char *socket; /* path of the Unix socket; NULL: the default place */
     char *host;   /* `listen`: a numeric address; NULL: no TCP */
     int port;
-    char *token; /* never NULL if host is not loopback */
+    char *token;      /* never NULL if host is not loopback */
+    char *view_token; /* may only look; NULL if there is none, or no token */
 };
 
 struct st_onvif_config {
@@ -231,6 +232,7 @@ struct st_config {
     struct st_input_config inputs[ST_MAX_CAMERAS]; /* in the order of rig.cameras */
     struct st_rate fps;
     struct st_context_params context; /* its rig is this one */
+    struct st_ptz *ptz[ST_MAX_VIEWS]; /* of each of its views, with nothing that was saved */
     struct st_stream_config streams[ST_MAX_STREAMS];
     int stream_count;
     struct st_control_config control;
@@ -255,6 +257,9 @@ static inline struct st_config *st_config_as_written(struct st_config *config)
  * directory. */
 bool st_config_replace_sources(struct st_config *config, char *const locations[], int count,
                                GError **error);
+
+/* The number of the view called @name; or -1, with an ST_ERROR_INVALID that lists the views. */
+int st_config_find_view(const struct st_config *config, const char *name, GError **error);
 
 /* Reads "auto", "cuda" or "cpu" from a command line, in any letter case. */
 bool st_backend_from_name(const char *name, enum st_backend_choice *backend, GError **error);
@@ -292,7 +297,7 @@ int64_t st_config_offset_spread_ns(const struct st_config *config); /* largest l
  * config's file, without ".conf". The caller frees it. */
 char *st_rig_name(const char *config_path);
 
-/* The settings of its file as JSON, fit to show to anyone. The token is redacted, as is all of a
+/* The settings of its file as JSON, fit to show to anyone. Tokens are redacted, as is all of a
  * URI but its scheme and all of a pipeline but its first element: any part of those may be a
  * secret. The caller drops the reference. */
 struct json_t *st_config_redacted(const struct st_config *config);

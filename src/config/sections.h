@@ -32,6 +32,9 @@ void st_read_streams(struct st_key key, struct st_config *config); /* after came
 void st_read_onvif(struct st_key key, struct st_config *config);   /* after streams and control */
 void st_stream_config_clear(struct st_stream_config *stream);
 
+/* The limits, presets and tours in a view's group. NULL after an earlier error. */
+struct st_ptz *st_read_ptz(struct st_key key, const struct st_view *view);
+
 /* The name of one of @config's views, for the caller to free; NULL for the panorama. */
 char *st_read_view_choice(struct st_key key, const struct st_config *config);
 

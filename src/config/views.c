@@ -83,12 +83,14 @@ void st_read_views(struct st_key key, struct st_config *config)
         const struct st_key item = st_key_item(key, i);
 
         if (!st_key_group(item, ST_NAMES("name", "projection", "width", "height", "yaw", "pitch",
-                                         "roll", "hfov")))
+                                         "roll", "hfov", "min_pitch", "max_pitch", "min_hfov",
+                                         "max_hfov", "presets", "tours")))
             continue;
 
         struct st_view_params *view = &params->views[params->view_count++];
         read_name(st_key_required(item, "name"), params, view);
         read_view(item, &config->rig.panorama, &view->view);
+        config->ptz[params->view_count - 1] = st_read_ptz(item, &view->view);
     }
 }
 

@@ -14,6 +14,7 @@ struct st_service {
     int64_t started_ns;
     pthread_t thread;
     struct st_outputs *outputs;
+    struct st_views *views;
 
     /* Held throughout a reload or an adjustment. Its holder reads @loop, @config and @adjustments
      * without their own locks. */
@@ -122,6 +123,7 @@ static bool run_config(struct st_service *service, struct st_frame_loop *loop,
         return false;
     }
 
+    st_views_configure(service->views, config);
     st_outputs_configure(service->outputs, setup);
     commit_loop(service, loop);
     end_commit(service, config, adjustments);
@@ -257,6 +259,7 @@ struct st_service *st_service_start(const struct st_service_options *options)
         .options = *options,
         .started_ns = st_now_ns(),
         .outputs = st_outputs_new(options->state_directory),
+        .views = st_views_new(),
         .change_lock = PTHREAD_MUTEX_INITIALIZER,
         .control = st_control_new(service),
         .loop_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -300,6 +303,7 @@ bool st_service_stop(struct st_service *service, int64_t deadline_ns)
 
     pthread_join(service->thread, NULL);
     st_control_free(service->control);
+    st_views_free(service->views);
     st_outputs_setup_free(service->setup);
     st_config_unref(service->config);
     g_clear_error(&service->reload_error);
@@ -374,6 +378,11 @@ struct st_config *st_service_config(struct st_service *service)
 {
     ST_SCOPED_LOCK(&service->lock);
     return service->config ? st_config_ref(service->config) : NULL;
+}
+
+struct st_views *st_service_views(struct st_service *service)
+{
+    return service->views;
 }
 
 struct st_status *st_service_status(struct st_service *service)

@@ -4,6 +4,7 @@
 
 #include "config/adjustments.h"
 #include "daemon/frame_loop.h"
+#include "daemon/views.h"
 
 struct st_service_options {
     const char *config_path;
@@ -39,6 +40,9 @@ struct st_status *st_service_status(struct st_service *service);
 
 /* A reference to the config on air, adjustments and all; NULL while the service is starting. */
 struct st_config *st_service_config(struct st_service *service);
+
+/* They live as long as the service. */
+struct st_views *st_service_views(struct st_service *service);
 
 enum st_adjustment_action {
     ST_ADJUSTMENTS_SHOW,

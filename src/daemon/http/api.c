@@ -36,7 +36,7 @@ struct st_response st_response_with(struct st_response response, const char *hea
     return response;
 }
 
-static struct st_response take_json(json_t *json)
+struct st_response st_response_json(json_t *json)
 {
     char *text = st_json_print(json);
 
@@ -44,8 +44,7 @@ static struct st_response take_json(json_t *json)
     return take_text(ST_HTTP_OK, "application/json", text);
 }
 
-/* @otherwise is the status for a failure that is not the request's fault. */
-static struct st_response say_error(const GError *error, enum st_http_status otherwise)
+struct st_response st_response_error(const GError *error, enum st_http_status otherwise)
 {
     return st_response_say(st_error_status(error) == ST_ERROR_INVALID ? ST_HTTP_INVALID : otherwise,
                            "%s", error->message);
@@ -90,7 +89,7 @@ static struct st_response get_health(const struct st_status *status)
 
 static struct st_response get_status(const struct st_status *status)
 {
-    return take_json(st_status_json(status));
+    return st_response_json(st_status_json(status));
 }
 
 static struct st_response get_metrics(const struct st_status *status)
@@ -120,7 +119,7 @@ static struct st_response answer_picture(const struct st_request *request, int l
     if ((!wanted.camera && !st_debug_view_choose(&wanted.view, view, camera, &error)) ||
         !(response.body =
               st_snapshot_take(request->snapshots, request->service, &wanted, &time, &error)))
-        return say_error(error, ST_HTTP_UNAVAILABLE);
+        return st_response_error(error, ST_HTTP_UNAVAILABLE);
     return time ? st_response_with(response, "X-Capture-Time", time) : response;
 }
 
@@ -146,7 +145,7 @@ static struct st_response post_reload(const struct st_request *request)
 
     if (st_service_reload(request->service, &error))
         return st_response_say(ST_HTTP_OK, "reloaded");
-    return say_error(error, ST_HTTP_FAILED);
+    return st_response_error(error, ST_HTTP_FAILED);
 }
 
 /* As URIs, since a path need not be UTF-8. */
@@ -171,12 +170,14 @@ static struct st_response get_rig(const struct st_request *request)
     const struct st_rect *crop = &panorama->crop;
     g_autofree char *name = st_rig_name(config->path);
 
-    return take_json(
-        json_pack("{so s{ss si si sf s{si si si si}} so}", "name", st_json_text(name), "canvas",
+    return st_response_json(
+        json_pack("{so s{ss si si sf s{si si si si}} so ss}", "name", st_json_text(name), "canvas",
                   "projection", st_choice_name(st_projection_names, panorama->projection), "width",
                   panorama->width, "height", panorama->height, "pixels_per_radian",
                   st_panorama_scale(panorama), "crop", "left", crop->left, "right", crop->right,
-                  "top", crop->top, "bottom", crop->bottom, "files", files_json(config)));
+                  "top", crop->top, "bottom", crop->bottom, "files",
+                  request->is_view_only ? json_array() : files_json(config), "access",
+                  request->is_view_only ? "view" : "full"));
 }
 
 static struct st_response get_preview(const struct st_request *request)
@@ -204,49 +205,80 @@ static struct st_response adjust(const struct st_request *request, enum st_adjus
         return st_response_say(ST_HTTP_BAD_REQUEST, "the body is not a JSON object: %s",
                                cause.text);
     if (!st_service_adjust(request->service, action, patch, &result, &error))
-        return say_error(error, ST_HTTP_FAILED);
+        return st_response_error(error, ST_HTTP_FAILED);
 
     g_autoptr(StConfig) config = st_service_config(request->service);
     json_t *answer = st_adjustments_json(&result);
     json_object_set_new(answer, "config", st_json_text(config->path));
-    return take_json(answer);
+    return st_response_json(answer);
 }
 
-/* A route reports on the status, or acts on the service, or else does an @action. */
+/* A route reports on the status, or acts on the service, or else does an @action. It is closed to
+ * the view-only token unless it @is_viewable. */
 static const struct route {
     const char *method, *path;
     struct st_response (*report)(const struct st_status *status);
     struct st_response (*act)(const struct st_request *request);
     enum st_adjustment_action action;
+    bool is_viewable;
 } routes[] = {
-    { "GET", "/", .act = get_console },
-    { "GET", "/console/{file}", .act = get_console },
-    { "GET", "/healthz", .report = get_health },
-    { "GET", "/metrics", .report = get_metrics },
-    { "GET", "/api/v1/status", .report = get_status },
-    { "GET", "/api/v1/rig", .act = get_rig },
-    { "GET", "/api/v1/snapshot.jpg", .act = get_snapshot },
-    { "GET", "/api/v1/preview.jpg", .act = get_preview },
+    { "GET", "/", .act = get_console, .is_viewable = true },
+    { "GET", "/console/{file}", .act = get_console, .is_viewable = true },
+    { "GET", "/healthz", .report = get_health, .is_viewable = true },
+    { "GET", "/metrics", .report = get_metrics, .is_viewable = true },
+    { "GET", "/api/v1/status", .report = get_status, .is_viewable = true },
+    { "GET", "/api/v1/rig", .act = get_rig, .is_viewable = true },
+    { "GET", "/api/v1/snapshot.jpg", .act = get_snapshot, .is_viewable = true },
+    { "GET", "/api/v1/preview.jpg", .act = get_preview, .is_viewable = true },
     { "POST", "/api/v1/reload", .act = post_reload },
     { "POST", "/api/v1/capture", .act = post_capture },
-    { "GET", "/api/v1/adjustments", .action = ST_ADJUSTMENTS_SHOW },
+    { "GET", "/api/v1/adjustments", .action = ST_ADJUSTMENTS_SHOW, .is_viewable = true },
     { "PATCH", "/api/v1/adjustments", .action = ST_ADJUSTMENTS_PATCH },
     { "POST", "/api/v1/adjustments/save", .action = ST_ADJUSTMENTS_SAVE },
     { "POST", "/api/v1/adjustments/revert", .action = ST_ADJUSTMENTS_REVERT },
+    { "GET", "/api/v1/views", .act = st_api_get_views, .is_viewable = true },
+    { "GET", "/api/v1/views/{view}", .act = st_api_get_view, .is_viewable = true },
+    { "PATCH", "/api/v1/views/{view}", .act = st_api_patch_view },
+    { "PUT", "/api/v1/views/{view}/presets/{preset}", .act = st_api_change_preset },
+    { "DELETE", "/api/v1/views/{view}/presets/{preset}", .act = st_api_change_preset },
+    { "PUT", "/api/v1/views/{view}/home", .act = st_api_change_home },
+    { "DELETE", "/api/v1/views/{view}/home", .act = st_api_change_home },
 };
 
-/* A name in braces stands for all the rest of a path. */
-static bool leads_to(const char *path, const struct route *route)
+/* {view} stands for one part of a path, and any other name in braces for all the rest of it.
+ * @names, which may be NULL, gets what they stand for. */
+static bool leads_to(const char *path, const struct route *route, GPtrArray *names)
 {
-    size_t fixed = strcspn(route->path, "{");
+    for (const char *pattern = route->path;; pattern = strchr(pattern, '}') + 1) {
+        const size_t fixed = strcspn(pattern, "{");
 
-    return strncmp(path, route->path, fixed) == 0 && (route->path[fixed] || !path[fixed]);
+        if (strncmp(path, pattern, fixed) != 0)
+            return false;
+        path += fixed;
+        pattern += fixed;
+        if (!*pattern)
+            return !*path;
+
+        const size_t length = strcspn(path, g_str_has_prefix(pattern, "{view}") ? "/" : "");
+        if (names)
+            g_ptr_array_add(names, g_strndup(path, length));
+        path += length;
+    }
 }
 
 static struct st_response follow(const struct route *route, const struct st_request *request)
 {
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    struct st_request named = *request;
+
+    if (request->is_view_only && !route->is_viewable)
+        return st_response_say(ST_HTTP_FORBIDDEN,
+                               "control.view_token may only look; this needs control.token");
+    leads_to(request->path, route, names);
+    for (guint i = 0; i < names->len; i++)
+        named.names[i] = names->pdata[i];
     if (route->act)
-        return route->act(request);
+        return route->act(&named);
     if (!route->report)
         return adjust(request, route->action);
 
@@ -255,12 +287,21 @@ static struct st_response follow(const struct route *route, const struct st_requ
                   : st_response_say(ST_HTTP_UNAVAILABLE, "stitchd is stopping");
 }
 
+bool st_api_steers(const struct st_request *request)
+{
+    for (const struct route *route = routes; route < routes + G_N_ELEMENTS(routes); route++)
+        if (route->act == st_api_patch_view)
+            return !request->is_view_only && strcmp(request->method, route->method) == 0 &&
+                   leads_to(request->path, route, NULL);
+    return false;
+}
+
 struct st_response st_api_answer(const struct st_request *request)
 {
     g_autoptr(GString) allowed = g_string_new(NULL);
 
     for (const struct route *route = routes; route < routes + G_N_ELEMENTS(routes); route++) {
-        if (!leads_to(request->path, route))
+        if (!leads_to(request->path, route, NULL))
             continue;
         if (strcmp(request->method, route->method) == 0)
             return follow(route, request);

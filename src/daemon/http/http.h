@@ -11,6 +11,8 @@ struct st_request {
     const char *method, *path;      /* HEAD is given as GET */
     GHashTable *query;              /* from name to decoded value */
     const GString *body;
+    bool is_view_only;    /* it came with control.view_token */
+    const char *names[2]; /* what the route's path has in braces, decoded; NULL if it has fewer */
 };
 
 struct st_response {
@@ -25,6 +27,12 @@ struct st_response {
 struct st_response st_response_say(enum st_http_status status, const char *format, ...)
     G_GNUC_PRINTF(2, 3);
 
+/* Takes @json. */
+struct st_response st_response_json(struct json_t *json);
+
+/* @otherwise is the status for a failure that is not the request's fault. */
+struct st_response st_response_error(const GError *error, enum st_http_status otherwise);
+
 /* @response with one more header. */
 struct st_response st_response_with(struct st_response response, const char *header,
                                     const char *value);
@@ -35,6 +43,14 @@ struct st_response st_response_with(struct st_response response, const char *hea
 struct st_response st_console_file(const char *name);
 
 struct st_response st_api_answer(const struct st_request *request);
+
+/* Whether @request has a route that it may take, which changes only where a view looks. */
+bool st_api_steers(const struct st_request *request);
+
+/* The routes of views, for api.c's table. Those that change take both PUT and DELETE. */
+typedef struct st_response st_api_route(const struct st_request *request);
+st_api_route st_api_get_views, st_api_get_view, st_api_patch_view, st_api_change_preset,
+    st_api_change_home;
 
 /* A token bucket for each client limits how much it may ask for. One thread at a time. */
 enum {

@@ -61,10 +61,10 @@ struct st_control {
     /* What has been prepared. */
     bool moves[TRANSPORTS];
     struct listener *next[TRANSPORTS];
-    char *next_token;
+    char *next_token, *next_view_token;
 
     pthread_mutex_t lock;
-    char *token;
+    char *token, *view_token;
     struct st_throttle throttle;
 };
 
@@ -76,7 +76,10 @@ static const char *header(struct MHD_Connection *connection, const char *name)
 /* Who may ask over TCP, and how often. The Unix socket is guarded by its permissions. */
 
 #define POINT_NS (ST_SECOND / ST_THROTTLE_RATE)
-#define COSTLY 10 /* points of the throttle for a change or a wrong token; a question costs one */
+
+/* Points of the throttle for a change or a wrong token. A question costs one, and so does steering,
+ * which plans nothing and comes many times a second. */
+#define COSTLY 10
 
 /* A new client takes over the fullest bucket as it is, so that changing address gains little. */
 static struct st_throttle_client *find_client(struct st_throttle *throttle, const char *address)
@@ -111,7 +114,7 @@ static bool has_token(const char *authorization, const char *token)
 {
     static const char scheme[] = "Bearer ";
 
-    if (!authorization || g_ascii_strncasecmp(authorization, scheme, strlen(scheme)) != 0)
+    if (!token || !authorization || g_ascii_strncasecmp(authorization, scheme, strlen(scheme)) != 0)
         return false;
 
     g_autofree char *given =
@@ -169,26 +172,30 @@ static struct st_response ask_for_token(bool with_page)
 }
 
 /* With the lock held. The result has no body if the request may go on. Other sites are turned away
- * first, so that they cannot use up their visitor's points. */
+ * first, so that they cannot use up their visitor's points. Sets is_view_only. */
 static struct st_response check_access(struct st_control *control,
                                        struct MHD_Connection *connection,
-                                       const struct st_request *request)
+                                       struct st_request *request)
 {
     const char *token = control->token, *host = header(connection, "Host");
     bool asks = strcmp(request->method, "GET") == 0;
     bool for_page = asks && strcmp(request->path, "/") == 0;
     bool follows_link =
         for_page && g_strcmp0(header(connection, "Sec-Fetch-Dest"), "document") == 0;
-    bool allowed = !token || (asks && g_str_has_prefix(request->path, ST_CONSOLE_FOLDER)) ||
-                   has_token(header(connection, "Authorization"), token);
+    const char *authorization = header(connection, "Authorization");
+    bool has_all = !token || has_token(authorization, token);
+    bool allowed = has_token(authorization, control->view_token) || has_all ||
+                   (asks && g_str_has_prefix(request->path, ST_CONSOLE_FOLDER));
 
+    request->is_view_only = !has_all;
     if (comes_from_another_site(connection) && !follows_link)
         return st_response_say(ST_HTTP_FORBIDDEN,
                                "a page of another site may not use this interface");
     if (!token && host && !names_loopback(host))
         return st_response_say(ST_HTTP_FORBIDDEN,
                                "without control.token, use localhost or a loopback address");
-    if (!is_within_rate(&control->throttle, connection, asks && allowed ? 1 : COSTLY))
+    if (!is_within_rate(&control->throttle, connection,
+                        (asks && allowed) || st_api_steers(request) ? 1 : COSTLY))
         return st_response_with(st_response_say(ST_HTTP_TOO_MANY, "too many requests; slow down"),
                                 "Retry-After", "1");
     return allowed ? (struct st_response){ ST_HTTP_OK } : ask_for_token(for_page);
@@ -223,6 +230,7 @@ static mhd_result send_response(struct MHD_Connection *connection, struct st_res
 struct exchange {
     GString *body;
     size_t received; /* more than @body holds, if that is too much */
+    bool is_view_only;
 };
 
 static struct st_response refuse_size(void)
@@ -232,7 +240,7 @@ static struct st_response refuse_size(void)
 
 /* A refusal is sent at once: the body is then never read, and the connection is closed. */
 static mhd_result begin_request(struct listener *listener, struct MHD_Connection *connection,
-                                const struct st_request *request, void **state)
+                                struct st_request *request, void **state)
 {
     struct st_control *control = listener->control;
     const char *length = header(connection, "Content-Length");
@@ -249,6 +257,7 @@ static mhd_result begin_request(struct listener *listener, struct MHD_Connection
 
     struct exchange *exchange = *state = g_new0(struct exchange, 1);
     exchange->body = g_string_new(NULL);
+    exchange->is_view_only = request->is_view_only;
     if (!refusal.body && length && g_ascii_strtoull(length, NULL, 10) > MAX_BODY_BYTES)
         refusal = refuse_size();
     return refusal.body ? send_response(connection, refusal) : MHD_YES;
@@ -290,6 +299,7 @@ static mhd_result handle(void *data, struct MHD_Connection *connection, const ch
 
     g_autoptr(GHashTable) query = request.query = g_hash_table_new(g_str_hash, g_str_equal);
     request.body = exchange->body;
+    request.is_view_only = exchange->is_view_only;
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_argument, query);
     return send_response(connection, st_api_answer(&request));
 }
@@ -389,6 +399,7 @@ void st_control_free(struct st_control *control)
     st_debug_renderer_clear(&control->snapshots.renderer);
     g_free(control->default_socket);
     g_free(control->token);
+    g_free(control->view_token);
     g_free(control);
 }
 
@@ -431,6 +442,7 @@ bool st_control_prepare(struct st_control *control, const struct st_config *conf
         socket = control->default_socket;
 
     control->next_token = g_strdup(config->control.token);
+    control->next_view_token = g_strdup(config->control.view_token);
     return socket && prepare_move(control, UNIX, socket, &config->control, error) &&
            prepare_move(control, TCP, address, &config->control, error);
 }
@@ -449,6 +461,8 @@ void st_control_commit(struct st_control *control)
     pthread_mutex_lock(&control->lock);
     g_free(control->token);
     control->token = g_steal_pointer(&control->next_token);
+    g_free(control->view_token);
+    control->view_token = g_steal_pointer(&control->next_view_token);
     pthread_mutex_unlock(&control->lock);
 
     for (int i = 0; i < TRANSPORTS; i++)
@@ -463,4 +477,5 @@ void st_control_discard(struct st_control *control)
     for (int i = 0; i < TRANSPORTS; i++)
         g_clear_pointer(&control->next[i], close_listener);
     g_clear_pointer(&control->next_token, g_free);
+    g_clear_pointer(&control->next_view_token, g_free);
 }

@@ -7,5 +7,6 @@
 #include "context.h"
 #include "frame.h"
 #include "geometry.h"
+#include "ptz.h"
 #include "rgb.h"
 #include "sync.h"
