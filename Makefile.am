@@ -38,10 +38,17 @@ noinst_LTLIBRARIES += libbuffer.la
 libbuffer_la_LIBADD = $(BUFFER_LIBS)
 libbuffer_la_SOURCES = $(buffer_sources)
 
+# Overlays, likewise. They are apart, so that libstitch does not need Pango.
+noinst_LTLIBRARIES += libosd.la
+libosd_la_CFLAGS = $(AM_CFLAGS) $(PANGO_CFLAGS)
+libosd_la_LIBADD = $(PANGO_LIBS)
+libosd_la_SOURCES = src/osd/artwork.c src/osd/artwork.h src/osd/logo.c src/osd/osd.c src/osd/osd.h \
+	src/osd/text.c
+
 # The rest of what the programs and the tests share.
 noinst_LTLIBRARIES += libstitchd.la
 product_libs = libstitchd.la libbuffer.la $(core_libs)
-libstitchd_la_LIBADD = $(PROGRAM_LIBS)
+libstitchd_la_LIBADD = libosd.la $(PROGRAM_LIBS)
 libstitchd_la_SOURCES = $(program_sources)
 
 if HAVE_RTSP_SERVER
@@ -143,7 +150,7 @@ CLEANFILES += $(EXTRA_PROGRAMS)
 
 if HAVE_ELEMENT
 noinst_LTLIBRARIES += libelement.la
-libelement_la_LIBADD = $(GST_BASE_LIBS)
+libelement_la_LIBADD = libosd.la $(GST_BASE_LIBS)
 libelement_la_SOURCES = $(element_sources)
 
 gstplugin_LTLIBRARIES = libgststitch.la
@@ -236,5 +243,6 @@ include tests/tests.am
 
 print-lint-flags:
 	@echo -include $(abs_top_builddir)/config.h -I$(abs_top_srcdir) -I$(abs_top_srcdir)/src \
-		-I$(abs_top_srcdir)/src/include -I$(abs_top_builddir) $(DEPS_CFLAGS) $(CUDA_CFLAGS) $(CMOCKA_CFLAGS)
+		-I$(abs_top_srcdir)/src/include -I$(abs_top_builddir) $(DEPS_CFLAGS) $(CUDA_CFLAGS) $(CMOCKA_CFLAGS) \
+		$(PANGO_CFLAGS)
 .PHONY: print-lint-flags

@@ -19,6 +19,8 @@ PKG_CHECK_MODULES([BUFFER], [gstreamer-1.0 >= 1.8 gstreamer-allocators-1.0 gstre
 PKG_CHECK_MODULES([PROGRAM], [
     gio-2.0 gio-unix-2.0 gstreamer-app-1.0 gstreamer-rtsp-1.0
     gdk-pixbuf-2.0 >= 2.32 lcms2 libsystemd libmicrohttpd expat yaml-0.1])
+PKG_CHECK_MODULES([PANGO], [pangocairo >= 1.38 cairo >= 1.14])
+PANGO_CFLAGS=`echo " $PANGO_CFLAGS" | sed 's/ -I/ -isystem /g'`
 DEPS_CFLAGS="$CORE_CFLAGS $BUFFER_CFLAGS $PROGRAM_CFLAGS"
 AC_SUBST([DEPS_CFLAGS])
 # libjpeg-turbo has had a pkg-config file only since 1.5.

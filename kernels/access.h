@@ -39,6 +39,7 @@ struct st_gpu_size {
 #define st_shared_add(address, value) ((void)(*(address) += (value)))
 #define st_load(address) (*(address))
 #define st_load_early(address) (*(address))
+#define st_reload(address) (*(address))
 #define st_store(address, value) ((void)(*(address) = (value)))
 
 ST_DEVICE uint32_t st_load_four(const uint8_t *address)
@@ -262,6 +263,13 @@ ST_DEVICE uint32_t st_load_four(const uint8_t *address)
     const uint32_t *words = reinterpret_cast<const uint32_t *>(address - skew);
 
     return __funnelshift_r(st_load(words), st_load(words + (skew != 0)), 8 * skew);
+}
+
+/* Reads what this block may have stored during the launch, before a barrier. */
+template <typename T>
+ST_DEVICE T st_reload(const T *address)
+{
+    return *address;
 }
 
 template <typename T>

@@ -60,6 +60,7 @@ enum st_violation_kind {
     ST_BAD_FILTER,     /* a read outside the table of shrinking filters */
     ST_BAD_WINDOW,     /* a filter that reads beyond its weights or its block's window */
     ST_BAD_BLOCK,      /* a store outside the shrunk picture, or to half a pair */
+    ST_BAD_SPRITE,     /* a read outside a sprite's sheet */
 };
 
 /* What a kernel had in hand. Of two violations, that in the earlier of these comes first. */
@@ -70,6 +71,7 @@ enum st_violation_item {
     ST_IN_WARP_ENTRY,
     ST_IN_SHRINK_BLOCK,
     ST_IN_PYRAMID,
+    ST_IN_SPRITE, /* its index is its number times ST_MAX_SIDE, plus the band */
     ST_IN_TILE,
 };
 
@@ -90,6 +92,8 @@ struct st_violation {
     int64_t found[2], lowest, highest[2];
 };
 
+struct st_blitting;
+
 struct st_launch {
     struct st_tiles tiles;
     struct st_image panorama; /* of even width and height */
@@ -102,7 +106,8 @@ struct st_launch {
     uint32_t array_cameras;       /* and for each whose planes are CUDA arrays */
     const struct st_local *local; /* by their numbers */
     struct st_source sources[ST_MAX_CAMERAS];
-    struct st_violation *violation; /* NULL, or where the checked CUDA kernel is to report */
+    struct st_violation *violation;     /* NULL, or where the checked CUDA kernel is to report */
+    const struct st_blitting *blitting; /* the host's address; NULL if there are no sprites */
 };
 
 /* The luma of pixel @x, @y of the panorama where a patch has no picture to show; its chroma is

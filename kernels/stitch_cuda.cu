@@ -4,11 +4,13 @@
 #include "kernels/flow_kernel.h"
 #include "kernels/pyramid_kernel.h"
 #include "kernels/shrink_kernel.h"
+#include "kernels/sprites_kernel.h"
 #include "kernels/stitch_kernel.h"
 #include "kernels/strips_kernel.h"
 #include "kernels/warp_kernel.h"
 
-static_assert(sizeof(st_launch) <= 4096 && sizeof(tile_launch) <= 4096,
+static_assert(sizeof(st_launch) <= 4096 && sizeof(tile_launch) <= 4096 &&
+                  sizeof(st_blitting) <= 4096,
               "a kernel's arguments must fit CUDA's 4 KB");
 
 template <st_format Format>
@@ -155,6 +157,16 @@ static cudaError_t match_parallax(const st_launch *launch, cudaStream_t stream)
     return status == cudaSuccess ? st_cuda_warp(launch, stream) : status;
 }
 
+/* Never early: it reads what the tiles have stored. */
+static cudaError_t draw(const st_launch &launch, cudaStream_t stream)
+{
+    st_blitting own = *launch.blitting;
+
+    own.violation = launch.violation;
+    return st_launch_blocks(own.violation ? draw_sprites<true> : draw_sprites<false>,
+                            dim3(own.bands), SPRITE_THREADS, stream, own);
+}
+
 cudaError_t st_cuda_stitch(const st_launch *launch, cudaStream_t stream)
 {
     cudaError_t status = match_parallax(launch, stream);
@@ -165,7 +177,9 @@ cudaError_t st_cuda_stitch(const st_launch *launch, cudaStream_t stream)
         status = shrink(*launch, stream);
     if (status == cudaSuccess)
         status = fill_pyramid(*launch, stream);
-    return status == cudaSuccess && launch->tiles.rows > 0 ? stitch(*launch, stream) : status;
+    if (status == cudaSuccess && launch->tiles.rows > 0)
+        status = stitch(*launch, stream);
+    return status == cudaSuccess && launch->blitting ? draw(*launch, stream) : status;
 }
 
 cudaError_t st_cuda_check_kernel()

@@ -9,8 +9,8 @@
 extern "C" {
 #endif
 
-/* Queues parallax matching, the pyramid and the tiles, each if @launch has any, on @stream. Every
- * address in @launch is the GPU's; @launch itself is copied.
+/* Queues parallax matching, the pyramid, the tiles and the sprites, each if @launch has any, on
+ * @stream. Every address in @launch but its blitting's is the GPU's; @launch itself is copied.
  *
  * If launch->violation is set, to a zeroed one, every access is checked. Where that leaves a
  * precedence in it, a second stitch of the same launch fills in the rest. */

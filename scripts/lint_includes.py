@@ -14,8 +14,8 @@ PLAN = [*RIG, "lib/plan/"]
 BACKEND = [*PLAN, "lib/backend/", "lib/job_thread."]
 ANALYSIS = [*BACKEND, "lib/analyser."]
 CONFIG = [*RIG, "lib/ptz/", "config/"]
-FRONT = [*CONFIG, "lib/context.", "lib/overlay/"]
-MEDIA = [*CONFIG, "sim/", "lib/sync", "lib/backend/", "media/buffer/", "media/"]
+FRONT = [*CONFIG, "osd/", "lib/context.", "lib/overlay/"]
+MEDIA = [*CONFIG, "osd/", "sim/", "lib/sync", "lib/backend/", "media/buffer/", "media/"]
 ALLOWED: dict[str, list[str]] = {
     "kernels/": ["stitch/"],
     "stitch/": [],
@@ -35,6 +35,7 @@ ALLOWED: dict[str, list[str]] = {
     "lib/overlay/": BACKEND,
     "lib/context.": [*ANALYSIS, "lib/planner.", "lib/exposure/", "lib/seam/", "lib/overlay/"],
     "config/": [*RIG, "lib/ptz/"],
+    "osd/": [*CONFIG, "lib/backend/"],
     "sim/": CONFIG,
     "control/": CONFIG,
     "capture/": [*CONFIG, *BACKEND],
@@ -70,6 +71,7 @@ LIBRARIES = {
     r"gst/": ("media/", "gst/", "daemon/", "ctl/"),
     r"gio/": ("media/", "daemon/", "ctl/"),
     r"cuda|driver_types": ("kernels/", "lib/backend/cuda/"),
+    r"pango|cairo": ("osd/",),
     r"libconfig": ("config/",),
     r"systemd/|microhttpd": ("daemon/",),
     r"glib": tuple(part for part in ALLOWED if part != "kernels/"),

@@ -121,7 +121,7 @@ class FrameSet(Structure):
 
 
 class Target(Structure):
-    _fields_ = [("output", Handle), ("frame", Handle)]
+    _fields_ = [("output", Handle), ("frame", Handle), ("sprites", Handle), ("sprite_count", c_int)]
 
 
 _ERROR = POINTER(POINTER(GError))

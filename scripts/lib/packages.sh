@@ -4,7 +4,7 @@
 build_packages=(
     autoconf automake g++ gcc libtool make pkg-config
     libconfig-dev libglib2.0-dev libjansson-dev libjpeg-dev libmicrohttpd-dev libpng-dev
-    libexpat1-dev liblcms2-dev libyaml-dev
+    libexpat1-dev liblcms2-dev libpango1.0-dev fonts-dejavu-core libyaml-dev
     libgdk-pixbuf-2.0-dev libgdk-pixbuf2.0-dev # the second is its name up to Ubuntu 20.04
     libsystemd-dev libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev libgstrtspserver-1.0-dev
     gstreamer1.0-alsa gstreamer1.0-libav gstreamer1.0-plugins-bad gstreamer1.0-plugins-base
@@ -17,6 +17,7 @@ test_packages=(
     curl ffmpeg hugin-tools iproute2 python3-numpy python3-opencv python3-pil python3-pytest
     bash-completion groff-base chromium chromium-driver python3-jsonschema python3-yaml
     python3-pip python3-setuptools python3-wheel
+    fonts-noto-core fonts-wqy-microhei tzdata # for overlays
     locales-all # for a locale with a decimal comma
 )
 # clang-tidy passes over system headers since version 21, which halves its time.

@@ -405,6 +405,9 @@ void st_config_unref(struct st_config *config)
             st_stream_config_clear(&config->streams[s]);
         for (int i = 0; i < config->context.view_count; i++)
             st_ptz_free(config->ptz[i]);
+        st_overlays_clear(&config->overlays);
+        for (int i = 0; i < ST_MAX_VIEWS; i++)
+            st_overlays_clear(&config->view_overlays[i]);
         g_free(config->control.socket);
         g_free(config->control.host);
         g_free(config->control.token);

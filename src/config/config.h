@@ -3,6 +3,7 @@
 #pragma once
 
 #include "config/location.h"
+#include "config/overlays.h"
 #include "lib/params.h"
 #include "lib/rig/rig.h"
 #include "lib/rig/spherical.h"
@@ -138,7 +139,7 @@ enum st_sink_kind {
     ST_SINK_RTP,        /* send: rtp://host:port */
     ST_SINK_UDP,        /* send: udp://host:port, MPEG-TS; not MJPEG, like SRT and HLS */
     ST_SINK_HLS,        /* send: a path that ends in .m3u8 */
-    ST_SINK_RECORD,     /* send: a path that ends in .mp4, .mkv or .ts; at most one %d or %05d */
+    ST_SINK_RECORD,     /* send: a path that ends in .mp4, .mkv or .ts, with a number or a time */
     ST_SINK_PIPELINE,   /* `pipeline` */
 };
 
@@ -185,6 +186,8 @@ struct st_stream_config {
     int max_disk_mb;    /* for the files of each numbered recording; 0: no cap */
     char *view;         /* the name of the one that it shows; NULL: the panorama */
     struct st_rate fps; /* at most the panorama's */
+    char *zone;         /* `timezone`, for the names of recordings; NULL: local time */
+    struct st_overlays overlays; /* drawn after those of what it shows */
     struct st_audio_config audio;
     struct st_projection_bounds sphere; /* what the panorama shows, for recordings to tell */
     struct st_sink_config sinks[ST_MAX_SINKS];
@@ -233,6 +236,7 @@ struct st_config {
     struct st_rate fps;
     struct st_context_params context; /* its rig is this one */
     struct st_ptz *ptz[ST_MAX_VIEWS]; /* of each of its views, with nothing that was saved */
+    struct st_overlays overlays, view_overlays[ST_MAX_VIEWS]; /* the first are the panorama's */
     struct st_stream_config streams[ST_MAX_STREAMS];
     int stream_count;
     struct st_control_config control;

@@ -169,9 +169,9 @@ void st_read_panorama(struct st_key key, struct st_config *config)
 {
     struct st_panorama *panorama = &config->rig.panorama;
 
-    if (!st_key_group(key,
-                      ST_NAMES("width", "height", "projection", "hfov", "crop", "rotate",
-                               "distance", "pixels_per_metre", "centre", "fps", "matrix", "range")))
+    if (!st_key_group(key, ST_NAMES("width", "height", "projection", "hfov", "crop", "rotate",
+                                    "distance", "pixels_per_metre", "centre", "fps", "matrix",
+                                    "range", "overlays")))
         return;
     panorama->projection = st_key_choice(st_key_optional(key, "projection"), st_projection_names,
                                          ST_PROJECTION_EQUIRECTANGULAR);
@@ -192,4 +192,6 @@ void st_read_panorama(struct st_key key, struct st_config *config)
         st_key_choice(st_key_optional(key, "matrix"), st_matrix_names, ST_MATRIX_BT709);
     config->context.colour.full_range =
         st_key_choice(st_key_optional(key, "range"), st_range_names, false);
+    st_read_overlays(st_key_optional(key, "overlays"), st_panorama_size(panorama), false, NULL,
+                     &config->overlays);
 }

@@ -184,8 +184,16 @@ static void add_cameras(GPtrArray *files, const struct st_config *config)
     }
 }
 
+static void add_overlays(GPtrArray *files, const struct st_overlays *overlays)
+{
+    for (int i = 0; i < overlays->count; i++)
+        if (overlays->items[i].file)
+            st_rig_files_add(files, overlays->items[i].file, false, "the picture of an overlay");
+}
+
 static void add_stream(GPtrArray *files, const struct st_stream_config *stream)
 {
+    add_overlays(files, &stream->overlays);
     if (stream->audio.kind == ST_AUDIO_FILE)
         st_rig_files_add(files, stream->audio.location, false, "the audio of stream \"%s\"",
                          stream->name);
@@ -203,6 +211,9 @@ GPtrArray *st_config_inputs(const struct st_config *config)
     GPtrArray *files = st_rig_files_new();
 
     add_cameras(files, config);
+    add_overlays(files, &config->overlays);
+    for (int i = 0; i < config->context.view_count; i++)
+        add_overlays(files, &config->view_overlays[i]);
     for (int i = 0; i < config->stream_count; i++)
         add_stream(files, &config->streams[i]);
     st_rig_files_add(files, config->path, false, "the rig's config");

@@ -38,6 +38,13 @@ struct st_ptz *st_read_ptz(struct st_key key, const struct st_view *view);
 /* The name of one of @config's views, for the caller to free; NULL for the panorama. */
 char *st_read_view_choice(struct st_key key, const struct st_config *config);
 
+/* @zone is the default for their times, and may be NULL. */
+void st_read_overlays(struct st_key key, struct st_size canvas, bool is_of_view, const char *zone,
+                      struct st_overlays *overlays);
+
+/* A `timezone`, or else @fallback, which may be NULL. The caller frees it. */
+char *st_read_time_zone(struct st_key key, const char *fallback);
+
 /* Of any but a cubemap and the ground. */
 struct st_range st_hfov_range(enum st_projection projection);
 

@@ -527,6 +527,10 @@ static void read_stream(struct st_key key, struct st_config *config)
     check_cap(st_key_optional(key, "max_disk_mb"), stream);
     if (st_key_given(key)) /* and so far without an error */
         fit_size_to_sinks(stream, panorama);
+    stream->zone = st_read_time_zone(st_key_optional(key, "timezone"), NULL);
+    if (st_key_has(key, "overlays"))
+        st_read_overlays(st_key_optional(key, "overlays"), st_stream_picture_size(stream, panorama),
+                         stream->view != NULL, stream->zone, &stream->overlays);
 }
 
 void st_read_streams(struct st_key key, struct st_config *config)
@@ -537,7 +541,8 @@ void st_read_streams(struct st_key key, struct st_config *config)
         if (st_key_group(st_key_item(key, i),
                          ST_NAMES("name", "view", "fps", "codec", "bitrate_kbps", "quality",
                                   "width", "height", "keyframe_s", "encoder", "serve", "send",
-                                  "pipeline", "segment_s", "max_disk_mb", "audio")))
+                                  "pipeline", "segment_s", "max_disk_mb", "audio", "timezone",
+                                  "overlays")))
             read_stream(st_key_item(key, i), config);
 }
 
@@ -549,6 +554,8 @@ void st_stream_config_clear(struct st_stream_config *stream)
     }
     g_free(stream->name);
     g_free(stream->view);
+    g_free(stream->zone);
+    st_overlays_clear(&stream->overlays);
     g_free(stream->encoder);
     g_free(stream->audio.location);
 }

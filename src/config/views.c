@@ -84,13 +84,16 @@ void st_read_views(struct st_key key, struct st_config *config)
 
         if (!st_key_group(item, ST_NAMES("name", "projection", "width", "height", "yaw", "pitch",
                                          "roll", "hfov", "min_pitch", "max_pitch", "min_hfov",
-                                         "max_hfov", "presets", "tours")))
+                                         "max_hfov", "presets", "tours", "overlays")))
             continue;
 
         struct st_view_params *view = &params->views[params->view_count++];
         read_name(st_key_required(item, "name"), params, view);
         read_view(item, &config->rig.panorama, &view->view);
         config->ptz[params->view_count - 1] = st_read_ptz(item, &view->view);
+        st_read_overlays(st_key_optional(item, "overlays"),
+                         (struct st_size){ view->view.width, view->view.height }, true, NULL,
+                         &config->view_overlays[view - params->views]);
     }
 }
 

@@ -16,6 +16,7 @@
 #include "media/init.h"
 #include "media/sink/outputs.h"
 #include "media/source/inputs.h"
+#include "osd/osd.h"
 
 #define MAX_HOLES_SHOWN 5
 
@@ -208,7 +209,7 @@ bool st_command_check(int argc, char **argv, GError **error)
                cause->message);
     for (int i = 0; i < config->rig.camera_count; i++)
         warn_of_camera(config, i);
-    if (!st_gst_init(error) || !st_inputs_check(config, error))
+    if (!st_osd_check(config, error) || !st_gst_init(error) || !st_inputs_check(config, error))
         return false;
 
     g_autoptr(StOutputsSetup) setup = st_outputs_setup_new(config, NULL, error);

@@ -67,7 +67,7 @@ char *st_status_line(const struct st_status *status)
 
 char *st_capture_time_text(int64_t time_ns)
 {
-    const int64_t ms = (g_get_real_time() * 1000 + time_ns - st_now_ns()) / ST_MS;
+    const int64_t ms = (time_ns + st_to_utc_ns()) / ST_MS;
     g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(ms / 1000);
     g_autofree char *seconds = g_date_time_format(time, "%Y-%m-%dT%H:%M:%S");
 

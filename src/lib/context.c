@@ -389,7 +389,9 @@ static bool check_targets(const struct st_context *context, const struct st_targ
             return st_invalid(error, "target %d is %dx%d %s; expected %dx%d UYVY, NV12 or I420", i,
                               layout->width, layout->height, st_format_name(layout->format),
                               wanted.width, wanted.height);
-        if (!st_device_check_target(context->device, targets[i].frame, &reason))
+        if (!st_device_check_target(context->device, targets[i].frame, &reason) ||
+            !st_device_check_sprites(context->device, targets[i].sprites, targets[i].sprite_count,
+                                     &reason))
             return st_invalid(error, "target %d: %s", i, reason->message);
         for (int j = 0; j < i; j++)
             if (targets[j].frame == targets[i].frame)
@@ -503,6 +505,8 @@ static bool submit_target(const struct st_target *target, const struct st_frame_
     struct st_loaded_map *fixed = plan_output(output, set, mode, error), *map;
 
     output->stitch.panorama = target->frame;
+    output->stitch.sprites = target->sprites;
+    output->stitch.sprite_count = target->sprite_count;
     if (!fixed ||
         !(map = st_seam_updater_update(&output->seams, fixed, &output->input, mode, error)))
         return false;

@@ -154,6 +154,12 @@ ST_DEVICE uint32_t st_load_four(const uint8_t *address)
 }
 
 template <typename T>
+ST_DEVICE T st_reload(const T *address)
+{
+    return *on_gpu(address);
+}
+
+template <typename T>
 ST_DEVICE void st_store(T *address, T value)
 {
     *on_gpu(address) = value;

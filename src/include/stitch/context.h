@@ -5,6 +5,7 @@
 #pragma once
 
 #include "frame.h"
+#include "sprites.h"
 
 G_BEGIN_DECLS
 
@@ -70,6 +71,8 @@ enum st_mode {
 struct st_target {
     struct st_output *output;
     struct st_frame *frame;
+    const struct st_sprite *sprites; /* drawn over it in this order; the list is copied */
+    int sprite_count;
 };
 
 /* Checks the frames of @set, and starts to stitch it into each of @count targets. Collect each with

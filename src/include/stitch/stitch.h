@@ -9,4 +9,5 @@
 #include "geometry.h"
 #include "ptz.h"
 #include "rgb.h"
+#include "sprites.h"
 #include "sync.h"

@@ -4,6 +4,7 @@
 
 #include "kernels/shrink_marks.h"
 #include "lib/backend/device.h"
+#include "lib/backend/sprites.h"
 #include "lib/backend/timing.h"
 #include "lib/plan/bounds.h"
 #include "lib/plan/tables.h"
@@ -85,6 +86,9 @@ struct st_job {
     struct st_local_copy *local;             /* likewise; NULL if it has no local correction */
     uint64_t number;
     GList link;
+
+    struct st_blitting blitting;
+    struct st_sprite_sheet *sheets[ST_MAX_BLITS]; /* of its blits, referenced */
 
     /* What checked mode finds. */
     struct st_violation violation;

@@ -134,6 +134,11 @@ static void check_all_guards(struct st_job *job)
 
         check_guards(job, buffer->data, buffer->bytes, buffer->name);
     }
+    for (int i = 0; i < job->blitting.count; i++) {
+        const struct st_buffer *buffer = st_sprite_sheet_buffer(job->sheets[i]);
+
+        check_guards(job, buffer->data, buffer->bytes, buffer->name);
+    }
 }
 
 static bool take_buffer(struct st_device *device, struct st_buffer *buffer,

@@ -6,7 +6,7 @@
 #include "lib/backend/camera_table.h"
 #include "lib/backend/flow_history.h"
 #include "lib/rig/rig.h"
-#include "stitch/frame.h"
+#include "stitch/sprites.h"
 
 struct st_blend_map;
 
@@ -36,6 +36,10 @@ struct st_frame *st_device_find_frame(struct st_device *device,
 /* Whether @frame may be stitched into now, whatever its size. */
 bool st_device_check_target(const struct st_device *device, struct st_frame *frame,
                             GError **reason);
+
+/* Whether each of @sprites lies within a sheet of @device. */
+bool st_device_check_sprites(const struct st_device *device, const struct st_sprite sprites[],
+                             int count, GError **reason);
 
 /* A blend map where the backend can read it. It references @map and @device. Loading copies, and
  * may allocate, so do it off the frame thread.
@@ -81,6 +85,8 @@ struct st_stitch {
     struct st_colour colour;       /* of the panorama */
     int64_t capture_ns;            /* for st_frame_capture_ns() */
     enum st_flow_start flow_start; /* if the map matches parallax */
+    const struct st_sprite *sprites; /* drawn after the tiles */
+    int sprite_count;
 };
 
 /* Validates the camera table and queues the stitch, without waiting or allocating; st_frame_wait()

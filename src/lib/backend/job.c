@@ -96,6 +96,7 @@ static void describe_violation(GString *text, const struct st_violation *violati
         [ST_BAD_FILTER] = "a read of shrinking filter",
         [ST_BAD_WINDOW] = "a shrinking filter that ends at tap",
         [ST_BAD_BLOCK] = "a store to the shrunk picture's column or row",
+        [ST_BAD_SPRITE] = "a read of the sprite's pixel",
     };
     static const char *const items[][2] = {
         [ST_IN_SECTION] = { "section", "atlas" },
@@ -106,7 +107,10 @@ static void describe_violation(GString *text, const struct st_violation *violati
         [ST_IN_PYRAMID] = { "value", "pyramid" },
     };
 
-    if (violation->item != ST_IN_TILE)
+    if (violation->item == ST_IN_SPRITE)
+        g_string_append_printf(text, ", sprite %u, output row %u: ", violation->patch / ST_MAX_SIDE,
+                               violation->patch % ST_MAX_SIDE * ST_BAND_ROWS);
+    else if (violation->item != ST_IN_TILE)
         g_string_append_printf(text, ", %s %u of the %s: ", items[violation->item][0],
                                violation->patch, items[violation->item][1]);
     else
@@ -163,6 +167,7 @@ static bool take_target(struct st_device *device, const struct st_stitch *stitch
     if (stitch->map->device != device)
         return st_fail(error, "the plan was loaded by another device");
     return st_device_check_target(device, stitch->panorama, error) &&
+           st_device_check_sprites(device, stitch->sprites, stitch->sprite_count, error) &&
            check_size(&st_frame_image(stitch->panorama)->layout,
                       st_panorama_frame_size(&stitch->map->rig->panorama), error) &&
            st_frame_change_state(stitch->panorama, ST_FRAME_HOST, ST_FRAME_PENDING, error);
@@ -197,6 +202,8 @@ static void end_stitch(struct st_frame *target)
 
     drop_inputs(job);
     st_job_drop_local(job);
+    for (int i = 0; i < job->blitting.count; i++)
+        g_clear_pointer(&job->sheets[i], st_sprite_sheet_unref);
     g_clear_pointer(&job->map, st_loaded_map_unref);
     ST_SCOPED_LOCK(&job->device->lock);
     g_queue_unlink(&job->device->pending, &job->link);
@@ -218,6 +225,9 @@ static bool start_stitch(struct st_device *device, const struct st_stitch *stitc
         .link.data = job,
     };
     st_launch_set_colour(&job->launch, stitch->colour);
+    if (stitch->sprite_count > 0)
+        st_blitting_init(&job->blitting, job->sheets, stitch, &backing->kernel_image);
+    job->launch.blitting = job->blitting.count > 0 ? &job->blitting : NULL;
     memset(&target->faults, 0, sizeof(target->faults));
     target->capture_ns = stitch->capture_ns;
     target->is_stitched = backing->with_backend = true;

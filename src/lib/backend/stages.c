@@ -9,6 +9,7 @@
 #include "kernels/cpu/strips.h"
 #include "kernels/cpu/warp.h"
 #include "kernels/reference.h"
+#include "lib/backend/sprites.h"
 #include "lib/plan/tables.h"
 #include "lib/util/thread.h"
 
@@ -18,6 +19,7 @@ enum {
     WARP_BATCH = 64,    /* of the warp's items */
     SHRINK_BATCH = 32,  /* of the blocks to shrink */
     VALUE_BATCH = 1024, /* of the pyramid's values */
+    BAND_BATCH = 8,     /* of the bands that sprites are drawn in */
 
     STRIP_STAGE = 0,
     FIRST_FLOW_STAGE,
@@ -123,12 +125,28 @@ static struct st_violation run_shrink_item(const struct st_launch *launch, enum 
     return (struct st_violation){ 0 };
 }
 
+/* Sprites */
+
+static struct st_violation run_sprite_item(const struct st_blitting *blitting, bool is_checked,
+                                           int item)
+{
+    const int first = item * BAND_BATCH, end = MIN(first + BAND_BATCH, blitting->bands);
+
+    return st_blitting_run(blitting, is_checked, blitting->first_band + first,
+                           blitting->first_band + end);
+}
+
 /* All of them */
+
+static int tile_stage(const struct st_launch *launch)
+{
+    return parallax_stages(launch) + pyramid_stages(&launch->tiles.pyramid) +
+           shrink_stages(&launch->tiles.shrink);
+}
 
 int st_count_stages(const struct st_launch *launch)
 {
-    return parallax_stages(launch) + pyramid_stages(&launch->tiles.pyramid) +
-           shrink_stages(&launch->tiles.shrink) + 1;
+    return tile_stage(launch) + 1 + (launch->blitting != NULL);
 }
 
 int st_count_items(const struct st_launch *launch, bool is_checked, int stage)
@@ -141,10 +159,12 @@ int st_count_items(const struct st_launch *launch, bool is_checked, int stage)
     if (later < pyramid_stages(pyramid))
         return count_batches(first_value(pyramid, later + 1) - first_value(pyramid, later),
                              VALUE_BATCH);
-    if (stage < st_count_stages(launch) - 2)
+    if (stage < tile_stage(launch) - 1)
         return 1;
-    if (stage < st_count_stages(launch) - 1)
+    if (stage < tile_stage(launch))
         return count_batches(launch->tiles.shrink.block_count, SHRINK_BATCH);
+    if (stage > tile_stage(launch))
+        return count_batches(launch->blitting->bands, BAND_BATCH);
     return is_checked ? launch->tiles.rows : st_route_strips(&launch->tiles);
 }
 
@@ -157,12 +177,14 @@ struct st_violation st_run_item(const struct st_launch *launch, enum st_isa isa,
         return run_parallax_item(launch, isa, is_checked, stage, item);
     if (later < pyramid_stages(&launch->tiles.pyramid))
         return run_pyramid_item(launch, isa, is_checked, later, item);
-    if (stage < st_count_stages(launch) - 2) {
+    if (stage < tile_stage(launch) - 1) {
         st_shrink_mark(isa, &launch->tiles, launch->tiles.shrink.shrunk->marks);
         return (struct st_violation){ 0 };
     }
-    if (stage < st_count_stages(launch) - 1)
+    if (stage < tile_stage(launch))
         return run_shrink_item(launch, isa, is_checked, item);
+    if (stage > tile_stage(launch))
+        return run_sprite_item(launch->blitting, is_checked, item);
     if (is_checked)
         return st_reference_check_row(launch, item);
     st_cpu_stitch_strip(isa, launch, item);

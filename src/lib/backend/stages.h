@@ -6,7 +6,7 @@
 
 /* With parallax matching, the first sample the atlas, find the flow pass by pass, and warp. Then
  * come the pyramid's sample points and its passes, if there is one, and then any shrinking.
- * The last composes the tiles. */
+ * Then one composes the tiles, and the last draws any sprites. */
 int st_count_stages(const struct st_launch *launch);
 
 /* A launch that @is_checked runs the reference, whatever @isa is, and gives each item's first

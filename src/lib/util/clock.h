@@ -20,6 +20,20 @@ static inline int64_t st_now_ns(void)
     return now.tv_sec * ST_SECOND + now.tv_nsec;
 }
 
+/* What to add to a time of that clock to count from 1970 in UTC. It follows the system's clock when
+ * that is set. The two are read again if the thread lost the processor between them. */
+static inline int64_t st_to_utc_ns(void)
+{
+    for (int tries = 4;; tries--) {
+        const int64_t before_ns = st_now_ns();
+        struct timespec utc;
+
+        clock_gettime(CLOCK_REALTIME, &utc);
+        if (st_now_ns() - before_ns < ST_MS / 20 || tries == 0)
+            return utc.tv_sec * ST_SECOND + utc.tv_nsec - before_ns;
+    }
+}
+
 /* Term by term, so 60/2 is not 30/1. */
 static inline bool st_rate_equal(struct st_rate a, struct st_rate b)
 {

@@ -30,8 +30,15 @@ static void ignore_warning(png_structp png G_GNUC_UNUSED, png_const_charp messag
 {
 }
 
+struct png_reading {
+    bool in_colour; /* as RGBA, and not as grey and alpha */
+    int max_side;
+    struct st_size size;
+    void *pixels; /* the caller frees them, even after a failure */
+};
+
 /* libpng may jump back into this, so it owns nothing. */
-static bool read_png(png_structp png, png_infop info, FILE *stream, struct st_grey_picture *picture,
+static bool read_png(png_structp png, png_infop info, FILE *stream, struct png_reading *picture,
                      GError **error)
 {
     if (setjmp(png_jmpbuf(png)))
@@ -43,32 +50,38 @@ static bool read_png(png_structp png, png_infop info, FILE *stream, struct st_gr
     png_read_info(png, info);
 
     int width = (int)png_get_image_width(png, info), height = (int)png_get_image_height(png, info);
-    if (width > ST_MAX_SIDE || height > ST_MAX_SIDE)
+    if (MAX(width, height) > picture->max_side)
         return st_invalid(error, "it is %dx%d; the limit is %d pixels a side", width, height,
-                          ST_MAX_SIDE);
+                          picture->max_side);
 
     png_set_expand(png);
     png_set_strip_16(png);
-    if (png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR)
+    if (picture->in_colour)
+        png_set_gray_to_rgb(png);
+    else if (png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR)
         png_set_rgb_to_gray_fixed(png, 1, -1, -1); /* silently, with the usual weights */
     png_set_add_alpha(png, 0xff, PNG_FILLER_AFTER);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
-    if (png_get_rowbytes(png, info) != width * sizeof(struct st_grey_alpha))
-        return st_invalid(error, "this libpng cannot turn it into grey; save it as 8-bit grey");
 
-    *picture = (struct st_grey_picture){ width, height,
-                                         g_try_new0(struct st_grey_alpha, (size_t)width * height) };
+    const size_t row_bytes = (size_t)width * (picture->in_colour ? 4 : 2);
+    const char *kind = picture->in_colour ? "RGBA" : "grey";
+    if (png_get_rowbytes(png, info) != row_bytes)
+        return st_invalid(error, "this libpng cannot turn it into %s; save it as 8-bit %s", kind,
+                          kind);
+
+    picture->size = (struct st_size){ width, height };
+    picture->pixels = g_try_malloc0(row_bytes * height);
     if (!picture->pixels)
         return st_fail(error, "no memory for a picture of %dx%d", width, height);
     for (int pass = 0; pass < passes; pass++)
         for (int y = 0; y < height; y++)
-            png_read_row(png, (png_bytep)(picture->pixels + (size_t)y * width), NULL);
+            png_read_row(png, (png_bytep)picture->pixels + y * row_bytes, NULL);
     png_read_end(png, NULL);
     return true;
 }
 
-bool st_png_read_grey_stream(FILE *stream, struct st_grey_picture *picture, GError **error)
+static bool read_png_stream(FILE *stream, struct png_reading *picture, GError **error)
 {
     char message[MESSAGE_BYTES];
     png_byte signature[SIGNATURE_BYTES];
@@ -84,6 +97,42 @@ bool st_png_read_grey_stream(FILE *stream, struct st_grey_picture *picture, GErr
                         : st_fail(error, "libpng does not start");
     png_destroy_read_struct(&png, &info, NULL);
     return decoded;
+}
+
+bool st_png_read_grey_stream(FILE *stream, struct st_grey_picture *picture, GError **error)
+{
+    struct png_reading reading = { .max_side = ST_MAX_SIDE };
+    const bool decoded = read_png_stream(stream, &reading, error);
+
+    *picture = (struct st_grey_picture){ reading.size.width, reading.size.height, reading.pixels };
+    return decoded;
+}
+
+void st_premultiply(uint32_t words[], const uint8_t *rgba, size_t count)
+{
+    for (size_t i = 0; i < count; i++, rgba += 4) {
+        const uint32_t alpha = rgba[3];
+        uint32_t word = alpha;
+
+        for (int c = 0; c < 3; c++)
+            word = word << 8 | (rgba[c] * alpha + 127) / 255;
+        words[i] = word;
+    }
+}
+
+GBytes *st_png_read_argb_stream(FILE *stream, int max_side, struct st_size *size, GError **error)
+{
+    struct png_reading reading = { .in_colour = true, .max_side = max_side };
+
+    if (!read_png_stream(stream, &reading, error)) {
+        g_free(reading.pixels);
+        return NULL;
+    }
+
+    const size_t count = (size_t)reading.size.width * reading.size.height;
+    *size = reading.size;
+    st_premultiply(reading.pixels, reading.pixels, count);
+    return g_bytes_new_take(reading.pixels, count * sizeof(uint32_t));
 }
 
 void st_grey_picture_clear(struct st_grey_picture *picture)

@@ -1,4 +1,4 @@
-/* Picture files: frames as PNG and JPEG, thumbnails, and masks from PNG. Any thread. */
+/* Picture files: frames as PNG and JPEG, thumbnails, and masks and logos from PNG. Any thread. */
 #pragma once
 
 #include <stdio.h>
@@ -46,3 +46,10 @@ bool st_png_read_grey_stream(FILE *stream, struct st_grey_picture *picture, GErr
 
 void st_grey_picture_clear(struct st_grey_picture *picture);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StGreyPicture, st_grey_picture_clear)
+
+/* From R, G, B and alpha, a byte each, to premultiplied words of 0xAARRGGBB. It may be in place. */
+void st_premultiply(uint32_t words[], const uint8_t *rgba, size_t count);
+
+/* Likewise reads a PNG file of up to @max_side pixels a side, as such words without padding. The
+ * caller unrefs the result. */
+GBytes *st_png_read_argb_stream(FILE *stream, int max_side, struct st_size *size, GError **error);

@@ -82,11 +82,6 @@ static bool is_sim(const struct source *source)
     return config_of(source)->kind == ST_SOURCE_SIM;
 }
 
-static int64_t to_utc_ns(void)
-{
-    return g_get_real_time() * 1000 - st_now_ns();
-}
-
 /* A camera's state, and the log lines that tell of a change */
 
 static void warn(struct camera *camera, const char *text)
@@ -122,7 +117,7 @@ static void note_frame(struct camera *camera, const struct st_input_frame *frame
     status->copies = frame->copies;
     status->transport = frame->transport;
     status->has_sender_delay = frame->sender_ns != 0;
-    status->sender_delay_ns = frame->capture_ns + to_utc_ns() - frame->sender_ns;
+    status->sender_delay_ns = frame->capture_ns + st_to_utc_ns() - frame->sender_ns;
     status->frames++;
     stats->arrival_ns = frame->arrival_ns;
     st_latency_add(&stats->capture, MAX(frame->arrival_ns - capture_ns, 0));
@@ -328,7 +323,7 @@ static void deliver(struct st_inputs *inputs, int index, const struct source *so
         .picture = { frame->picture.frame, st_camera_colour(&inputs->config->context.cameras[index],
                                                             frame->picture.colour) },
         .pts_ns = st_rig_clock_map(&inputs->clock, &camera->clock, frame->capture_ns,
-                                   frame->sender_ns, frame->position_ns, to_utc_ns()),
+                                   frame->sender_ns, frame->position_ns, st_to_utc_ns()),
         .duration_ns = frame->duration_ns,
         .arrival_ns = frame->arrival_ns,
         .grace_ns = frame->grace_ns,

@@ -89,6 +89,13 @@ static bool check_all_guards(struct st_job *job, GError **error)
         if (!st_cuda_check_guards(job, buffer->data, buffer->bytes, buffer->name, -1, error))
             return false;
     }
+    for (int i = 0; i < job->blitting.count; i++) {
+        const struct st_buffer *buffer = st_sprite_sheet_buffer(job->sheets[i]);
+
+        if ((i == 0 || job->sheets[i] != job->sheets[i - 1]) &&
+            !st_cuda_check_guards(job, buffer->data, buffer->bytes, buffer->name, -1, error))
+            return false;
+    }
     if (job->map->shrunk_frame &&
         !st_cuda_check_guards(job, job->map->shrunk_frame->kernel_image.planes[0],
                               st_layout_bytes(&job->map->shrunk_frame->kernel_image.layout),
