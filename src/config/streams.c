@@ -1,4 +1,6 @@
 /* The `streams` list: each one's audio, sinks, size and codec. */
+#include "config/streams.h"
+
 #include <string.h>
 
 #include "config/location.h"
@@ -273,6 +275,16 @@ static bool sinks_collide(const struct st_sink_config *a, const struct st_sink_c
 
 /* Sizes */
 
+struct st_panorama st_config_canvas(const struct st_config *config, int view)
+{
+    struct st_panorama canvas = config->rig.panorama;
+
+    if (view != ST_NO_VIEW)
+        st_panorama_of_view(&canvas, &config->rig.panorama, &config->context.views[view].view,
+                            NULL);
+    return canvas;
+}
+
 /* RTP's header for JPEG gives each side in one byte, in eights. */
 #define RTP_JPEG_STEP 8
 #define MAX_RTP_JPEG_SIDE 2040
@@ -423,7 +435,7 @@ static void read_sinks(struct st_key key, bool served, struct st_stream_config *
             read_sink(item, served, sink);
         if (!sink || !st_key_given(item))
             return;
-        check_codecs(item, sink, stream, st_panorama_size(&config->rig.panorama));
+        check_codecs(item, sink, stream, st_stream_source_size(config, stream));
         check_place(item, sink, config);
     }
 }
@@ -442,7 +454,7 @@ static void read_settings(struct st_key key, struct st_stream_config *stream)
     const struct st_range keyframe = { "seconds", 0.01, 60 }, segment = { "seconds", 0.1, 86400 };
 
     stream->codec = st_key_choice(st_key_optional(key, "codec"), codec_names, ST_CODEC_H264);
-    stream->bitrate_kbps = st_key_integer(st_key_optional(key, "bitrate_kbps"), 16, 1000000, 8000);
+    stream->bitrate_kbps = st_key_integer(st_key_optional(key, "bitrate_kbps"), 16, 1000000, 0);
     stream->quality = st_key_integer(st_key_optional(key, "quality"), 1, 100, 85);
     stream->width = read_side(st_key_optional(key, "width"));
     stream->height = read_side(st_key_optional(key, "height"));
@@ -461,8 +473,22 @@ static void check_derived_side(struct st_key key, const struct st_stream_config 
 
     if (!stream->width != !stream->height && MAX(size.width, size.height) > ST_MAX_SIDE)
         st_key_refuse(st_key_optional(key, stream->width ? "width" : "height"),
-                      "the panorama's shape makes that %dx%d, and a side may be at most %d",
-                      size.width, size.height, ST_MAX_SIDE);
+                      "the %s's shape makes that %dx%d, and a side may be at most %d",
+                      stream->view ? "view" : "panorama", size.width, size.height, ST_MAX_SIDE);
+}
+
+/* The full rate is for the panorama at the rig's frame rate, or a view of 1080p at 30 fps. Fewer
+ * pixels a second need more bits for each, since they have less in common. */
+static int default_bitrate_kbps(const struct st_config *config,
+                                const struct st_stream_config *stream)
+{
+    const int full_kbps = 8000, step_kbps = 100;
+    const struct st_size size = st_stream_size(stream, st_stream_source_size(config, stream));
+    const double fps = st_rate_hertz(stream->fps);
+    const double share = stream->view ? fps * size.width * size.height / (30.0 * 1920 * 1080)
+                                      : fps / st_rate_hertz(config->fps);
+
+    return MAX((int)lround(full_kbps * pow(fmin(share, 1), 0.75) / step_kbps), 2) * step_kbps;
 }
 
 /* A file ends only at a keyframe, and the one being written is never removed. */
@@ -508,8 +534,12 @@ static void read_stream(struct st_key key, struct st_config *config)
     stream->fps = read_fps(st_key_optional(key, "fps"), config->fps);
 
     const struct st_size panorama = st_stream_source_size(config, stream);
-    stream->sphere = st_projection_bounds_of(&config->rig.panorama);
+    const struct st_panorama canvas = st_config_canvas(config, st_stream_view(config, stream));
+
+    stream->sphere = st_projection_bounds_of(&canvas);
     read_settings(key, stream);
+    if (!stream->bitrate_kbps)
+        stream->bitrate_kbps = default_bitrate_kbps(config, stream);
     check_derived_side(key, stream, panorama);
     read_audio(st_key_private(key, "audio"), config, &stream->audio);
     if (stream->codec == ST_CODEC_RAW)
@@ -544,6 +574,14 @@ void st_read_streams(struct st_key key, struct st_config *config)
                                   "pipeline", "segment_s", "max_disk_mb", "audio", "timezone",
                                   "overlays")))
             read_stream(st_key_item(key, i), config);
+}
+
+int st_config_find_stream(const struct st_config *config, const char *name)
+{
+    for (int i = 0; i < config->stream_count; i++)
+        if (strcmp(config->streams[i].name, name) == 0)
+            return i;
+    return -1;
 }
 
 void st_stream_config_clear(struct st_stream_config *stream)

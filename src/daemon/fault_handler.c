@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "capture/launch_record.h"
+#include "lib/backend/backend.h"
 #include "lib/job_thread.h"
 #include "lib/util/file.h"
 #include "lib/util/json.h"
@@ -25,11 +26,11 @@ struct st_fault_handler {
     struct st_device *device;
     char *state_directory;
     int64_t started_ns;
-    pthread_mutex_t request_lock; /* one capture is asked for at a time */
 
     /* The frame thread's own. */
     struct st_config *config; /* of the current stitch */
-    uint64_t frame_number;
+    uint64_t frame_number;    /* of its set, among those that had any */
+    bool has_ended_set;       /* it was that set's last */
     struct st_log_limit violation_limit;
     bool had_incident;
 
@@ -40,11 +41,7 @@ struct st_fault_handler {
 
     struct st_lock lock;
     struct st_fault_status status;
-    struct visit {
-        st_stitch_visitor *call;
-        void *data;
-        bool done;
-    } * visit;
+    struct st_visit *visit;
     bool closed;
     GError *failure;
 };
@@ -168,7 +165,6 @@ struct st_fault_handler *st_fault_handler_new(const struct st_device_params *par
         .device = device,
         .state_directory = g_strdup(state_directory),
         .started_ns = st_now_ns(),
-        .request_lock = PTHREAD_MUTEX_INITIALIZER,
         .status = { .gpu_faults = faults, .fallback = fallback },
     };
     st_lock_init(&handler->lock);
@@ -202,17 +198,27 @@ struct st_device *st_fault_handler_device(const struct st_fault_handler *handler
 
 /* The frame thread */
 
-static bool record_fault(struct st_fault_handler *handler, const struct st_stitch *stitch,
-                         const char *reason, GError **error)
+static bool record_fault(struct st_fault_handler *handler, const struct st_stitch stitches[],
+                         int count, const char *reason, GError **error)
 {
+    g_autoptr(GString) message = g_string_new(reason);
+
     st_job_thread_wait(&handler->job);
     if (st_device_get_info(handler->device).architecture)
         remember(handler, handler->status.gpu_faults + 1);
 
-    g_autofree char *outcome = archive(handler, take_record(handler, stitch, false), reason,
-                                       handler->config->faults.keep_captures);
+    for (int i = 0; i < count; i++) {
+        g_autofree char *outcome =
+            archive(handler, take_record(handler, &stitches[i], false), reason,
+                    MAX(handler->config->faults.keep_captures, count));
+
+        g_string_append_printf(message, "; %s", outcome);
+    }
+    if (count == 0)
+        g_string_append(message, "; not captured: nothing was being stitched");
+
     ST_SCOPED_LOCK(&handler->lock);
-    handler->failure = g_error_new(ST_ERROR, ST_ERROR_RUNTIME, "%s; %s", reason, outcome);
+    handler->failure = g_error_new_literal(ST_ERROR, ST_ERROR_RUNTIME, message->str);
     st_lock_broadcast(&handler->lock);
     return st_fail(error, "%s", handler->failure->message);
 }
@@ -251,25 +257,48 @@ static void review(struct st_fault_handler *handler, const struct st_stitch *sti
     } else if (idle && handler->status.gpu_faults && has_proved_healthy(handler)) {
         st_job_thread_post(&handler->job);
     }
-    if (handler->visit) {
-        handler->visit->call(stitch, handler->visit->data);
-        handler->visit->done = true;
-        handler->visit = NULL;
-        st_lock_broadcast(&handler->lock);
-    }
 }
 
 bool st_fault_handler_wait(struct st_fault_handler *handler, struct st_config *config,
-                           const struct st_stitch *stitch, GError **error)
+                           const struct st_stitch stitches[], int count, GError **error)
 {
     g_autoptr(GError) cause = NULL;
 
     handler->config = config;
-    if (!st_frame_wait(stitch->panorama, &cause) && !st_device_is_ok(handler->device))
-        return record_fault(handler, stitch, cause->message, error);
-    review(handler, stitch);
-    handler->frame_number++;
+    handler->frame_number += handler->has_ended_set;
+    handler->has_ended_set = count == 1;
+    if (!st_frame_wait(stitches->panorama, &cause) && !st_device_is_ok(handler->device))
+        return record_fault(handler, stitches, count, cause->message, error);
+    review(handler, stitches);
     return true;
+}
+
+bool st_fault_handler_check(struct st_fault_handler *handler, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+
+    return st_device_check(handler->device, &cause) ||
+           record_fault(handler, NULL, 0, cause->message, error);
+}
+
+const struct st_visit *st_fault_handler_next_visit(struct st_fault_handler *handler)
+{
+    ST_SCOPED_LOCK(&handler->lock);
+    return handler->visit;
+}
+
+void st_fault_handler_end_visit(struct st_fault_handler *handler, enum st_visit_state state)
+{
+    ST_SCOPED_LOCK(&handler->lock);
+    handler->visit->state = state;
+    handler->visit = NULL;
+    st_lock_broadcast(&handler->lock);
+}
+
+struct st_launch_record *st_fault_handler_record(const struct st_fault_handler *handler,
+                                                 const struct st_stitch *stitch)
+{
+    return take_record(handler, stitch, true);
 }
 
 void st_fault_handler_close(struct st_fault_handler *handler)
@@ -287,44 +316,21 @@ bool st_fault_handler_is_ok(struct st_fault_handler *handler, GError **error)
     return !handler->failure || st_fail(error, "%s", handler->failure->message);
 }
 
-bool st_fault_handler_visit(struct st_fault_handler *handler, st_stitch_visitor *visit, void *data,
+bool st_fault_handler_visit(struct st_fault_handler *handler, struct st_visit *visit,
                             GError **error)
 {
-    struct visit own = { visit, data };
-
     ST_SCOPED_LOCK(&handler->lock);
-    while (!own.done && !handler->closed && !handler->failure) {
+    visit->state = ST_VISIT_WAITING;
+    while (visit->state == ST_VISIT_WAITING && !handler->closed && !handler->failure) {
         if (!handler->visit)
-            handler->visit = &own;
+            handler->visit = visit;
         st_lock_wait(&handler->lock, ST_NEVER);
     }
-    if (handler->visit == &own)
+    if (handler->visit == visit)
         handler->visit = NULL;
-    return own.done || st_fail(error, "stitching has stopped");
-}
-
-struct request {
-    const struct st_fault_handler *handler;
-    struct st_launch_record *record;
-};
-
-static void answer_request(const struct st_stitch *stitch, void *data)
-{
-    struct request *request = data;
-
-    request->record = take_record(request->handler, stitch, true);
-}
-
-GBytes *st_fault_handler_capture(struct st_fault_handler *handler, GError **error)
-{
-    ST_SCOPED_LOCK(&handler->request_lock);
-    struct request request = { handler, NULL };
-    GBytes *file = NULL;
-
-    if (st_fault_handler_visit(handler, answer_request, &request, error))
-        file = st_launch_record_capture(request.record, "it was asked for", error);
-    st_launch_record_free(request.record);
-    return file;
+    if (visit->state == ST_VISIT_FAILED)
+        return st_fail(error, "it cannot be stitched; the log says why");
+    return visit->state != ST_VISIT_WAITING || st_fail(error, "stitching has stopped");
 }
 
 struct st_fault_status st_fault_handler_status(struct st_fault_handler *handler)

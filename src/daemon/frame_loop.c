@@ -1,7 +1,9 @@
 #include "daemon/frame_loop.h"
 
-#include "daemon/panoramas.h"
+#include "daemon/feeds.h"
 #include "lib/context.h"
+#include "lib/util/image.h"
+#include "lib/util/log.h"
 #include "lib/util/thread.h"
 #include "media/buffer/gpu/self_test.h"
 #include "media/init.h"
@@ -10,15 +12,10 @@
  * merely because they are starting. */
 #define WARM_UP_NS (2 * ST_SECOND)
 
-/* What a reload exchanges between two frames. */
-struct runtime {
-    struct st_config *config;
-    struct st_panoramas *panoramas;
-};
-
+/* Of the sets that were served: those that went to whoever wanted them, if anybody did. */
 struct stats {
     uint64_t frames, missed, incomplete;
-    int64_t last_tick, last_ns, longest_gap_ns;
+    int64_t last_tick, last_ns, longest_gap_ns, capture_ns;
     double mean_period_ns;
     struct st_latency pairing, stitch;
 };
@@ -31,15 +28,15 @@ struct st_frame_loop {
     struct st_context *context;
     pthread_t thread;
     int64_t warm_ns;
+    struct st_log_limit failure_limit;
 
-    struct runtime pending; /* its panoramas are NULL if those in use will do */
+    struct st_feeds *pending; /* and after the switch, those that were replaced */
     struct st_context_change *change;
 
     /* The frame thread changes what follows under the lock, and reads it without. */
     struct st_lock lock;
-    struct runtime active;
-    struct st_picture latest;
-    struct st_size latest_size;
+    struct st_feeds *active;
+    struct st_frame *latest; /* of the panorama, if that is continuous */
     struct stats stats;
     bool ended;
     bool abandoned; /* it did not end in time, and the streams may be gone */
@@ -49,11 +46,10 @@ struct st_frame_loop {
 /* Leaves what it replaces in @pending, since freeing that is slow. */
 static void swap_in(struct st_frame_loop *loop)
 {
-    struct runtime old = loop->active;
+    struct st_feeds *old = loop->active;
 
+    st_feeds_take_over(loop->pending);
     loop->active = loop->pending;
-    if (!loop->active.panoramas)
-        loop->active.panoramas = g_steal_pointer(&old.panoramas);
     loop->pending = old;
 }
 
@@ -64,23 +60,198 @@ static void apply_pending(struct st_frame_loop *loop)
     ST_SCOPED_LOCK(&loop->lock);
     if (!loop->switching)
         return;
-    st_inputs_reconfigure(loop->inputs, loop->pending.config);
+    st_inputs_reconfigure(loop->inputs, loop->pending->config);
     st_context_apply(loop->context, loop->change);
     swap_in(loop);
+    g_clear_pointer(&loop->latest, st_frame_unref); /* it may show what is now to be hidden */
     loop->switching = false;
     st_lock_broadcast(&loop->lock);
 }
 
+/* The work of one tick: a target for each feed that is wanted, and perhaps one for a visit. */
+struct batch {
+    const struct st_live_set *set;
+    struct st_tick tick;
+    bool lacks_frames; /* a feed that is wanted has no target that it can use */
+
+    int count;
+    struct st_target targets[ST_MAX_FEEDS + 1]; /* each references its frame */
+    struct st_stitch stitches[ST_MAX_FEEDS + 1];
+    struct delivery {
+        struct st_feed *feed;
+        uint32_t streams; /* that take it, as bits */
+        bool is_usable;
+        const struct st_visit *visit;
+    } deliveries[ST_MAX_FEEDS + 1];
+    int delivered; /* the first so many are stitched, and pushed if they are usable */
+};
+
+static void clear_batch(struct batch *batch)
+{
+    for (int i = 0; i < batch->count; i++) {
+        st_frame_unref(batch->targets[i].frame);
+        st_loaded_map_unref((struct st_loaded_map *)batch->stitches[i].map);
+    }
+}
+
 static bool is_warming_up(const struct st_frame_loop *loop, const struct st_frame_set *set)
 {
-    for (int i = 0; i < loop->active.config->rig.camera_count && loop->stats.frames == 0; i++)
+    for (int i = 0; i < loop->active->config->rig.camera_count && loop->stats.frames == 0; i++)
         if (!set->pictures[i].frame)
             return st_now_ns() < loop->warm_ns;
     return false;
 }
 
-static void count_panorama(struct stats *stats, const struct st_live_set *set, int64_t started_ns,
-                           int64_t finished_ns)
+/* Takes @frame. */
+static void add_target(struct st_frame_loop *loop, struct batch *batch, struct st_frame *frame,
+                       struct delivery delivery)
+{
+    const char *view = st_feed_view_name(loop->active, delivery.feed);
+    struct st_output *output =
+        view ? st_context_find_view(loop->context, view) : st_context_panorama(loop->context);
+
+    batch->targets[batch->count] = (struct st_target){ output, frame };
+    batch->deliveries[batch->count++] = delivery;
+}
+
+/* As bits. */
+static uint32_t streams_due(struct st_frame_loop *loop, struct st_tick tick)
+{
+    const struct st_config *config = loop->active->config;
+    uint32_t due = 0;
+
+    ST_SCOPED_LOCK(&loop->lock);
+    for (int i = 0; i < config->stream_count && !loop->abandoned; i++)
+        due |= (uint32_t)st_outputs_wants(loop->outputs, config->streams[i].name, tick) << i;
+    return due;
+}
+
+static void add_feeds(struct st_frame_loop *loop, struct batch *batch)
+{
+    const uint32_t due = streams_due(loop, batch->tick);
+    const int64_t deadline_ns = st_now_ns() + st_rate_time_ns(batch->tick.fps, 1);
+
+    for (int i = 0; i < loop->active->count; i++) {
+        struct st_feed *feed = &loop->active->feed[i];
+        struct delivery delivery = { feed, feed->setup.streams & due };
+
+        if (!delivery.streams && !feed->setup.is_continuous)
+            continue;
+
+        struct st_frame *frame = st_target_pool_acquire(
+            feed->pool, MAX(deadline_ns - st_now_ns(), 0), &delivery.is_usable);
+        batch->lacks_frames |= !delivery.is_usable;
+        if (frame)
+            add_target(loop, batch, frame, delivery);
+    }
+}
+
+static void add_visit(struct st_frame_loop *loop, struct batch *batch)
+{
+    const struct st_visit *visit = st_fault_handler_next_visit(loop->handler);
+    struct st_feed *feed = visit ? st_feeds_find(loop->active, visit->feed) : NULL;
+
+    if (!visit)
+        return;
+    for (int i = 0; i < batch->count; i++)
+        if (batch->deliveries[i].feed == feed && batch->deliveries[i].is_usable) {
+            batch->deliveries[i].visit = visit;
+            return;
+        }
+    if (feed && visit->frame && st_size_equal(st_frame_size(visit->frame), feed->setup.video.size))
+        add_target(loop, batch, st_frame_ref(visit->frame),
+                   (struct delivery){ feed, 0, true, visit });
+    else if (!feed || visit->frame || !feed->setup.is_continuous)
+        st_fault_handler_end_visit(loop->handler, ST_VISIT_OUTDATED);
+}
+
+/* @frame is that target's, or a copy. */
+static void push(struct st_frame_loop *loop, const struct batch *batch, int target,
+                 struct st_frame *frame, struct st_copies copies)
+{
+    const struct st_config *config = loop->active->config;
+    const struct delivery *delivery = &batch->deliveries[target];
+    const struct st_feed_frame picture = {
+        .frame = frame,
+        .colour = config->context.colour,
+        .tick = batch->tick,
+        .ready_ns = batch->set->complete ? batch->set->ready_ns : 0,
+        .loop_ns = batch->set->loop_ns,
+        .bounds = delivery->feed->bounds,
+        .copies = copies,
+    };
+
+    ST_SCOPED_LOCK(&loop->lock);
+    for (int i = 0; i < config->stream_count && !loop->abandoned; i++)
+        if (delivery->streams >> i & 1)
+            st_outputs_push(loop->outputs, config->streams[i].name, &picture);
+}
+
+/* Of a target that has been waited for. */
+static void deliver(struct st_frame_loop *loop, const struct batch *batch, int target)
+{
+    const struct delivery *delivery = &batch->deliveries[target];
+    struct st_frame *frame = batch->targets[target].frame;
+
+    if (delivery->is_usable)
+        push(loop, batch, target, frame, st_frame_copies(frame));
+    if (delivery->visit) {
+        delivery->visit->call(&batch->stitches[target], loop->active->config,
+                              delivery->visit->data);
+        st_fault_handler_end_visit(loop->handler, ST_VISIT_DONE);
+    }
+}
+
+/* Last, so that the streams that take surfaces do not wait for the copies that the others share. */
+static void deliver_copies(struct st_frame_loop *loop, const struct batch *batch)
+{
+    for (int i = 0; i < batch->delivered; i++) {
+        const struct delivery *delivery = &batch->deliveries[i];
+        const struct st_frame *frame = batch->targets[i].frame;
+        g_autoptr(StFrame) copy =
+            delivery->is_usable && delivery->streams & delivery->feed->setup.host_streams
+                ? st_target_pool_copy_to_host(delivery->feed->pool, frame)
+                : NULL;
+
+        if (!copy)
+            continue;
+
+        struct st_copies copies = st_frame_copies(frame);
+        st_copies_add(&copies, (struct st_copies){ 1, st_frame_copies(copy).transfers });
+        push(loop, batch, i, copy, copies);
+    }
+}
+
+/* Exposure is matched even without a target. A frame that was not stitched into goes to nobody.
+ * False after a fault, of which the fault handler tells. */
+static bool stitch(struct st_frame_loop *loop, struct batch *batch)
+{
+    g_autoptr(GError) error = NULL;
+    const int started =
+        st_context_submit_stitches(loop->context, &batch->set->frames, ST_MODE_LIVE, batch->targets,
+                                   batch->count, batch->stitches, &error);
+    const int tried = started + (started < batch->count && batch->stitches[started].map);
+
+    for (int i = 0; i < tried; i++) {
+        if (!st_fault_handler_wait(loop->handler, loop->active->config, &batch->stitches[i],
+                                   tried - i, NULL))
+            return false;
+        if (i < started)
+            deliver(loop, batch, batch->delivered++);
+    }
+    if (tried == 0 && !st_fault_handler_check(loop->handler, NULL))
+        return false;
+    if (error)
+        st_log_limited(&loop->failure_limit, ST_LOG_ERROR, NULL, "cannot stitch: %s",
+                       error->message);
+    for (int i = started; i < batch->count; i++)
+        if (batch->deliveries[i].visit)
+            st_fault_handler_end_visit(loop->handler, ST_VISIT_FAILED);
+    return true;
+}
+
+static void count_set(struct stats *stats, const struct st_live_set *set, int64_t started_ns,
+                      int64_t finished_ns)
 {
     if (stats->frames > 0) {
         int64_t gap_ns = finished_ns - stats->last_ns;
@@ -92,75 +263,64 @@ static void count_panorama(struct stats *stats, const struct st_live_set *set, i
     stats->frames++;
     stats->last_tick = set->tick;
     stats->last_ns = finished_ns;
+    stats->capture_ns = set->frames.capture_ns;
 
     if (set->complete)
         st_latency_add(&stats->pairing, started_ns - set->ready_ns);
     else
         stats->incomplete++;
-    st_latency_add(&stats->stitch, finished_ns - started_ns);
 }
 
-static void push_to_streams(struct st_frame_loop *loop, const struct st_panorama_frame *panorama)
+/* A set is missed if anything that was wanted of it was not made. */
+static void count_batch(struct st_frame_loop *loop, const struct batch *batch, int64_t started_ns,
+                        int64_t finished_ns)
 {
+    g_autoptr(StFrame) previous G_GNUC_UNUSED = NULL; /* dropped after the lock */
+    uint32_t counted = 0;
+
     ST_SCOPED_LOCK(&loop->lock);
-    if (!loop->abandoned)
-        st_outputs_push(loop->outputs, panorama);
-}
+    for (int i = 0; i < batch->delivered; i++) {
+        const struct delivery *delivery = &batch->deliveries[i];
+        const int own = st_own_feed(delivery->feed->setup.view);
 
-/* The streams that take the surface do not wait for the copy that the others share. */
-static void push(struct st_frame_loop *loop, struct st_frame *frame, const struct st_live_set *set)
-{
-    const struct st_config *config = loop->active.config;
-    struct st_panorama_frame panorama = { frame,
-                                          config->context.colour,
-                                          config->fps,
-                                          set->frames.pts_ns,
-                                          set->complete ? set->ready_ns : 0,
-                                          set->loop_ns,
-                                          st_projection_bounds_of(&config->rig.panorama),
-                                          st_frame_copies(frame) };
-
-    push_to_streams(loop, &panorama);
-
-    g_autoptr(StFrame) copy = st_panoramas_copy_to_host(loop->active.panoramas, frame);
-    if (!copy)
+        if (!delivery->is_usable || counted >> own & 1)
+            continue;
+        counted |= 1U << own;
+        loop->active->feed[own].frames++;
+        if (delivery->feed->setup.is_continuous) {
+            previous = loop->latest;
+            loop->latest = st_frame_ref(batch->targets[i].frame);
+        }
+    }
+    if (batch->lacks_frames || batch->delivered < batch->count)
         return;
-    panorama.frame = copy;
-    st_copies_add(&panorama.copies, (struct st_copies){ 1, st_frame_copies(copy).transfers });
-    push_to_streams(loop, &panorama);
+    count_set(&loop->stats, batch->set, started_ns, finished_ns);
+    if (batch->count > 0)
+        st_latency_add(&loop->stats.stitch, finished_ns - started_ns);
 }
 
-/* False after a fault, of which the fault handler tells. */
+/* False after a fault. */
 static bool produce(struct st_frame_loop *loop, const struct st_live_set *set)
 {
-    struct st_config *config = loop->active.config;
+    struct batch batch = { set, { loop->active->config->fps, set->frames.pts_ns, set->tick } };
 
-    bool is_usable;
-    g_autoptr(StFrame) frame =
-        st_panoramas_acquire(loop->active.panoramas, st_rate_time_ns(config->fps, 1), &is_usable);
-    const struct st_target target = { st_context_panorama(loop->context), frame };
-    const bool wanted = frame && !is_warming_up(loop, &set->frames);
-    int64_t started_ns = st_now_ns();
-
-    /* Exposure is matched even without a target. The wait reports a failure of the device. */
-    st_context_submit(loop->context, &set->frames, ST_MODE_LIVE, &target, wanted, NULL);
-    if (!wanted)
+    if (is_warming_up(loop, &set->frames)) {
+        st_context_submit(loop->context, &set->frames, ST_MODE_LIVE, NULL, 0, NULL);
         return true;
-    if (!st_fault_handler_wait(loop->handler, config, st_output_last_stitch(target.output), NULL))
-        return false;
-    if (!is_usable)
-        return true;
+    }
+    add_feeds(loop, &batch);
+    add_visit(loop, &batch);
 
-    int64_t finished_ns = st_now_ns();
-    push(loop, frame, set);
+    const int64_t started_ns = st_now_ns();
+    const bool ok = stitch(loop, &batch);
+    const int64_t finished_ns = st_now_ns();
 
-    ST_SCOPED_LOCK(&loop->lock);
-    struct st_frame *previous = loop->latest.frame;
-    loop->latest = (struct st_picture){ frame, config->context.colour };
-    loop->latest_size = st_panorama_size(&config->rig.panorama);
-    frame = previous; /* to be dropped after the lock */
-    count_panorama(&loop->stats, set, started_ns, finished_ns);
-    return true;
+    if (ok) {
+        deliver_copies(loop, &batch);
+        count_batch(loop, &batch, started_ns, finished_ns);
+    }
+    clear_batch(&batch);
+    return ok;
 }
 
 static void *run(void *data)
@@ -212,19 +372,14 @@ struct st_frame_loop *st_frame_loop_new(const struct st_config *config, const ch
 bool st_frame_loop_prepare(struct st_frame_loop *loop, struct st_config *config,
                            const struct st_outputs_setup *setup, GError **error)
 {
-    const struct st_panoramas_params params = st_panoramas_params_of(config, setup);
-
     if (loop->inputs)
         loop->change = st_context_change_new(loop->context, &config->context, error);
     if (loop->inputs ? !loop->change : !st_context_prepare(loop->context, error))
         return false;
 
-    loop->pending = (struct runtime){ st_config_ref(config) };
-    if (loop->active.panoramas && st_panoramas_match(loop->active.panoramas, &params))
-        return true;
-    loop->pending.panoramas =
-        st_panoramas_new(st_fault_handler_device(loop->handler), &params, error);
-    return loop->pending.panoramas != NULL;
+    loop->pending =
+        st_feeds_new(st_fault_handler_device(loop->handler), config, setup, loop->active, error);
+    return loop->pending != NULL;
 }
 
 void st_frame_loop_commit(struct st_frame_loop *loop)
@@ -232,7 +387,7 @@ void st_frame_loop_commit(struct st_frame_loop *loop)
     if (!loop->inputs) {
         swap_in(loop);
         loop->inputs =
-            st_inputs_new(loop->active.config, st_fault_handler_device(loop->handler), loop->gpu);
+            st_inputs_new(loop->active->config, st_fault_handler_device(loop->handler), loop->gpu);
         loop->warm_ns = st_now_ns() + WARM_UP_NS;
         loop->thread = st_thread_start("frames", run, loop);
         return;
@@ -246,9 +401,8 @@ void st_frame_loop_commit(struct st_frame_loop *loop)
 
 void st_frame_loop_discard(struct st_frame_loop *loop)
 {
-    g_clear_pointer(&loop->pending.panoramas, st_panoramas_free);
+    g_clear_pointer(&loop->pending, st_feeds_free);
     g_clear_pointer(&loop->change, st_context_change_free);
-    g_clear_pointer(&loop->pending.config, st_config_unref);
 }
 
 bool st_frame_loop_halt(struct st_frame_loop *loop, int64_t deadline_ns)
@@ -271,11 +425,10 @@ bool st_frame_loop_free(struct st_frame_loop *loop, int64_t deadline_ns)
     }
 
     st_context_free(loop->context);
-    st_frame_unref(loop->latest.frame);
-    st_panoramas_free(loop->active.panoramas);
+    st_frame_unref(loop->latest);
+    st_feeds_free(loop->active);
     st_gpu_memory_close(loop->gpu);
     st_fault_handler_unref(loop->handler);
-    st_config_unref(loop->active.config);
     st_lock_clear(&loop->lock);
     g_free(loop);
     return true;
@@ -299,10 +452,17 @@ struct st_fault_handler *st_frame_loop_fault_handler(struct st_frame_loop *loop)
 static struct stats copy_stats(struct st_frame_loop *loop, struct st_panorama_status *status)
 {
     ST_SCOPED_LOCK(&loop->lock);
-    status->size = st_panorama_size(&loop->active.config->rig.panorama);
-    status->rate = loop->active.config->fps;
-    status->format = st_panoramas_format(loop->active.panoramas);
-    status->capture_ns = loop->latest.frame ? st_frame_capture_ns(loop->latest.frame) : ST_NO_TIME;
+    const struct st_config *config = loop->active->config;
+    const struct st_feed *panorama = &loop->active->feed[st_own_feed(ST_NO_VIEW)];
+
+    status->size = st_panorama_size(&config->rig.panorama);
+    status->rate = config->fps;
+    status->format = panorama->setup.video.format;
+    status->stitched = panorama->frames;
+    status->view_count = config->context.view_count;
+    for (int i = 0; i < status->view_count; i++)
+        status->views[i] = (struct st_view_status){ config->context.views[i],
+                                                    loop->active->feed[st_own_feed(i)].frames };
     return loop->stats;
 }
 
@@ -317,6 +477,7 @@ void st_frame_loop_status(struct st_frame_loop *loop, struct st_panorama_status 
     for (int path = 0; path < ST_GPU_PATHS; path++)
         g_strlcpy(status->gpu_refusals[path], st_gpu_memory_refusal(loop->gpu, path) ?: "",
                   sizeof(status->gpu_refusals[path]));
+    status->capture_ns = stats.frames ? stats.capture_ns : ST_NO_TIME;
     status->age_ns = stats.frames ? st_now_ns() - stats.last_ns : -1;
     status->fps =
         stats.frames > 1 ? ST_SECOND / fmax(stats.mean_period_ns, status->age_ns / 2.0) : 0;
@@ -330,11 +491,29 @@ void st_frame_loop_status(struct st_frame_loop *loop, struct st_panorama_status 
     st_context_get_stats(loop->context, &status->context);
 }
 
-struct st_picture st_frame_loop_latest(struct st_frame_loop *loop, struct st_size *size)
+bool st_frame_loop_describe(struct st_frame_loop *loop, struct st_feed_name name,
+                            struct st_feed_info *info, GError **error)
 {
     ST_SCOPED_LOCK(&loop->lock);
-    *size = loop->latest_size;
-    if (loop->latest.frame)
-        st_frame_ref(loop->latest.frame);
-    return loop->latest;
+    const struct st_feed *feed = st_feeds_find(loop->active, name);
+
+    if (!feed) {
+        g_autofree char *quoted = st_quote_safely(name.stream ?: name.view, false);
+
+        return st_invalid(error, "there is no %s %s", name.stream ? "stream" : "view", quoted);
+    }
+    *info = (struct st_feed_info){ feed->setup.video, feed->setup.is_continuous };
+    return true;
+}
+
+bool st_frame_loop_latest(struct st_frame_loop *loop, struct st_picture *picture,
+                          struct st_size *size)
+{
+    ST_SCOPED_LOCK(&loop->lock);
+    const struct st_config *config = loop->active->config;
+
+    *picture = (struct st_picture){ loop->latest ? st_frame_ref(loop->latest) : NULL,
+                                    config->context.colour };
+    *size = st_panorama_size(&config->rig.panorama);
+    return loop->stats.frames > 0;
 }

@@ -1,5 +1,6 @@
-/* The frame thread: takes each tick's set of frames, stitches it, and pushes the panorama to the
- * streams. It owns the cameras and the context. One thread at a time, unless noted. */
+/* The frame thread: takes each tick's set of frames, stitches it into the feeds that are wanted,
+ * and pushes those to their streams. It owns the cameras and the context. One thread at a time,
+ * unless noted. */
 #pragma once
 
 #include "daemon/status.h"
@@ -10,7 +11,7 @@ struct st_frame_loop;
 struct st_frame_loop *st_frame_loop_new(const struct st_config *config, const char *state_directory,
                                         struct st_outputs *outputs, GError **error);
 
-/* Plans @config and allocates its panoramas, while any earlier one runs on. Slow. */
+/* Plans @config and allocates its feeds, while any earlier one runs on. Slow. */
 bool st_frame_loop_prepare(struct st_frame_loop *loop, struct st_config *config,
                            const struct st_outputs_setup *setup, GError **error);
 
@@ -33,6 +34,18 @@ struct st_fault_handler *st_frame_loop_fault_handler(struct st_frame_loop *loop)
 
 void st_frame_loop_status(struct st_frame_loop *loop, struct st_panorama_status *status);
 
-/* The latest panorama, whose frame is NULL before the first, and its size without padding. The
- * caller unrefs it, and holds only one at a time. */
-struct st_picture st_frame_loop_latest(struct st_frame_loop *loop, struct st_size *size);
+/* A feed as it is on air. */
+struct st_feed_info {
+    struct st_raw_video video;
+    bool is_continuous;
+};
+
+/* An unknown @name is ST_ERROR_INVALID. */
+bool st_frame_loop_describe(struct st_frame_loop *loop, struct st_feed_name name,
+                            struct st_feed_info *info, GError **error);
+
+/* The latest panorama, and its size without padding. The caller unrefs it, and holds only one at a
+ * time. Its frame is NULL unless the panorama is continuous, and has been stitched since the config
+ * last changed. False before the first set. */
+bool st_frame_loop_latest(struct st_frame_loop *loop, struct st_picture *picture,
+                          struct st_size *size);

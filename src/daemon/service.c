@@ -2,6 +2,7 @@
 
 #include "config/rig_files.h"
 #include "daemon/http/http.h"
+#include "daemon/snapshot.h"
 #include "lib/util/log.h"
 #include "lib/util/thread.h"
 #include "media/buffer/gpu/self_test.h"
@@ -15,6 +16,7 @@ struct st_service {
     pthread_t thread;
     struct st_outputs *outputs;
     struct st_views *views;
+    struct st_snapshots snapshots;
 
     /* Held throughout a reload or an adjustment. Its holder reads @loop, @config and @adjustments
      * without their own locks. */
@@ -304,6 +306,7 @@ bool st_service_stop(struct st_service *service, int64_t deadline_ns)
     pthread_join(service->thread, NULL);
     st_control_free(service->control);
     st_views_free(service->views);
+    st_debug_renderer_clear(&service->snapshots.renderer);
     st_outputs_setup_free(service->setup);
     st_config_unref(service->config);
     g_clear_error(&service->reload_error);
@@ -327,9 +330,15 @@ void st_service_return_loop(struct st_service *service)
     pthread_mutex_unlock(&service->loop_lock);
 }
 
-struct st_fault_handler *st_service_fault_handler(struct st_service *service, GError **error)
+struct st_snapshots *st_service_snapshots(struct st_service *service)
 {
-    struct st_frame_loop *loop = st_service_borrow_loop(service, error);
+    return &service->snapshots;
+}
+
+/* A reference to the loop's; NULL if there is none to borrow. */
+static struct st_fault_handler *fault_handler(struct st_service *service)
+{
+    struct st_frame_loop *loop = st_service_borrow_loop(service, NULL);
 
     if (!loop)
         return NULL;
@@ -341,7 +350,7 @@ struct st_fault_handler *st_service_fault_handler(struct st_service *service, GE
 
 bool st_service_is_ok(struct st_service *service, GError **error)
 {
-    g_autoptr(StFaultHandler) handler = st_service_fault_handler(service, NULL);
+    g_autoptr(StFaultHandler) handler = fault_handler(service);
 
     if (handler)
         return st_fault_handler_is_ok(handler, error);

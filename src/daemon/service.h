@@ -61,5 +61,5 @@ bool st_service_adjust(struct st_service *service, enum st_adjustment_action act
 struct st_frame_loop *st_service_borrow_loop(struct st_service *service, GError **error);
 void st_service_return_loop(struct st_service *service);
 
-/* A reference to the loop's, likewise NULL. */
-struct st_fault_handler *st_service_fault_handler(struct st_service *service, GError **error);
+/* What paces all its snapshots. It lives as long as the service. */
+struct st_snapshots *st_service_snapshots(struct st_service *service);

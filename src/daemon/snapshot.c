@@ -1,5 +1,8 @@
 #include "daemon/snapshot.h"
 
+#include <string.h>
+
+#include "capture/launch_record.h"
 #include "lib/rig/spherical.h"
 #include "lib/util/image.h"
 #include "lib/util/picture.h"
@@ -26,6 +29,117 @@ void st_snapshots_leave(struct st_snapshots *snapshots)
     pthread_mutex_unlock(&snapshots->lock);
 }
 
+/* Seeing a feed's next stitch */
+
+/* Over the caller's own memory, so that nothing stays allocated for a feed with no stream. Its
+ * pages are touched here, to spare the frame thread the faults. */
+static struct st_frame *new_target(struct st_device *device, const struct st_raw_video *video,
+                                   GError **error)
+{
+    const struct st_layout layout =
+        st_device_layout(video->format, video->size.width, video->size.height);
+    const size_t bytes = st_layout_bytes(&layout);
+    uint8_t *block = g_try_malloc(bytes);
+
+    if (!block)
+        return st_fail_null(error, "there is no memory for a frame of %dx%d", layout.width,
+                            layout.height);
+
+    struct st_memory memory = { .image = st_image_in_block(memset(block, 0, bytes), layout),
+                                .release = g_free,
+                                .owner = block };
+    for (int plane = 0; plane < st_format_planes(layout.format); plane++)
+        memory.bytes[plane] = bytes - (size_t)(memory.image.planes[plane] - block);
+
+    struct st_frame *frame = st_frame_import(device, &memory, error);
+    if (!frame)
+        g_free(block);
+    return frame;
+}
+
+/* @handler is set before the visit's call. The caller unrefs @handler, even after a
+ * failure, and not before it has let go of what the call took. */
+static bool visit_feed(struct st_service *service, struct st_visit *visit,
+                       struct st_fault_handler **handler, GError **error)
+{
+    do {
+        struct st_feed_info info;
+        struct st_frame_loop *loop = st_service_borrow_loop(service, error);
+
+        if (!loop)
+            return false;
+
+        const bool exists = st_frame_loop_describe(loop, visit->feed, &info, error);
+        st_fault_handler_unref(*handler);
+        *handler = st_fault_handler_ref(st_frame_loop_fault_handler(loop));
+        st_service_return_loop(service);
+        if (!exists)
+            return false;
+
+        g_autoptr(StFrame) frame = NULL;
+        if (!info.is_continuous &&
+            !(frame = new_target(st_fault_handler_device(*handler), &info.video, error)))
+            return false;
+        visit->frame = frame;
+        if (!st_fault_handler_visit(*handler, visit, error))
+            return false;
+    } while (visit->state == ST_VISIT_OUTDATED);
+    return true;
+}
+
+/* Captures */
+
+struct capture_job {
+    struct st_fault_handler *handler;
+    struct st_launch_record *record;
+};
+
+/* On the frame thread. */
+static void take_record(const struct st_stitch *stitch, struct st_config *config G_GNUC_UNUSED,
+                        void *data)
+{
+    struct capture_job *job = data;
+
+    job->record = st_fault_handler_record(job->handler, stitch);
+}
+
+GBytes *st_snapshot_capture(struct st_snapshots *snapshots, struct st_service *service,
+                            const char *view, GError **error)
+{
+    ST_SCOPED_LOCK(&snapshots->capture_lock);
+    struct capture_job job = { 0 };
+    struct st_visit visit = { { view }, take_record, &job };
+    GBytes *file = visit_feed(service, &visit, &job.handler, error)
+                       ? st_launch_record_capture(job.record, "it was asked for", error)
+                       : NULL;
+
+    st_launch_record_free(job.record);
+    st_fault_handler_unref(job.handler);
+    return file;
+}
+
+/* Pictures */
+
+bool st_snapshot_choose(struct st_snapshot_request *request, struct st_service *service,
+                        const char *view, const char *camera, GError **error)
+{
+    g_autoptr(StConfig) config = st_service_config(service);
+    const struct st_context_params *params = &config->context;
+    const bool is_configured = st_params_find_view(params, view) >= 0;
+    g_autoptr(GError) cause = NULL;
+
+    request->view_name = is_configured ? view : NULL;
+    if (st_debug_view_choose(&request->view, is_configured ? NULL : view, camera, &cause))
+        return true;
+
+    g_autoptr(GString) message = g_string_new(cause->message);
+    for (int i = 0; i < params->view_count && g_str_has_prefix(message->str, "there is no view");
+         i++)
+        g_string_append_printf(message, "%s %s",
+                               i ? "," : ", or one of the config's:", params->views[i].name);
+    return st_invalid(error, "%s", message->str);
+}
+
 struct job {
     const struct st_snapshot_request *request;
     struct st_debug_renderer *renderer;
@@ -34,6 +148,8 @@ struct job {
 
     struct st_picture picture; /* its frame is NULL after a failure */
     struct st_size size;
+    int longest;
+    struct st_config *config;       /* that it was stitched by; NULL if it was there already */
     struct st_render_inputs inputs; /* of a debug view */
     struct st_image copy;
     GBytes *file;
@@ -54,44 +170,75 @@ static void find_camera(struct job *job, struct st_inputs *inputs)
     }
 }
 
+static bool is_debug_view(const struct job *job)
+{
+    return job->request->view.kind != ST_DEBUG_VIEW_PANORAMA;
+}
+
 /* On the frame thread. */
-static void take_stitch(const struct st_stitch *stitch, void *data)
+static void take_stitch(const struct st_stitch *stitch, struct st_config *config, void *data)
 {
     struct job *job = data;
-    const struct st_blend_map *map = st_loaded_map_source(stitch->map);
 
-    job->size = st_panorama_size(&map->remap->rig.panorama);
-    if (st_render_inputs_begin(&job->inputs, &job->request->view,
+    job->config = st_config_ref(config);
+    if (!is_debug_view(job) ||
+        st_render_inputs_begin(&job->inputs, &job->request->view,
                                st_fault_handler_device(job->handler), stitch, job->error))
         job->picture = (struct st_picture){ st_frame_ref(stitch->panorama), stitch->colour };
 }
 
-static void find_picture(struct job *job, struct st_service *service)
+/* Returns whether that settles it, with a picture or an error. */
+static bool find_ready_picture(struct job *job, struct st_service *service)
 {
+    const struct st_snapshot_request *request = job->request;
     struct st_frame_loop *loop = st_service_borrow_loop(service, job->error);
+    bool is_settled = request->camera;
 
     if (!loop)
-        return;
-    if (job->request->camera)
+        return true;
+    if (request->camera) {
         find_camera(job, st_frame_loop_inputs(loop));
-    else if (job->request->view.kind != ST_DEBUG_VIEW_PANORAMA)
-        job->handler = st_fault_handler_ref(st_frame_loop_fault_handler(loop));
-    else if (!(job->picture = st_frame_loop_latest(loop, &job->size)).frame)
-        g_set_error(job->error, ST_ERROR, ST_ERROR_RUNTIME, "there is no panorama yet");
-    st_service_return_loop(service);
+    } else if (!request->view_name && !request->stream && !is_debug_view(job)) {
+        const bool has_begun = st_frame_loop_latest(loop, &job->picture, &job->size);
 
-    if (job->handler)
-        st_fault_handler_visit(job->handler, take_stitch, job, job->error);
+        is_settled = job->picture.frame || !has_begun;
+        if (!job->picture.frame && !has_begun)
+            g_set_error(job->error, ST_ERROR, ST_ERROR_RUNTIME, "there is no panorama yet");
+    }
+    st_service_return_loop(service);
+    return is_settled;
+}
+
+static void await_picture(struct job *job, struct st_service *service)
+{
+    const struct st_snapshot_request *request = job->request;
+    struct st_visit visit = { { request->view_name, request->stream }, take_stitch, job };
+
+    if (!visit_feed(service, &visit, &job->handler, job->error))
+        return;
+
+    const struct st_config *config = job->config;
+    const struct st_stream_config *stream =
+        request->stream ? &config->streams[st_config_find_stream(config, request->stream)] : NULL;
+    const struct st_panorama canvas = st_config_canvas(
+        config, st_params_find_view(&config->context, stream ? stream->view : request->view_name));
+
+    job->size = st_panorama_size(&canvas);
+    if (stream) {
+        const struct st_size shown = st_stream_picture_size(stream, job->size);
+
+        job->longest = MIN(job->longest ?: INT_MAX, MAX(shown.width, shown.height));
+    }
 }
 
 static void encode(void *data)
 {
     struct job *job = data;
 
-    if (job->handler)
+    if (is_debug_view(job))
         st_debug_renderer_paint(job->renderer, &job->inputs, &job->copy, job->picture.colour);
     job->file = st_thumbnail_encode(&job->copy, job->picture.colour, job->size.width,
-                                    job->size.height, job->request->longest, job->error);
+                                    job->size.height, job->longest, job->error);
 }
 
 /* The copies are made at normal priority, so that the frames are soon back in their pools, and the
@@ -99,7 +246,7 @@ static void encode(void *data)
 static void copy_and_encode(struct job *job)
 {
     const struct st_layout layout = st_frame_image(job->picture.frame)->layout;
-    bool ready = !job->handler || st_render_inputs_copy(&job->inputs, job->error);
+    bool ready = !is_debug_view(job) || st_render_inputs_copy(&job->inputs, job->error);
     g_autoptr(GBytes) pixels = ready ? st_frame_read(job->picture.frame, job->error) : NULL;
 
     g_clear_pointer(&job->picture.frame, st_frame_unref);
@@ -144,19 +291,23 @@ GBytes *st_snapshot_take(struct st_snapshots *snapshots, struct st_service *serv
                          const struct st_snapshot_request *request, char **capture_time,
                          GError **error)
 {
-    struct job job = { request, &snapshots->renderer, .error = error };
+    struct job job = { request, &snapshots->renderer, .error = error, .longest = request->longest };
 
     st_snapshots_enter(snapshots);
-    find_picture(&job, service);
+    if (!find_ready_picture(&job, service)) {
+        await_picture(&job, service);
+        snapshots->began_ns = st_now_ns(); /* the wait for a tick took nothing from the streams */
+    }
     if (job.picture.frame && st_frame_capture_ns(job.picture.frame) != ST_NO_TIME)
         *capture_time = st_capture_time_text(st_frame_capture_ns(job.picture.frame));
     if (job.picture.frame)
         copy_and_encode(&job);
     st_render_inputs_clear(&job.inputs);
+    st_config_unref(job.config);
     st_fault_handler_unref(job.handler);
     st_snapshots_leave(snapshots);
 
-    if (job.file && request->longest == 0) {
+    if (job.file && job.longest == 0 && !request->view_name) {
         g_autoptr(StConfig) config = st_service_config(service);
         g_autoptr(GBytes) plain = job.file;
 

@@ -41,6 +41,14 @@ enum st_health st_status_health(const struct st_status *status)
     return ST_HEALTH_OK;
 }
 
+bool st_status_is_idle(const struct st_status *status, const char *view)
+{
+    for (int i = 0; i < status->stream_count; i++)
+        if (!status->streams[i].idle && g_str_equal(status->streams[i].view, view))
+            return false;
+    return *view || status->stream_count > 0;
+}
+
 const char *st_health_name(enum st_health health)
 {
     static const char *const names[] = {

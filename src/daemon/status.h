@@ -8,6 +8,12 @@
 #include "media/source/inputs.h"
 #include "stitch/context.h"
 
+struct st_view_status {
+    struct st_view_params params; /* with the angles that it has now */
+    uint64_t frames;              /* sets in which it was stitched */
+};
+
+/* Of the frame loop. Its counts and times are of sets, which go on while the panorama is idle. */
 struct st_panorama_status {
     struct st_device_info device;
     struct st_fault_status faults;
@@ -20,12 +26,15 @@ struct st_panorama_status {
     int64_t capture_ns;      /* of the last panorama, or ST_NO_TIME */
     size_t frame_bytes;      /* of all the frames that are allocated */
     int64_t longest_gap_ns;  /* between two panoramas */
-    uint64_t frames, missed; /* ticks that got a panorama, and those that did not */
-    uint64_t incomplete;     /* panoramas launched at their deadline */
+    uint64_t frames, missed; /* ticks that gave all that was wanted, and those that did not */
+    uint64_t incomplete;     /* sets launched at their deadline */
+    uint64_t stitched;       /* sets in which the panorama itself was stitched */
     /* From the last frame of a complete set reaching us to the start of its stitch; and the stitch,
      * from host memory to host memory. */
     struct st_latency_summary pairing, stitch;
 
+    int view_count;
+    struct st_view_status views[ST_MAX_VIEWS];
     int camera_count;
     struct st_camera_status cameras[ST_MAX_CAMERAS];
     struct st_context_stats context;
@@ -50,6 +59,10 @@ enum st_health {
 
 enum st_health st_status_health(const struct st_status *status);
 const char *st_health_name(enum st_health health);
+
+/* Whether the output is stitched only for snapshots and captures. @view is empty for the panorama.
+ */
+bool st_status_is_idle(const struct st_status *status, const char *view);
 
 /* One line, such as "30 fps on cuda; 3 of 4 cameras; 2 of 2 sinks". The caller frees it. */
 char *st_status_line(const struct st_status *status);

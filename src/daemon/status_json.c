@@ -152,6 +152,8 @@ static json_t *stream_json(const struct st_stream_status *stream)
     return OBJECT({ "name", json_string(stream->name) },
                   { "state", output_state(stream->health.state) },
                   { "error", text_or_null(stream->health.error) },
+                  { "view", text_or_null(stream->view) }, { "idle", json_boolean(stream->idle) },
+                  { "target_fps", rounded(st_rate_hertz(stream->rate), 2) },
                   { "encoder", st_json_text(stream->encoder) },
                   { "width", count(stream->size.width) }, { "height", count(stream->size.height) },
                   COPIES(stream->memory, stream->copies), { "frames", count(stream->frames) },
@@ -162,7 +164,18 @@ static json_t *stream_json(const struct st_stream_status *stream)
                   { "audio", audio_json(&stream->audio) }, { "sinks", sinks });
 }
 
-static json_t *panorama_json(const struct st_panorama_status *panorama)
+static json_t *view_json(const struct st_view_status *status, bool idle)
+{
+    const struct st_view *view = &status->params.view;
+
+    return OBJECT({ "name", json_string(status->params.name) }, { "width", count(view->width) },
+                  { "height", count(view->height) }, { "yaw", rounded(view->yaw, 4) },
+                  { "pitch", rounded(view->pitch, 4) }, { "roll", rounded(view->roll, 4) },
+                  { "hfov", rounded(view->hfov, 4) }, { "idle", json_boolean(idle) },
+                  { "frames", count(status->frames) });
+}
+
+static json_t *panorama_json(const struct st_panorama_status *panorama, bool idle)
 {
     return OBJECT({ "width", count(panorama->size.width) },
                   { "height", count(panorama->size.height) },
@@ -172,7 +185,8 @@ static json_t *panorama_json(const struct st_panorama_status *panorama)
                   { "capture_time", capture_time(panorama->capture_ns) },
                   { "longest_gap_ms", milliseconds(panorama->longest_gap_ns) },
                   { "frames", count(panorama->frames) }, { "missed", count(panorama->missed) },
-                  { "incomplete", count(panorama->incomplete) },
+                  { "incomplete", count(panorama->incomplete) }, { "idle", json_boolean(idle) },
+                  { "stitched", count(panorama->stitched) },
                   { "seam_moves", count(panorama->context.seam_moves) },
                   { "latency", OBJECT({ "pairing", stage(&panorama->pairing) },
                                       { "stitch", stage(&panorama->stitch) }) });
@@ -182,33 +196,39 @@ json_t *st_status_json(const struct st_status *status)
 {
     const struct st_panorama_status *panorama = &status->panorama;
     const struct st_fault_status *faults = &panorama->faults;
-    json_t *cameras = json_array(), *streams = json_array();
+    json_t *cameras = json_array(), *views = json_array(), *streams = json_array();
 
     for (int i = 0; i < panorama->camera_count; i++)
         json_array_append_new(cameras,
                               camera_json(&panorama->cameras[i], panorama->context.refused[i],
                                           panorama->context.gains[i]));
+    for (int i = 0; i < panorama->view_count; i++) {
+        const struct st_view_status *view = &panorama->views[i];
+
+        json_array_append_new(views, view_json(view, st_status_is_idle(status, view->params.name)));
+    }
     for (int i = 0; i < status->stream_count; i++)
         json_array_append_new(streams, stream_json(&status->streams[i]));
 
-    return OBJECT(
-        { "version", json_string(PACKAGE_VERSION) },
-        { "health", json_string(st_health_name(st_status_health(status))) },
-        { "uptime_ms", milliseconds(status->uptime_ns) },
-        { "backend", json_string(panorama->device.backend) },
-        { "memory", json_string(panorama->device.memory) },
-        { "device", st_json_text(panorama->device.device) },
-        { "gpu_paths", gpu_paths_json(panorama) },
-        { "checked", json_boolean(panorama->device.checked) },
-        { "fallback",
-          faults->fallback ? json_string(st_fallback_name(faults->fallback)) : json_null() },
-        { "gpu_faults", count(faults->gpu_faults) },
-        { "gpu_allocations", count(faults->gpu_allocations) },
-        { "frame_bytes", count(panorama->frame_bytes) },
-        { "violations", count(faults->violations) }, { "reloads", count(status->reloads) },
-        { "failed_reloads", count(status->failed_reloads) },
-        { "reload_error", text_or_null(status->reload_error) },
-        { "panorama", panorama_json(panorama) }, { "cameras", cameras }, { "streams", streams });
+    return OBJECT({ "version", json_string(PACKAGE_VERSION) },
+                  { "health", json_string(st_health_name(st_status_health(status))) },
+                  { "uptime_ms", milliseconds(status->uptime_ns) },
+                  { "backend", json_string(panorama->device.backend) },
+                  { "memory", json_string(panorama->device.memory) },
+                  { "device", st_json_text(panorama->device.device) },
+                  { "gpu_paths", gpu_paths_json(panorama) },
+                  { "checked", json_boolean(panorama->device.checked) },
+                  { "fallback", faults->fallback ? json_string(st_fallback_name(faults->fallback))
+                                                 : json_null() },
+                  { "gpu_faults", count(faults->gpu_faults) },
+                  { "gpu_allocations", count(faults->gpu_allocations) },
+                  { "frame_bytes", count(panorama->frame_bytes) },
+                  { "violations", count(faults->violations) },
+                  { "reloads", count(status->reloads) },
+                  { "failed_reloads", count(status->failed_reloads) },
+                  { "reload_error", text_or_null(status->reload_error) },
+                  { "panorama", panorama_json(panorama, st_status_is_idle(status, "")) },
+                  { "cameras", cameras }, { "views", views }, { "streams", streams });
 }
 
 /* Metrics */
@@ -217,6 +237,7 @@ enum scope {
     DAEMON,
     PANORAMA,
     CAMERA,
+    VIEW,
     STREAM,
     AUDIO,
     SINK,
@@ -383,7 +404,9 @@ static const struct metric {
     { DAEMON, "frame_bytes", "frame_bytes", "Memory of all the frames that are allocated." },
     { PANORAMA, "panorama_capture_time_seconds", "capture_time",
       "When the last panorama was captured, since 1970." },
-    { PANORAMA, "panorama_frames_total", "frames", "Panoramas stitched." },
+    { PANORAMA, "panorama_frames_total", "frames", "Frame sets served." },
+    { PANORAMA, "panorama_stitched_total", "stitched", "Those stitched into the panorama." },
+    { PANORAMA, "panorama_idle", "idle", "Whether no stream needs the panorama." },
     { PANORAMA, "panorama_missed_total", "missed", "Output ticks that got no panorama." },
     { PANORAMA, "panorama_incomplete_total", "incomplete", "Panoramas launched by deadline." },
     { PANORAMA, "panorama_seam_moves_total", "seam_moves", "Times that dynamic seams moved." },
@@ -407,7 +430,14 @@ static const struct metric {
     { CAMERA, "camera_refused_total", "refused", "Bad entries in the camera table." },
     { CAMERA, "camera_gain", NULL, "The factor on its coded values.", write_gains },
     { CAMERA, "camera_clock", NULL, "What its capture times rest on.", write_clock },
-    { STREAM, "stream_up", "state", "Whether the encoder is running." },
+    { VIEW, "view_idle", "idle", "Whether no stream needs the view." },
+    { VIEW, "view_frames_total", "frames", "Frame sets stitched into the view." },
+    { VIEW, "view_yaw_degrees", "yaw", "Where it looks, to the right." },
+    { VIEW, "view_pitch_degrees", "pitch", "Where it looks, upwards." },
+    { VIEW, "view_roll_degrees", "roll", "How it is turned about its axis." },
+    { VIEW, "view_hfov_degrees", "hfov", "Its horizontal field of view." },
+    { STREAM, "stream_up", "state", "Whether the encoder is running, or idle and ready." },
+    { STREAM, "stream_idle", "idle", "Whether it waits for a viewer, with no encoder." },
     { STREAM, "stream_zero_copy", "zero_copy", "Whether panoramas are encoded uncopied." },
     { STREAM, "stream_copies", "copies", "Copies of each panorama on its way from the kernel." },
     { STREAM, "stream_transfers", "transfers", "Those between the host's memory and the GPU's." },
@@ -476,6 +506,11 @@ char *st_status_metrics(const json_t *status)
             g_autofree char *labels = with_label("", "camera", string_at(object, "name"));
 
             write_object(out, metric, CAMERA, object, labels);
+        }
+        json_array_foreach (json_object_get(status, "views"), i, object) {
+            g_autofree char *labels = with_label("", "view", string_at(object, "name"));
+
+            write_object(out, metric, VIEW, object, labels);
         }
         json_array_foreach (json_object_get(status, "streams"), i, object)
             write_stream(out, metric, object);

@@ -544,9 +544,10 @@ static void count_set(struct st_context *context, uint32_t refused)
         stats->refused[i] += refused >> i & 1;
 }
 
-bool st_context_submit(struct st_context *context, const struct st_frame_set *set,
+/* @stitches may be NULL. */
+static bool submit_set(struct st_context *context, const struct st_frame_set *set,
                        enum st_mode mode, const struct st_target targets[], int count,
-                       GError **error)
+                       struct st_stitch stitches[], int *started, GError **error)
 {
     uint32_t refused = 0;
 
@@ -559,13 +560,41 @@ bool st_context_submit(struct st_context *context, const struct st_frame_set *se
 
         /* Reports then number frames by their sets. */
         st_device_set_frame_number(context->device, context->stitched_sets);
-        if (!submit_target(&targets[i], set, mode, &its_refused, error))
+        targets[i].output->stitch.map = NULL;
+
+        const bool is_started = submit_target(&targets[i], set, mode, &its_refused, error);
+        if (stitches && targets[i].output->stitch.map) {
+            stitches[i] = targets[i].output->stitch;
+            st_loaded_map_ref(stitches[i].map);
+        }
+        if (!is_started)
             return false;
+        ++*started;
         refused |= its_refused;
     }
     context->stitched_sets += count > 0;
     count_set(context, refused);
     return true;
+}
+
+bool st_context_submit(struct st_context *context, const struct st_frame_set *set,
+                       enum st_mode mode, const struct st_target targets[], int count,
+                       GError **error)
+{
+    int started = 0;
+
+    return submit_set(context, set, mode, targets, count, NULL, &started, error);
+}
+
+int st_context_submit_stitches(struct st_context *context, const struct st_frame_set *set,
+                               enum st_mode mode, const struct st_target targets[], int count,
+                               struct st_stitch stitches[], GError **error)
+{
+    int started = 0;
+
+    memset(stitches, 0, count * sizeof(*stitches));
+    submit_set(context, set, mode, targets, count, stitches, &started, error);
+    return started;
 }
 
 void st_context_get_stats(struct st_context *context, struct st_context_stats *stats)

@@ -1,6 +1,7 @@
 /* What stitchd's own programs may do with a context, beyond <stitch/context.h>. */
 #pragma once
 
+#include "lib/backend/device.h"
 #include "lib/overlay/choice.h"
 #include "lib/params.h"
 #include "stitch/context.h"
@@ -20,6 +21,13 @@ void st_context_apply(struct st_context *context, struct st_context_change *chan
 
 void st_context_change_free(struct st_context_change *change); /* takes NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StContextChange, st_context_change_free)
+
+/* As st_context_submit(), but tells each target's own stitch, and returns how many were started. If
+ * the device refused the next, that has its stitch too; the rest are zeroed. Each references its
+ * map, which the caller unrefs, and is otherwise valid as the last stitch below is. */
+int st_context_submit_stitches(struct st_context *context, const struct st_frame_set *set,
+                               enum st_mode mode, const struct st_target targets[], int count,
+                               struct st_stitch stitches[], GError **error);
 
 /* Frame thread. What the last set gave the device for @output, even if that failed. It is valid
  * until the next set or change, while the caller holds the set's frames and the target. */

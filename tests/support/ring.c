@@ -57,7 +57,7 @@ void ring_clear(struct ring *ring)
 bool ring_stitch(struct ring *ring, struct st_fault_handler *handler, GError **error)
 {
     st_device_submit(st_fault_handler_device(handler), &ring->staged.stitch, NULL, NULL);
-    return st_fault_handler_wait(handler, ring->config, &ring->staged.stitch, error);
+    return st_fault_handler_wait(handler, ring->config, &ring->staged.stitch, 1, error);
 }
 
 void need_backend(const struct st_device_params *options)

@@ -35,7 +35,7 @@ static void assert_choice(int width, const char *streams, const char *encoder,
 
     assert_no_error(error);
     assert_string_equal(st_encoder_config_name(&setup->encoders[0]), encoder);
-    assert_int_equal(setup->panorama.format, format);
+    assert_int_equal(setup->feeds[0].video.format, format);
 }
 
 static void assert_refusal(int width, const char *streams, int status, const char *words)

@@ -29,6 +29,7 @@
 
 static struct st_device *device;
 static struct st_outputs_setup *setup;
+static const struct st_config *running;
 static struct st_outputs *outputs;
 static struct st_pool *pool;
 static int64_t tick;
@@ -77,8 +78,9 @@ static void configure(const char *streams)
     setup = st_outputs_setup_new(config, previous, &error);
     assert_no_error(error);
     if (!pool)
-        make_pool(setup->panorama.format, WIDTH, setup->max_frames);
+        make_pool(setup->feeds[0].video.format, WIDTH, setup->feeds[0].max_frames);
     st_outputs_configure(outputs, setup);
+    running = config;
 }
 
 static struct st_frame *grey_frame(void)
@@ -95,8 +97,14 @@ static void push(void)
     g_autoptr(StFrame) frame = grey_frame();
 
     last_pixels = st_frame_image(frame)->planes[0];
-    st_outputs_push(outputs, &(struct st_panorama_frame){ frame, .fps = { 25, 1 },
-                                                          .tick_ns = ++tick * PERIOD_NS });
+    tick++;
+    for (int i = 0; i < running->stream_count; i++) {
+        const struct st_feed_frame picture = { frame,
+                                               .tick = { { 25, 1 }, tick * PERIOD_NS, tick } };
+
+        if (st_outputs_wants(outputs, running->streams[i].name, picture.tick))
+            st_outputs_push(outputs, running->streams[i].name, &picture);
+    }
 }
 
 static const struct st_stream_status *status(int stream)
@@ -291,7 +299,7 @@ TEST(a_new_panorama_size_restarts_the_encoder)
 {
     configure(HEALTHY);
     push_through(0, 2);
-    make_pool(ST_FORMAT_UYVY, 2 * WIDTH, setup->max_frames);
+    make_pool(ST_FORMAT_UYVY, 2 * WIDTH, setup->feeds[0].max_frames);
     push_through(0, 1);
     assert_int_equal(tap_read(0).size, 2 * WIDTH * HEIGHT * 2);
 }
@@ -332,6 +340,7 @@ TEST(streams_and_sinks_that_get_no_thread_say_so_and_are_retried)
 
     allow_threads(false);
     st_outputs_configure(outputs, both);
+    running = config;
     struct st_stream_status failed = *status(0);
     allow_threads(true);
     assert_int_equal(failed.health.state, ST_OUTPUT_FAILED);

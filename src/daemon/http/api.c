@@ -106,7 +106,7 @@ static struct st_response get_console(const struct st_request *request)
                                             : "index.html");
 }
 
-/* @longest is 0 for the full size, which is only of the panorama. */
+/* @longest is 0 for the full size, which is not of a camera. */
 static struct st_response answer_picture(const struct st_request *request, int longest)
 {
     const char *view = g_hash_table_lookup(request->query, "view");
@@ -116,7 +116,7 @@ static struct st_response answer_picture(const struct st_request *request, int l
     g_autoptr(GError) error = NULL;
     g_autofree char *time = NULL;
 
-    if ((!wanted.camera && !st_debug_view_choose(&wanted.view, view, camera, &error)) ||
+    if ((!wanted.camera && !st_snapshot_choose(&wanted, request->service, view, camera, &error)) ||
         !(response.body =
               st_snapshot_take(request->snapshots, request->service, &wanted, &time, &error)))
         return st_response_error(error, ST_HTTP_UNAVAILABLE);
@@ -131,11 +131,11 @@ static struct st_response get_snapshot(const struct st_request *request)
 static struct st_response post_capture(const struct st_request *request)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(StFaultHandler) handler = st_service_fault_handler(request->service, &error);
-    GBytes *file = handler ? st_fault_handler_capture(handler, &error) : NULL;
+    GBytes *file = st_snapshot_capture(request->snapshots, request->service,
+                                       g_hash_table_lookup(request->query, "view"), &error);
 
     if (!file)
-        return st_response_say(ST_HTTP_UNAVAILABLE, "%s", error->message);
+        return say_error(error, ST_HTTP_UNAVAILABLE);
     return (struct st_response){ ST_HTTP_OK, "application/octet-stream", .body = file };
 }
 

@@ -53,7 +53,6 @@ struct listener {
 
 struct st_control {
     struct st_service *service;
-    struct st_snapshots snapshots;
     struct listener *listeners[TRANSPORTS];
     GSList *draining;     /* listeners that may still have an answer to send */
     char *default_socket; /* once chosen, it stays */
@@ -280,7 +279,7 @@ static mhd_result handle(void *data, struct MHD_Connection *connection, const ch
     struct exchange *exchange = *state;
     struct st_request request = {
         .service = listener->control->service,
-        .snapshots = &listener->control->snapshots,
+        .snapshots = st_service_snapshots(listener->control->service),
         .method = strcmp(method, "HEAD") == 0 ? "GET" : method,
         .path = path,
     };
@@ -396,7 +395,6 @@ void st_control_free(struct st_control *control)
         close_listener(control->listeners[i]);
     g_slist_free_full(control->draining, close_listener);
     pthread_mutex_destroy(&control->lock);
-    st_debug_renderer_clear(&control->snapshots.renderer);
     g_free(control->default_socket);
     g_free(control->token);
     g_free(control->view_token);

@@ -1,5 +1,6 @@
-/* A stream is a thread that gives the newest panorama to an encoder, and the sinks that share what
- * comes out. Its calls are made one at a time, except that a push may overlap any but the stop. */
+/* A stream is a thread that gives its feed's newest frame to an encoder, and the sinks that share
+ * what comes out. Its calls are made one at a time, except that a push may overlap any but the
+ * stop. */
 #include "media/sink/outputs.h"
 
 #include <string.h>
@@ -24,25 +25,28 @@ struct stream {
     struct st_supervisor supervisor;
     struct st_in_flight *in_flight, *surfaces;
     char *name;
-    int64_t loop_ns; /* atomic; of the newest panorama */
+    int64_t loop_ns; /* atomic; of the newest frame */
 
     /* The stream's own thread. */
     struct st_encoder *encoder;
     struct st_raw_video input;
 
-    pthread_mutex_t sinks_lock; /* held to change the sinks, and by the encoder to use them */
-    struct st_sink *sinks[ST_MAX_SINKS]; /* in the config's order, with gaps during a reload */
-    struct st_audio_track *audio_track;  /* likewise; NULL if there is no audio */
-    bool sinks_take_surfaces;            /* likewise */
+    pthread_mutex_t sinks_lock;         /* held to change these, and by the encoder to use them */
+    struct st_audio_track *audio_track; /* NULL if there is no audio */
+    bool sinks_take_surfaces;
+
+    /* In the config's order, with gaps during a reload. They change with both locks held. */
+    struct st_sink *sinks[ST_MAX_SINKS];
 
     pthread_mutex_t lock; /* guards the rest; the frame thread takes it, so it is held briefly */
     struct st_config *config;
     struct st_encoder_config encoder_config;
-    struct st_raw_video configured;         /* the panorama that these two were made for */
-    bool encoder_changed, panorama_changed; /* since the encoder started */
-    struct st_panorama_frame waiting;       /* its frame is NULL if there is none */
-    struct st_raw_video pushed;             /* what the newest panorama is like */
-    int64_t pushed_ns;
+    struct st_raw_video configured;     /* the feed that these two were made for */
+    bool encoder_changed, feed_changed; /* since the encoder started */
+    bool idle, was_idle;                /* now, and at any time since then */
+    struct st_feed_frame waiting;       /* its frame is NULL if there is none */
+    struct st_raw_video pushed;         /* what the newest frame is like */
+    int64_t pushed_ns, pts_ns;          /* when that came, and its timestamp */
     struct timing timings[TIMED_FRAMES];
     uint64_t given, frames, drops;
     const char *memory;
@@ -126,14 +130,16 @@ static bool same_geometry(const struct st_raw_video *a, const struct st_raw_vide
 }
 
 /* Takes the waiting frame, if any. False if another encoder is called for. */
-static bool take_frame(struct stream *stream, struct st_panorama_frame *taken)
+static bool take_frame(struct stream *stream, struct st_feed_frame *taken)
 {
     ST_SCOPED_LOCK(&stream->lock);
-    const struct st_panorama_frame *waiting = &stream->waiting;
+    const struct st_feed_frame *waiting = &stream->waiting;
 
-    /* A new encoder config comes a little before the new panorama that it was made for. */
+    if (stream->was_idle)
+        return false;
+    /* A new encoder config comes a little before the new feed that it was made for. */
     if (stream->encoder_changed &&
-        (!stream->panorama_changed || same_geometry(&stream->input, &stream->configured)))
+        (!stream->feed_changed || same_geometry(&stream->input, &stream->configured)))
         return false;
     if (!waiting->frame)
         return true;
@@ -143,7 +149,7 @@ static bool take_frame(struct stream *stream, struct st_panorama_frame *taken)
         !same_geometry(&stream->pushed, &stream->input))
         return false;
     stream->timings[stream->given++ % TIMED_FRAMES] =
-        (struct timing){ waiting->tick_ns, waiting->ready_ns, stream->pushed_ns };
+        (struct timing){ waiting->tick.time_ns, waiting->ready_ns, stream->pushed_ns };
     *taken = *waiting;
     stream->waiting.frame = NULL;
     return true;
@@ -151,8 +157,7 @@ static bool take_frame(struct stream *stream, struct st_panorama_frame *taken)
 
 /* Takes the frame. Beyond the limit, one in the host's memory is copied, but a surface cannot be.
  */
-static bool write_frame(struct stream *stream, const struct st_panorama_frame *taken,
-                        GError **error)
+static bool write_frame(struct stream *stream, const struct st_feed_frame *taken, GError **error)
 {
     const struct st_gpu_platform *platform = st_gpu_memory_platform(stream->input.gpu);
     bool granted = true;
@@ -165,7 +170,7 @@ static bool write_frame(struct stream *stream, const struct st_panorama_frame *t
         return st_fail(error, "it holds on to %d frames of the GPU's memory",
                        ST_SURFACES_PER_ENCODER);
 
-    const bool written = st_encoder_write(stream->encoder, buffer, taken->tick_ns, !granted);
+    const bool written = st_encoder_write(stream->encoder, buffer, taken->tick.time_ns, !granted);
     const struct st_copies copies = st_encoder_copies(stream->encoder);
 
     ST_SCOPED_LOCK(&stream->lock);
@@ -180,7 +185,7 @@ static bool keep_encoding(struct stream *stream, GError **error)
 {
     while (!st_supervisor_deadline(&stream->supervisor)) {
         enum st_flow flow = st_encoder_poll(stream->encoder, st_now_ns(), error);
-        struct st_panorama_frame taken = { 0 };
+        struct st_feed_frame taken = { 0 };
 
         if (flow == ST_FLOW_FAILED)
             return false;
@@ -196,6 +201,14 @@ static bool keep_encoding(struct stream *stream, GError **error)
     return true;
 }
 
+/* Video that still waits for its audio would otherwise be the next viewer's first. */
+static void flush_audio_track(struct stream *stream)
+{
+    ST_SCOPED_LOCK(&stream->sinks_lock);
+    if (stream->audio_track)
+        give_with_audio(stream, ST_NO_WAITING);
+}
+
 static bool run(void *owner, GError **error)
 {
     struct stream *stream = owner;
@@ -208,9 +221,12 @@ static bool run(void *owner, GError **error)
     stream->input = stream->pushed;
     g_autoptr(StGpuMemory) gpu G_GNUC_UNUSED =
         has_frame ? st_gpu_memory_ref(stream->input.gpu) : NULL;
-    stream->encoder_changed = stream->panorama_changed = false;
+    const bool was_idle = stream->was_idle;
+    stream->encoder_changed = stream->feed_changed = stream->was_idle = false;
     pthread_mutex_unlock(&stream->lock);
 
+    if (was_idle)
+        flush_audio_track(stream);
     if (!has_frame) {
         st_supervisor_idle(&stream->supervisor);
         return true;
@@ -270,7 +286,7 @@ static struct stream *start_stream(struct st_outputs *outputs, const struct st_o
     stream->name = g_strdup(setup->config->streams[index].name);
     stream->config = st_config_ref(setup->config);
     stream->encoder_config = setup->encoders[index];
-    stream->configured = setup->panorama;
+    stream->configured = st_outputs_setup_input(setup, index);
     pthread_mutex_init(&stream->sinks_lock, NULL);
     pthread_mutex_init(&stream->lock, NULL);
     st_supervisor_start(&stream->supervisor, &ops, stream, &outputs->group,
@@ -303,7 +319,9 @@ static void prune_sinks(struct stream *stream, const struct st_stream_config *wa
                 kept[i] = g_steal_pointer(&spare[j]);
 
     pthread_mutex_lock(&stream->sinks_lock);
+    pthread_mutex_lock(&stream->lock);
     memcpy(stream->sinks, kept, sizeof(kept));
+    pthread_mutex_unlock(&stream->lock);
     pthread_mutex_unlock(&stream->sinks_lock);
 
     for (int i = 0; i < ST_MAX_SINKS; i++)
@@ -318,15 +336,16 @@ static void configure_stream(struct st_outputs *outputs, struct stream *stream,
     struct st_config *config = setup->config;
     const struct st_encoder_config *encoder_config = &setup->encoders[index];
     const struct st_stream_config *wanted = encoder_config->stream;
+    const struct st_raw_video input = st_outputs_setup_input(setup, index);
 
     pthread_mutex_lock(&stream->lock);
     g_autoptr(StConfig) previous G_GNUC_UNUSED = stream->config;
-    stream->panorama_changed |= !same_geometry(&stream->configured, &setup->panorama);
+    stream->feed_changed |= !same_geometry(&stream->configured, &input);
     stream->encoder_changed |= !st_encoder_config_equal(&stream->encoder_config, encoder_config);
     if (stream->encoder_config.takes_surfaces != encoder_config->takes_surfaces)
         g_clear_pointer(&stream->waiting.frame, st_frame_unref);
     stream->encoder_config = *encoder_config;
-    stream->configured = setup->panorama;
+    stream->configured = input;
     stream->config = st_config_ref(config);
     pthread_mutex_unlock(&stream->lock);
 
@@ -347,15 +366,61 @@ static void configure_stream(struct st_outputs *outputs, struct stream *stream,
                                                  outputs->state_directory, &outputs->group);
 
             ST_SCOPED_LOCK(&stream->sinks_lock);
+            ST_SCOPED_LOCK(&stream->lock);
             stream->sinks[i] = sink;
         }
 }
 
-static void push_to_stream(struct stream *stream, const struct st_panorama_frame *panorama)
+/* The stream's own clock at the time of the rig's @tick. Its frames are evenly spaced, whether or
+ * not its rate divides the rig's, and each shows the first tick that is not before it. So a
+ * timestamp is less than one of the rig's periods early. With the stream's lock held. */
+static struct st_tick own_tick(const struct stream *stream, struct st_tick tick)
 {
-    const struct st_layout *layout = &st_frame_image(panorama->frame)->layout;
+    const struct st_rate fps = stream->encoder_config.stream->fps;
+    const int64_t rounding_ns = ST_MS / 100, elapsed_ns = st_rate_time_ns(tick.fps, tick.number);
+
+    /* During a reload, the rig's rate may still be the old one. */
+    if (st_rate_hertz(fps) >= st_rate_hertz(tick.fps))
+        return tick;
+
+    const int64_t number =
+        (int64_t)((double)(elapsed_ns + rounding_ns) / ST_SECOND * st_rate_hertz(fps));
+    return (struct st_tick){ fps, tick.time_ns - elapsed_ns + st_rate_time_ns(fps, number),
+                             number };
+}
+
+/* With the stream's lock held. */
+static bool has_audience(const struct stream *stream)
+{
+    for (int i = 0; i < ST_MAX_SINKS; i++)
+        if (stream->sinks[i] && st_sink_has_audience(stream->sinks[i]))
+            return true;
+    return false;
+}
+
+static bool wants(struct stream *stream, struct st_tick tick)
+{
+    g_autoptr(StFrame) unwanted G_GNUC_UNUSED = NULL; /* dropped after the lock */
+
+    ST_SCOPED_LOCK(&stream->lock);
+    const bool idle = stream->encoder_config.stream->view && !has_audience(stream);
+    const struct st_tick own = own_tick(stream, tick);
+
+    if (idle && !stream->idle) {
+        unwanted = g_steal_pointer(&stream->waiting.frame);
+        stream->was_idle = true;
+        st_event_signal(&stream->supervisor.event);
+    }
+    stream->idle = idle;
+    return !idle && (st_rate_equal(own.fps, tick.fps) ||
+                     own.time_ns - stream->pts_ns > st_rate_time_ns(own.fps, 1) / 2);
+}
+
+static void push_to_stream(struct stream *stream, const struct st_feed_frame *picture)
+{
+    const struct st_layout *layout = &st_frame_image(picture->frame)->layout;
     struct st_size size = { layout->width, layout->height };
-    struct st_gpu_memory *gpu = st_gpu_frame_memory(panorama->frame);
+    struct st_gpu_memory *gpu = st_gpu_frame_memory(picture->frame);
 
     pthread_mutex_lock(&stream->lock);
     if (stream->encoder_config.takes_surfaces != (gpu != NULL)) {
@@ -363,15 +428,18 @@ static void push_to_stream(struct stream *stream, const struct st_panorama_frame
         return;
     }
     struct st_frame *overtaken = stream->waiting.frame;
-    stream->waiting = *panorama;
-    stream->pushed = (struct st_raw_video){ layout->format,   size, panorama->colour, panorama->fps,
-                                            panorama->bounds, gpu };
+    const struct st_tick own = own_tick(stream, picture->tick);
+    stream->waiting = *picture;
+    stream->waiting.tick = own;
+    stream->pushed = (struct st_raw_video){ layout->format,  size, picture->colour, own.fps,
+                                            picture->bounds, gpu };
     stream->pushed_ns = st_now_ns();
-    st_frame_ref(panorama->frame);
+    stream->pts_ns = own.time_ns;
+    st_frame_ref(picture->frame);
     stream->drops += overtaken != NULL;
     pthread_mutex_unlock(&stream->lock);
 
-    __atomic_store_n(&stream->loop_ns, panorama->loop_ns, __ATOMIC_RELAXED);
+    __atomic_store_n(&stream->loop_ns, picture->loop_ns, __ATOMIC_RELAXED);
     st_event_signal(&stream->supervisor.event);
     st_frame_unref(overtaken);
 }
@@ -382,16 +450,23 @@ static void get_status(struct stream *stream, struct st_stream_status *status)
     g_strlcpy(status->name, stream->name, sizeof(status->name));
     g_strlcpy(status->encoder, st_encoder_config_name(&stream->encoder_config),
               sizeof(status->encoder));
+    g_strlcpy(status->view, stream->encoder_config.stream->view ?: "", sizeof(status->view));
+    status->rate = stream->encoder_config.stream->fps;
 
     pthread_mutex_lock(&stream->lock);
     struct st_latency handover = stream->handover, encoding = stream->encode;
     struct st_latency camera_to_encoder = stream->camera_to_encoder;
-    status->size = st_stream_size(stream->encoder_config.stream, stream->pushed.size);
+    status->idle = stream->idle;
+    status->size = st_stream_size(stream->encoder_config.stream,
+                                  stream->idle ? stream->configured.size : stream->pushed.size);
     status->memory = stream->memory;
     status->copies = stream->copies;
     status->frames = stream->frames;
     status->drops = stream->drops;
     pthread_mutex_unlock(&stream->lock);
+    /* Its encoder has passed a trial, and there is nothing more to wait for. */
+    if (status->idle && status->health.state == ST_OUTPUT_STARTING)
+        status->health.state = ST_OUTPUT_RUNNING;
     status->handover = st_latency_summarise(&handover);
     status->encode = st_latency_summarise(&encoding);
     status->camera_to_encoder = st_latency_summarise(&camera_to_encoder);
@@ -479,11 +554,31 @@ void st_outputs_configure(struct st_outputs *outputs, const struct st_outputs_se
             stop_stream(spare[i], deadline_ns);
 }
 
-void st_outputs_push(struct st_outputs *outputs, const struct st_panorama_frame *panorama)
+/* With the push lock held. */
+static struct stream *find_stream(const struct st_outputs *outputs, const char *name)
+{
+    for (int i = 0; i < outputs->stream_count; i++)
+        if (strcmp(outputs->streams[i]->name, name) == 0)
+            return outputs->streams[i];
+    return NULL;
+}
+
+bool st_outputs_wants(struct st_outputs *outputs, const char *name, struct st_tick tick)
 {
     ST_SCOPED_LOCK(&outputs->push_lock);
-    for (int i = 0; i < outputs->stream_count; i++)
-        push_to_stream(outputs->streams[i], panorama);
+    struct stream *stream = find_stream(outputs, name);
+
+    return stream && wants(stream, tick);
+}
+
+void st_outputs_push(struct st_outputs *outputs, const char *name,
+                     const struct st_feed_frame *picture)
+{
+    ST_SCOPED_LOCK(&outputs->push_lock);
+    struct stream *stream = find_stream(outputs, name);
+
+    if (stream)
+        push_to_stream(stream, picture);
 }
 
 bool st_outputs_stop(struct st_outputs *outputs, int64_t deadline_ns)

@@ -16,11 +16,22 @@ struct st_outputs *st_outputs_new(const char *state_directory);
  * and sinks that are unchanged run on, and keep their viewers. Keeps nothing of @setup. */
 void st_outputs_configure(struct st_outputs *outputs, const struct st_outputs_setup *setup);
 
-struct st_panorama_frame {
+/* One beat of the rig's output clock. */
+struct st_tick {
+    struct st_rate fps;
+    int64_t time_ns;
+    int64_t number; /* rises by one, or by more where ticks were missed */
+};
+
+/* Frame thread, at each tick; never blocks. Whether the stream called @name takes a frame of this
+ * one. A stream takes only as many as its own rate asks for. One of a view takes none while all its
+ * sinks are served and nobody watches: it is then idle, and has no encoder. */
+bool st_outputs_wants(struct st_outputs *outputs, const char *name, struct st_tick tick);
+
+struct st_feed_frame {
     struct st_frame *frame; /* the host's, or a surface; read-only from here on */
     struct st_colour colour;
-    struct st_rate fps;
-    int64_t tick_ns;
+    struct st_tick tick;
     int64_t ready_ns; /* when the last of its cameras' frames reached us; 0 if one was missing */
     int64_t loop_ns;  /* when the cameras' files began their current loop; 0 if none plays */
     struct st_projection_bounds bounds;
@@ -28,9 +39,10 @@ struct st_panorama_frame {
 };
 
 /* Frame thread; never blocks, copies no pixels, and references the frame if it needs it. A change
- * of layout, colour, rate or bounds, as on a reload, restarts the encoders that it must. Only the
- * streams that take its kind of memory get it. */
-void st_outputs_push(struct st_outputs *outputs, const struct st_panorama_frame *panorama);
+ * of layout, colour, rate or bounds, as on a reload, restarts the encoder. It is passed over unless
+ * there is a stream called @name, which takes its kind of memory. */
+void st_outputs_push(struct st_outputs *outputs, const char *name,
+                     const struct st_feed_frame *picture);
 
 /* Finishes the recordings and frees @outputs, by @deadline_ns at the latest. Returns false if a
  * sink was still stuck then; it is left behind, and the process should exit without more clean-up.
@@ -49,6 +61,9 @@ struct st_sink_status {
 
 struct st_stream_status {
     char name[256];
+    char view[ST_MAX_NAME_BYTES + 1]; /* empty for the panorama */
+    struct st_rate rate;              /* as configured */
+    bool idle;
     char encoder[64];
     struct st_task_health health;
     struct st_size size;

@@ -228,6 +228,9 @@ static void configure_viewer(GstRTSPMediaFactory *factory, GstRTSPMedia *media)
     viewers = g_list_prepend(viewers, viewer);
     if (g_object_get_data(G_OBJECT(factory), "st-unmounted"))
         disconnect(viewer);
+    else /* At once, since an idle stream sends no packet until it has a viewer. */
+        __atomic_add_fetch((int *)g_object_get_data(G_OBJECT(factory), "st-viewers"), 1,
+                           __ATOMIC_RELAXED);
 }
 
 /* Makes the viewers of one path. The server knows the payloaders by their names. */
@@ -635,6 +638,7 @@ static bool open_mount(struct st_sink_connection *connection, GError **error)
         return false;
 
     mount->factory = new_factory(connection->stream);
+    g_object_set_data(G_OBJECT(mount->factory), "st-viewers", &connection->viewers);
     set_permissions(mount, sink);
     gst_rtsp_media_factory_set_address_pool(mount->factory, mount->server->rtp_ports);
     gst_rtsp_mount_points_add_factory(mount->server->mount_points, sink->uri.path, mount->factory);

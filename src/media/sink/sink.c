@@ -225,9 +225,9 @@ static void close_connection(void *owner)
     struct st_sink *sink = owner;
 
     g_clear_pointer(&sink->connection->app, st_app_pipeline_free);
-    __atomic_store_n(&sink->connection->viewers, 0, __ATOMIC_RELAXED);
     if (sink->driver->close)
         sink->driver->close(sink->connection);
+    __atomic_store_n(&sink->connection->viewers, 0, __ATOMIC_RELAXED);
     g_clear_pointer(&sink->connection->address, g_free);
     g_clear_pointer(&sink->connection->gpu, st_gpu_memory_unref);
     note_call(sink, 0);
@@ -295,6 +295,12 @@ void st_sink_push(struct st_sink *sink, const struct st_packet *packet)
     if (stuck)
         st_supervisor_report_failure(&sink->supervisor, "it does not answer");
     st_event_signal(&sink->supervisor.event);
+}
+
+bool st_sink_has_audience(const struct st_sink *sink)
+{
+    return !sink->driver->listens ||
+           __atomic_load_n(&sink->connection->viewers, __ATOMIC_RELAXED) > 0;
 }
 
 void st_sink_status(struct st_sink *sink, struct st_sink_status *status)

@@ -26,6 +26,9 @@ bool st_sink_matches(const struct st_sink *sink, const struct st_stream_config *
 /* Any thread; never blocks. References @packet if it keeps it. */
 void st_sink_push(struct st_sink *sink, const struct st_packet *packet);
 
+/* False only of a served sink with no viewer. Any thread; never blocks. */
+bool st_sink_has_audience(const struct st_sink *sink);
+
 void st_sink_status(struct st_sink *sink, struct st_sink_status *status);
 
 /* After every other call. It finishes its file, if it can by @deadline_ns, and frees itself. */

@@ -1,6 +1,6 @@
 /* The daemon's surfaces, and how a stream's are counted: on GStreamer's real CUDA library over the
  * stand-in driver. */
-#include "daemon/panoramas.h"
+#include "daemon/target_pool.h"
 #include "lib/backend/backend.h"
 #include "media/buffer/video_buffer.h"
 #include "tests/support/test.h"
@@ -8,7 +8,7 @@
 static struct st_device *device;
 static struct st_gpu_memory *gpu;
 
-static struct st_panoramas *surfaces_only(void)
+static struct st_target_pool *surfaces_only(void)
 {
     g_autoptr(GError) error = NULL;
 
@@ -18,12 +18,12 @@ static struct st_panoramas *surfaces_only(void)
     if (!st_gpu_memory_uses(gpu, ST_GPU_EXPORT))
         skip_because("GStreamer has no CUDA library");
 
-    const struct st_panoramas_params params = {
+    const struct st_target_pool_params params = {
         { ST_FORMAT_NV12, { 64, 32 }, .fps = { 25, 1 }, .gpu = gpu }
     };
-    struct st_panoramas *panoramas = st_panoramas_new(device, &params, &error);
+    struct st_target_pool *pool = st_target_pool_new(device, &params, &error);
     assert_no_error(error);
-    return panoramas;
+    return pool;
 }
 
 static int close_device(void **state G_GNUC_UNUSED)
@@ -36,15 +36,15 @@ static int close_device(void **state G_GNUC_UNUSED)
 /* Only a stitch reports a failure, so without a target the daemon would go on with no picture. */
 TEST(a_gpu_that_failed_between_stitches_still_gives_a_target)
 {
-    g_autoptr(StPanoramas) panoramas = surfaces_only();
+    g_autoptr(StTargetPool) pool = surfaces_only();
     bool usable;
 
-    st_frame_unref(st_panoramas_acquire(panoramas, ST_SECOND, &usable));
+    st_frame_unref(st_target_pool_acquire(pool, ST_SECOND, &usable));
     assert_true(usable);
     assert_int_equal(st_device_frame_bytes(device), 0); /* none on the host */
 
     st_device_fail(device, g_error_new(ST_ERROR, ST_ERROR_RUNTIME, "planted"));
-    g_autoptr(StFrame) frame = st_panoramas_acquire(panoramas, ST_SECOND, &usable);
+    g_autoptr(StFrame) frame = st_target_pool_acquire(pool, ST_SECOND, &usable);
     assert_non_null(frame);
     assert_false(usable);
 }
@@ -58,10 +58,10 @@ static bool has_room(struct st_in_flight *in_flight, const struct st_frame *fram
 
 TEST(a_surface_counts_in_shallow_copies_but_not_in_an_encoders_output)
 {
-    g_autoptr(StPanoramas) panoramas = surfaces_only();
+    g_autoptr(StTargetPool) pool = surfaces_only();
     struct st_in_flight *in_flight = st_in_flight_new(1, NULL);
     bool usable;
-    g_autoptr(StFrame) frame = st_panoramas_acquire(panoramas, ST_SECOND, &usable);
+    g_autoptr(StFrame) frame = st_target_pool_acquire(pool, ST_SECOND, &usable);
     g_autoptr(GstBuffer) output = gst_buffer_new_allocate(NULL, 1, NULL);
     GstBuffer *buffer = st_surface_wrap(frame);
 
