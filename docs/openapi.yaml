@@ -78,7 +78,7 @@ paths:
   /api/v1/snapshot.jpg:
     get:
       operationId: getSnapshot
-      summary: The latest panorama, at full size
+      summary: The latest panorama, or a view as it looks now, at full size
       parameters:
         - $ref: "#/components/parameters/View"
         - name: camera
@@ -95,7 +95,7 @@ paths:
   /api/v1/preview.jpg:
     get:
       operationId: getPreview
-      summary: The latest panorama, or a camera's own picture, made small and quickly
+      summary: The latest panorama, a view, or a camera's own picture, made small and quickly
       parameters:
         - name: size
           in: query
@@ -128,8 +128,15 @@ paths:
     post:
       operationId: capture
       summary: The next stitch, as a file for `stitchctl replay`
+      parameters:
+        - name: view
+          in: query
+          description: One of the config's views, to capture in place of the panorama
+          schema: { type: string, default: panorama }
+          example: panorama
       responses:
         "200": { description: The capture, content: { application/octet-stream: {} } }
+        "422": { $ref: "#/components/responses/Invalid" }
         "503": { $ref: "#/components/responses/Unavailable" }
         4XX: { $ref: "#/components/responses/Refused" }
 
@@ -190,8 +197,10 @@ components:
     View:
       name: view
       in: query
-      description: One of the debug views, which picture.md describes.
-      schema: { enum: [panorama, seams, tint, difference, camera], default: panorama }
+      description: >
+        One of the config's views; or `panorama`; or a debug view, which picture.md describes:
+        `seams`, `tint`, `difference` or `camera`.
+      schema: { type: string, default: panorama }
       example: camera
 
   responses:
@@ -357,10 +366,12 @@ components:
         reload_error: { $ref: "#/components/schemas/Problem" }
         panorama: { $ref: "#/components/schemas/Panorama" }
         cameras: { type: array, items: { $ref: "#/components/schemas/Camera" } }
+        views: { type: array, items: { $ref: "#/components/schemas/ViewStatus" } }
         streams: { type: array, items: { $ref: "#/components/schemas/Stream" } }
 
     Panorama:
       type: object
+      description: Its rate, times and counts are of the rig's frame sets, and go on while it is idle.
       properties:
         width: { $ref: "#/components/schemas/Count" }
         height: { $ref: "#/components/schemas/Count" }
@@ -377,7 +388,22 @@ components:
         frames: { $ref: "#/components/schemas/Count" }
         missed: { $ref: "#/components/schemas/Count" }
         incomplete: { $ref: "#/components/schemas/Count" }
+        idle: { type: boolean, description: "There are streams, and all of them show views" }
+        stitched: { type: integer, description: The frame sets that were stitched into the panorama }
         latency: { $ref: "#/components/schemas/Latency" }
+
+    ViewStatus:
+      type: object
+      properties:
+        name: { type: string }
+        width: { $ref: "#/components/schemas/Count" }
+        height: { $ref: "#/components/schemas/Count" }
+        yaw: { type: number }
+        pitch: { type: number }
+        roll: { type: number }
+        hfov: { type: number }
+        idle: { type: boolean, description: "No stream needs it, so it is stitched only for snapshots" }
+        frames: { type: integer, description: The frame sets that were stitched into it }
 
     Camera:
       type: object
@@ -420,6 +446,9 @@ components:
         name: { type: string }
         state: { $ref: "#/components/schemas/OutputState" }
         error: { $ref: "#/components/schemas/Problem" }
+        view: { type: [string, "null"], description: What it shows. Null for the panorama. }
+        idle: { type: boolean, description: It waits for a viewer. Its state is then `running`. }
+        target_fps: { type: number }
         encoder: { type: string }
         width: { $ref: "#/components/schemas/Count" }
         height: { $ref: "#/components/schemas/Count" }

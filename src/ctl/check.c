@@ -173,12 +173,26 @@ static void print_summary(const struct st_config *config, const struct st_output
         print_redacted("  ", config->inputs[i].source.location);
         putchar('\n');
     }
+    for (int i = 0; i < config->context.view_count; i++) {
+        const struct st_view *view = &config->context.views[i].view;
+
+        printf("view      %s  %dx%d %s  yaw %g, pitch %g, roll %g", config->context.views[i].name,
+               view->width, view->height, st_choice_name(st_projection_names, view->projection),
+               view->yaw, view->pitch, view->roll);
+        if (view->hfov > 0)
+            printf(", hfov %g", view->hfov);
+        putchar('\n');
+    }
     for (int s = 0; s < config->stream_count; s++) {
         const struct st_stream_config *stream = &config->streams[s];
 
         printf("stream    %s  %s", stream->name, st_codec_name(stream->codec));
         if (stream->codec != ST_CODEC_RAW)
             print_redacted(" by ", st_encoder_config_name(&setup->encoders[s]));
+        if (stream->view)
+            printf("  view %s", stream->view);
+        if (stream->view || !st_rate_equal(stream->fps, config->fps))
+            printf("  %.5g fps", st_rate_hertz(stream->fps));
         for (int i = 0; i < stream->sink_count; i++)
             print_redacted("  ", stream->sinks[i].location);
         putchar('\n');

@@ -257,12 +257,30 @@ static void print_audio(const json_t *audio)
         printf("    %s\n", text_of(audio, "error"));
 }
 
+static bool is_idle(const json_t *part)
+{
+    return json_is_true(json_object_get(part, "idle"));
+}
+
+static void print_view(const json_t *view)
+{
+    printf("view %s: %s%.0fx%.0f, yaw %g, pitch %g, roll %g, hfov %g, %.0f frames\n",
+           text_of(view, "name"), is_idle(view) ? "idle, " : "", number_of(view, "width"),
+           number_of(view, "height"), number_of(view, "yaw"), number_of(view, "pitch"),
+           number_of(view, "roll"), number_of(view, "hfov"), number_of(view, "frames"));
+}
+
 static void print_stream(const json_t *stream)
 {
     const json_t *sinks = json_object_get(stream, "sinks");
 
-    printf("stream %s: %s, %.0fx%.0f, %s", text_of(stream, "name"), text_of(stream, "state"),
+    printf("stream %s: %s, %.0fx%.0f, %s", text_of(stream, "name"),
+           is_idle(stream) && !*text_of(stream, "error") ? "idle" : text_of(stream, "state"),
            number_of(stream, "width"), number_of(stream, "height"), text_of(stream, "encoder"));
+    if (*text_of(stream, "view"))
+        printf(", view %s", text_of(stream, "view"));
+    if (number_of(stream, "target_fps") > 0)
+        printf(", %g fps", number_of(stream, "target_fps"));
     print_copies(stream);
     printf(", %.0f drops, %.0f restarts\n", number_of(stream, "drops"),
            number_of(stream, "restarts"));
@@ -282,6 +300,7 @@ static void print_status(const json_t *status)
 {
     const json_t *panorama = json_object_get(status, "panorama");
     const json_t *cameras = json_object_get(status, "cameras");
+    const json_t *views = json_object_get(status, "views");
     const json_t *streams = json_object_get(status, "streams");
 
     printf("stitchd %s: %s, up %.0f s, on %s (%s, %s memory)\n", text_of(status, "version"),
@@ -298,11 +317,15 @@ static void print_status(const json_t *status)
            number_of(panorama, "width"), number_of(panorama, "height"), text_of(panorama, "format"),
            number_of(panorama, "fps"), number_of(panorama, "target_fps"),
            number_of(panorama, "frames"), number_of(panorama, "missed"));
+    if (is_idle(panorama))
+        printf("  idle, since every stream shows a view\n");
     if (*text_of(panorama, "capture_time"))
         printf("  last captured at %s\n", text_of(panorama, "capture_time"));
     print_details(panorama, "  ");
     for (size_t i = 0; i < json_array_size(cameras); i++)
         print_camera(json_array_get(cameras, i));
+    for (size_t i = 0; i < json_array_size(views); i++)
+        print_view(json_array_get(views, i));
     for (size_t i = 0; i < json_array_size(streams); i++)
         print_stream(json_array_get(streams, i));
 }

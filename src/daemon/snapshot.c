@@ -108,7 +108,7 @@ GBytes *st_snapshot_capture(struct st_snapshots *snapshots, struct st_service *s
 {
     ST_SCOPED_LOCK(&snapshots->capture_lock);
     struct capture_job job = { 0 };
-    struct st_visit visit = { { view }, take_record, &job };
+    struct st_visit visit = { { g_strcmp0(view, "panorama") ? view : NULL }, take_record, &job };
     GBytes *file = visit_feed(service, &visit, &job.handler, error)
                        ? st_launch_record_capture(job.record, "it was asked for", error)
                        : NULL;

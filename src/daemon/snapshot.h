@@ -40,7 +40,7 @@ GBytes *st_snapshot_take(struct st_snapshots *snapshots, struct st_service *serv
                          const struct st_snapshot_request *request, char **capture_time,
                          GError **error);
 
-/* Waits for the next stitch of @view, or of the panorama if that is NULL, and returns its capture,
- * without holding up the frame thread. */
+/* Waits for the next stitch of @view, which is NULL or "panorama" for that, and returns its
+ * capture, without holding up the frame thread. */
 GBytes *st_snapshot_capture(struct st_snapshots *snapshots, struct st_service *service,
                             const char *view, GError **error);
