@@ -169,7 +169,7 @@ dist_examples_DATA = examples/Makefile examples/appsrc.c examples/rig.conf examp
 samplesdir = $(docdir)/conf
 dist_samples_DATA = \
 	conf/demo.conf conf/jetson-orin.conf conf/jetson-r28.conf conf/jetson-r32.conf \
-	conf/tx2-4cam-uyvy.conf
+	conf/tx2-4cam-uyvy.conf conf/views.conf
 
 fill_in = $(SED) -e 's|[@]bindir@|$(bindir)|g' -e 's|[@]sysconfdir@|$(sysconfdir)|g' \
 	-e 's|[@]docdir@|$(docdir)|g' -e 's|[@]VERSION@|$(VERSION)|g' -e 's|[@]prefix@|$(prefix)|g' \

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "calib/algebra.h"
+#include "config/sections.h"
 #include "ctl/commands.h"
 #include "lib/backend/device.h"
 #include "lib/plan/coverage.h"
