@@ -177,7 +177,7 @@ static void print_summary(const struct st_config *config, const struct st_output
     for (int i = 0; i < config->context.view_count; i++) {
         const struct st_view *view = &config->context.views[i].view;
 
-        printf("view      %s  %dx%d %s  yaw %g, pitch %g, roll %g", config->context.views[i].name,
+        printf("output    %s  %dx%d %s view  yaw %g, pitch %g, roll %g", config->context.views[i].name,
                view->width, view->height, st_choice_name(st_projection_names, view->projection),
                view->yaw, view->pitch, view->roll);
         if (view->hfov > 0)

@@ -25,6 +25,7 @@ struct st_frame_loop {
     struct st_gpu_memory *gpu;
     struct st_inputs *inputs; /* NULL until the first commit */
     struct st_outputs *outputs;
+    struct st_views *views;
     struct st_context *context;
     pthread_t thread;
     int64_t warm_ns;
@@ -163,6 +164,23 @@ static void add_visit(struct st_frame_loop *loop, struct batch *batch)
                    (struct delivery){ feed, 0, true, visit });
     else if (!feed || visit->frame || !feed->setup.is_continuous)
         st_fault_handler_end_visit(loop->handler, ST_VISIT_OUTDATED);
+}
+
+/* Idle views are asked for too, since that tells how far the ticks lag behind the clock. During a
+ * reload, a view may for a moment have no angles, or unfit ones; it then stays where it is. */
+static void steer_views(struct st_frame_loop *loop, const struct batch *batch)
+{
+    const struct st_context_params *params = &loop->active->config->context;
+
+    for (int view = 0; view < params->view_count; view++) {
+        struct st_view_angles angles;
+
+        if (!st_views_angles(loop->views, params->views[view].name, batch->tick.time_ns, &angles))
+            continue;
+        for (int i = 0; i < batch->count; i++)
+            if (batch->deliveries[i].feed->setup.view == view)
+                st_output_steer(batch->targets[i].output, &angles, NULL);
+    }
 }
 
 /* @frame is that target's, or a copy. */
@@ -310,6 +328,7 @@ static bool produce(struct st_frame_loop *loop, const struct st_live_set *set)
     }
     add_feeds(loop, &batch);
     add_visit(loop, &batch);
+    steer_views(loop, &batch);
 
     const int64_t started_ns = st_now_ns();
     const bool ok = stitch(loop, &batch);
@@ -345,7 +364,8 @@ static void *run(void *data)
 /* Other threads */
 
 struct st_frame_loop *st_frame_loop_new(const struct st_config *config, const char *state_directory,
-                                        struct st_outputs *outputs, GError **error)
+                                        struct st_outputs *outputs, struct st_views *views,
+                                        GError **error)
 {
     /* The GPU first, before a plugin can start it in a way of its own. */
     g_autoptr(StFaultHandler) handler =
@@ -364,6 +384,7 @@ struct st_frame_loop *st_frame_loop_new(const struct st_config *config, const ch
     loop->handler = st_fault_handler_ref(handler);
     loop->gpu = gpu;
     loop->outputs = outputs;
+    loop->views = views;
     loop->context = st_context_new(st_fault_handler_device(handler), &config->context);
     st_lock_init(&loop->lock);
     return loop;
@@ -466,6 +487,19 @@ static struct stats copy_stats(struct st_frame_loop *loop, struct st_panorama_st
     return loop->stats;
 }
 
+static void update_angles(struct st_views *views, struct st_view_params *params)
+{
+    struct st_ptz_status now;
+    g_autoptr(StPtz) ptz = st_views_copy(views, params->name, &now, NULL);
+
+    if (!ptz)
+        return;
+    params->view.yaw = now.angles.yaw;
+    params->view.pitch = now.angles.pitch;
+    params->view.roll = now.angles.roll;
+    params->view.hfov = now.angles.hfov;
+}
+
 void st_frame_loop_status(struct st_frame_loop *loop, struct st_panorama_status *status)
 {
     const struct stats stats = copy_stats(loop, status);
@@ -487,6 +521,8 @@ void st_frame_loop_status(struct st_frame_loop *loop, struct st_panorama_status 
     status->incomplete = stats.incomplete;
     status->pairing = st_latency_summarise(&stats.pairing);
     status->stitch = st_latency_summarise(&stats.stitch);
+    for (int i = 0; i < status->view_count; i++)
+        update_angles(loop->views, &status->views[i].params);
     status->camera_count = st_inputs_status(loop->inputs, status->cameras);
     st_context_get_stats(loop->context, &status->context);
 }

@@ -4,12 +4,14 @@
 #pragma once
 
 #include "daemon/status.h"
+#include "daemon/views.h"
 
 struct st_frame_loop;
 
 /* Opens the device that @config and past faults call for. Nothing runs until the first commit. */
 struct st_frame_loop *st_frame_loop_new(const struct st_config *config, const char *state_directory,
-                                        struct st_outputs *outputs, GError **error);
+                                        struct st_outputs *outputs, struct st_views *views,
+                                        GError **error);
 
 /* Plans @config and allocates its feeds, while any earlier one runs on. Slow. */
 bool st_frame_loop_prepare(struct st_frame_loop *loop, struct st_config *config,

@@ -150,7 +150,8 @@ static bool load_config(struct st_service *service, GError **error)
         return false;
 
     if (!loop || !device_equal(service->config, config))
-        loop = st_frame_loop_new(config, service->options.state_directory, service->outputs, error);
+        loop = st_frame_loop_new(config, service->options.state_directory, service->outputs,
+                                 service->views, error);
     if (!loop)
         return false;
 

@@ -135,7 +135,7 @@ static struct st_response post_capture(const struct st_request *request)
                                        g_hash_table_lookup(request->query, "view"), &error);
 
     if (!file)
-        return say_error(error, ST_HTTP_UNAVAILABLE);
+        return st_response_error(error, ST_HTTP_UNAVAILABLE);
     return (struct st_response){ ST_HTTP_OK, "application/octet-stream", .body = file };
 }
 
