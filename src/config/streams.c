@@ -6,6 +6,7 @@
 #include "config/location.h"
 #include "config/sections.h"
 #include "lib/util/image.h"
+#include "lib/util/time_format.h"
 
 /* Audio */
 
@@ -213,13 +214,29 @@ static void read_uri(struct st_key key, struct st_sink_config *sink)
         check_query(key, sink);
 }
 
+static void check_timed_pattern(struct st_key key, const char *location)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(StTimeFormat) format = st_time_format_new(location, "UTC", &error);
+
+    if (!format)
+        st_key_refuse(key, "%s", error->message);
+    else if (!g_regex_match_simple("^([^%]++|%\\{[^}]*+\\})*+\\z", location, G_REGEX_RAW, 0))
+        st_key_refuse(key, "%s",
+                      "expected no % outside %{...}; a name with a time needs no number");
+}
+
 /* The name of a recording serves as a printf format. */
 static void check_pattern(struct st_key key, const struct st_sink_config *sink)
 {
     if (sink->kind == ST_SINK_HLS && strchr(sink->location, '%'))
         st_key_refuse(key, "expected no %% in the name of a playlist");
+    else if (strstr(sink->location, ST_TIME_OPENING))
+        check_timed_pattern(key, sink->location);
     else if (!g_regex_match_simple("^[^%]*+(%(0[1-9])?d[^%/]*+)?$", sink->location, G_REGEX_RAW, 0))
-        st_key_refuse(key, "expected no %% but one %%d or %%05d, in the file's own name");
+        st_key_refuse(key, "%s",
+                      "expected no % but one %d or %05d, in the file's own name, or a time in "
+                      "braces such as %{%Y-%m-%d_%H-%M-%S}");
 }
 
 static void read_sink(struct st_key key, bool served, struct st_sink_config *sink)
@@ -504,7 +521,8 @@ static void check_cap(struct st_key key, const struct st_stream_config *stream)
         is_numbered |=
             stream->sinks[i].kind == ST_SINK_RECORD && strchr(stream->sinks[i].location, '%');
     if (!is_numbered)
-        st_key_refuse(key, "only a numbered recording, such as \"rec/%%05d.mp4\", can have a cap");
+        st_key_refuse(key, "only a numbered recording, such as \"rec/%%05d.mp4\", or one named by "
+                           "time can have a cap");
     else if (keeps_bitrate && stream->max_disk_mb < min_mb)
         st_key_refuse(key, "expected at least %.0f, to hold twice keyframe_s at this bit rate",
                       min_mb);

@@ -147,13 +147,31 @@ static uint64_t max_file_bytes(const struct file_sink *recorder, uint64_t room)
     return MAX((reach - cap / 2) / FILES_UNDER_CAP, cap / MAX_FILES_UNDER_CAP);
 }
 
+static struct st_segments *new_segments(const struct st_sink_connection *connection, GError **error)
+{
+    const char *location = connection->sink->location;
+    g_autofree char *pattern = location_path(connection);
+
+    if (strstr(location, ST_TIME_OPENING))
+        return st_segments_new_timed(connection->state_directory, location,
+                                     connection->stream->zone, error);
+    return st_segments_new(pattern);
+}
+
+static bool create_file(struct file_sink *recorder, GError **error)
+{
+    if (recorder->segments->format)
+        return st_segments_create_at(recorder->segments,
+                                     recorder->connection.first_pts_ns + st_to_utc_ns(), error);
+    return st_segments_create(recorder->segments, error);
+}
+
 static bool prepare_recorder(struct st_sink_connection *connection, GError **error)
 {
     struct file_sink *recorder = (struct file_sink *)connection;
-    g_autofree char *pattern = location_path(connection);
 
-    if (!recorder->segments)
-        recorder->segments = st_segments_new(pattern);
+    if (!recorder->segments && !(recorder->segments = new_segments(connection, error)))
+        return false;
     if (recorder->segments->numbered)
         recorder->cap_bytes = connection->stream->max_disk_mb * MEGABYTE;
     if (!st_segments_scan(recorder->segments, error))
@@ -171,7 +189,7 @@ static bool prepare_recorder(struct st_sink_connection *connection, GError **err
                            ? ", and making room would leave less than half of max_disk_mb"
                            : "");
     recorder->max_bytes = max_file_bytes(recorder, room);
-    if (!st_segments_create(recorder->segments, error))
+    if (!create_file(recorder, error))
         return false;
     st_app_pipeline_tune(connection->app, "fd=%d", recorder->segments->descriptor);
     return true;
@@ -226,6 +244,7 @@ static bool keep_recording(struct st_sink_connection *connection, const struct s
             return false;
         g_clear_pointer(&connection->app, st_app_pipeline_free);
         close_file(recorder->segments);
+        connection->first_pts_ns = packet->pts_ns;
         if (!st_sink_start_pipeline(connection, error))
             return false;
     }

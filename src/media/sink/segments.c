@@ -3,7 +3,8 @@
  * not exist on a memory card.
  *
  * The list has a line "NUMBER MAX_BYTES HEAD_BYTES HASH" for each state of each file, and the last
- * for a number holds. Lines are only appended, until most of them are out of date. */
+ * for a number holds. A file that is named by time has its path after that, escaped as in a URI.
+ * Lines are only appended, until most of them are out of date. */
 #include "media/sink/segments.h"
 
 #include <errno.h>
@@ -14,6 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "config/location.h"
 #include "lib/util/file.h"
 
 /* Longer numbers are someone else's, and one more than these still fits 64 bits. */
@@ -27,6 +29,8 @@
 #define HEAD_BYTES 4096
 #define UNFINISHED UINT64_MAX
 #define SPARE_LINES 1000
+#define MAX_LINE_BYTES (3 * PATH_MAX + 128)
+#define CREATE_FLAGS (O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC)
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 
 /* Not st_pattern_parse(): here the last number counts, and no percent sign is ever doubled. */
@@ -50,6 +54,29 @@ struct st_segments *st_segments_new(const char *pattern)
     return segments;
 }
 
+struct st_segments *st_segments_new_timed(const char *folder, const char *location,
+                                          const char *zone, GError **error)
+{
+    const char *slash = g_strrstr_len(location, strstr(location, ST_TIME_OPENING) - location, "/");
+    const char *changing = slash ? slash + 1 : location;
+    g_autofree char *fixed = g_strndup(location, changing - location);
+    struct st_time_format *format = st_time_format_new(changing, zone, error);
+
+    if (!format)
+        return NULL;
+
+    struct st_segments *segments = g_new0(struct st_segments, 1);
+    g_auto(GStrv) folders = g_strsplit(changing, "/", -1);
+    g_autofree char *name = g_strjoinv("%2F", folders);
+    segments->numbered = true;
+    segments->format = format;
+    segments->names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    segments->pattern.folder = st_path_resolve(folder, *fixed ? fixed : ".");
+    segments->list_path = g_strdup_printf("%s/.%s.stitchd", segments->pattern.folder, name);
+    segments->own = g_array_new(FALSE, FALSE, sizeof(struct st_segment));
+    return segments;
+}
+
 void st_segments_close_file(struct st_segments *segments)
 {
     if (segments->path)
@@ -64,6 +91,8 @@ void st_segments_free(struct st_segments *segments)
     st_segments_close_file(segments);
     g_array_unref(segments->own);
     g_free(segments->list_path);
+    st_time_format_free(segments->format);
+    g_clear_pointer(&segments->names, g_hash_table_unref);
     st_pattern_clear(&segments->pattern);
     g_free(segments);
 }
@@ -88,8 +117,37 @@ char *st_path_first_free(const char *path, bool (*taken)(const char *path))
     }
 }
 
+/* Of a file that is named by time. */
+static const char *name_of(const struct st_segments *segments, uint64_t number)
+{
+    return g_hash_table_lookup(segments->names, GSIZE_TO_POINTER(number));
+}
+
+/* Which variant of some other name @name is, and that name for the caller to free; 0 if it is none.
+ */
+static uint64_t split_variant(const char *name, char **plain)
+{
+    g_auto(GStrv) parts = g_regex_split_simple("^(.*)-([1-9][0-9]{0,8})(\\.[^./]*)\\z", name,
+                                               G_REGEX_RAW | G_REGEX_DOTALL, 0);
+    const bool is_variant = g_strv_length(parts) >= 4;
+
+    *plain = is_variant ? g_strconcat(parts[1], parts[3], NULL) : g_strdup(name);
+    return is_variant ? g_ascii_strtoull(parts[2], NULL, 10) : 0;
+}
+
+/* So that a damaged list leads to no other file. */
+static bool is_timed_name(const struct st_segments *segments, const char *name)
+{
+    g_autofree char *plain = NULL;
+
+    return st_time_format_matches(segments->format, name) ||
+           (split_variant(name, &plain) && st_time_format_matches(segments->format, plain));
+}
+
 static char *path_of(const struct st_segments *segments, uint64_t number)
 {
+    if (segments->format)
+        return g_build_filename(segments->pattern.folder, name_of(segments, number), NULL);
     if (segments->numbered)
         return st_pattern_path(&segments->pattern, (int64_t)number);
 
@@ -124,20 +182,40 @@ static bool holds_what_was_written(const char *path, const struct st_segment *en
 }
 
 /* The line break comes first, so that a line cut short by a full disk spoils no other. */
-static void print_entry(GString *text, const struct st_segment *entry)
+static void print_entry(GString *text, const struct st_segments *segments,
+                        const struct st_segment *entry)
 {
     g_string_append_printf(text, "\n%" PRIu64 " %" PRIu64 " %u %s", entry->number, entry->max_bytes,
                            entry->head_bytes, entry->hash);
+    if (segments->format)
+        g_string_append_uri_escaped(g_string_append_c(text, ' '), name_of(segments, entry->number),
+                                    "/", TRUE);
 }
 
-static bool parse_entry(char *line, struct st_segment *entry)
+/* @name is set to the rest of the line, which may be empty. */
+static bool parse_entry(char *line, struct st_segment *entry, const char **name)
 {
     *entry = (struct st_segment){ .number = g_ascii_strtoull(line, &line, 10) };
     entry->max_bytes = g_ascii_strtoull(line, &line, 10);
     entry->head_bytes = (unsigned)g_ascii_strtoull(line, &line, 10);
-    return g_strlcpy(entry->hash, g_strstrip(line), sizeof(entry->hash)) ==
-               sizeof(entry->hash) - 1 &&
-           entry->number < UINT64_C(1000000000000000000);
+
+    const size_t hash_length = strcspn(g_strstrip(line), " ");
+    g_strlcpy(entry->hash, line, sizeof(entry->hash));
+    *name = line + hash_length + (line[hash_length] == ' ');
+    return hash_length == sizeof(entry->hash) - 1 && entry->number < UINT64_C(1000000000000000000);
+}
+
+/* False if a line that ends in @escaped is not of this list. */
+static bool note_name(struct st_segments *segments, uint64_t number, const char *escaped)
+{
+    if (!segments->format)
+        return !*escaped;
+
+    g_autofree char *name = g_uri_unescape_string(escaped, NULL);
+    if (!name || !is_timed_name(segments, name))
+        return false;
+    g_hash_table_replace(segments->names, GSIZE_TO_POINTER(number), g_steal_pointer(&name));
+    return true;
 }
 
 /* Fills @entries, by number, and returns the count of lines. */
@@ -147,9 +225,10 @@ static unsigned read_list(struct st_segments *segments, GHashTable *entries)
     g_autoptr(FILE) list = descriptor >= 0 ? fdopen(descriptor, "r") : NULL;
     unsigned lines = 0;
     struct st_segment entry;
+    const char *name;
 
-    for (char line[128]; list && fgets(line, sizeof(line), list); lines++)
-        if (parse_entry(line, &entry)) {
+    for (char line[MAX_LINE_BYTES]; list && fgets(line, sizeof(line), list); lines++)
+        if (parse_entry(line, &entry, &name) && note_name(segments, entry.number, name)) {
             struct st_segment *kept = g_new(struct st_segment, 1);
 
             *kept = entry;
@@ -164,7 +243,7 @@ static void rewrite_list(const struct st_segments *segments)
     g_autoptr(GString) text = g_string_new(NULL);
 
     for (guint i = 0; i < segments->own->len; i++)
-        print_entry(text, &g_array_index(segments->own, struct st_segment, i));
+        print_entry(text, segments, &g_array_index(segments->own, struct st_segment, i));
     /* If this fails, the long list is still right. */
     st_file_write_state(segments->list_path, text->str, text->len, NULL);
 }
@@ -176,7 +255,7 @@ static bool append_to_list(struct st_segments *segments, const struct st_segment
 
     if (descriptor < 0)
         return false;
-    print_entry(line, entry);
+    print_entry(line, segments, entry);
     errno = ENOSPC; /* if it writes only some */
     bool written = write(descriptor, line->str, line->len) == (ssize_t)line->len;
     close(descriptor);
@@ -211,6 +290,30 @@ static void scan_file(struct st_segments *segments, uint64_t number, GHashTable 
     }
 }
 
+static int compare_numbers(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+/* The listed numbers, rising. A name that has come round again is its last file's. */
+static GArray *list_timed(const struct st_segments *segments)
+{
+    g_autoptr(GHashTable) latest = g_hash_table_new(g_str_hash, g_str_equal);
+    GArray *numbers = g_array_new(FALSE, FALSE, sizeof(int64_t));
+    GHashTableIter each;
+    void *number, *name;
+
+    for (g_hash_table_iter_init(&each, segments->names);
+         g_hash_table_iter_next(&each, &number, &name);)
+        if (GPOINTER_TO_SIZE(number) >= GPOINTER_TO_SIZE(g_hash_table_lookup(latest, name)))
+            g_hash_table_insert(latest, name, number);
+    for (g_hash_table_iter_init(&each, latest); g_hash_table_iter_next(&each, NULL, &number);)
+        g_array_append_vals(numbers, &(int64_t){ (int64_t)GPOINTER_TO_SIZE(number) }, 1);
+    g_array_sort(numbers, compare_numbers);
+    return numbers;
+}
+
 bool st_segments_scan(struct st_segments *segments, GError **error)
 {
     if (g_mkdir_with_parents(segments->pattern.folder, 0777) != 0)
@@ -219,22 +322,39 @@ bool st_segments_scan(struct st_segments *segments, GError **error)
     if (!segments->numbered)
         return true;
 
-    g_autoptr(GArray) numbers = st_pattern_list(&segments->pattern);
+    g_autoptr(GHashTable) entries =
+        g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+    if (segments->format)
+        g_hash_table_remove_all(segments->names);
+
+    const unsigned lines = read_list(segments, entries);
+    g_autoptr(GArray) numbers =
+        segments->format ? list_timed(segments) : st_pattern_list(&segments->pattern);
     if (!numbers)
         return st_fail(error, "cannot read the folder %s: %s", segments->pattern.folder,
                        g_strerror(errno));
 
-    g_autoptr(GHashTable) entries =
-        g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     g_array_set_size(segments->own, 0);
     segments->own_bytes = segments->foreign_bytes = segments->foreign_files = 0;
-
-    unsigned lines = read_list(segments, entries);
     for (guint i = 0; i < numbers->len; i++)
         scan_file(segments, g_array_index(numbers, int64_t, i), entries);
     if (lines > 2 * segments->own->len + SPARE_LINES)
         rewrite_list(segments);
     return true;
+}
+
+/* rmdir() leaves a folder that holds anything. */
+static void remove_empty_folders(const struct st_segments *segments, uint64_t number)
+{
+    g_autofree char *name = segments->format ? g_strdup(name_of(segments, number)) : NULL;
+
+    for (char *slash; name && (slash = strrchr(name, '/'));) {
+        *slash = '\0';
+
+        g_autofree char *folder = g_build_filename(segments->pattern.folder, name, NULL);
+        if (rmdir(folder) != 0)
+            return;
+    }
 }
 
 char *st_segments_remove_oldest(struct st_segments *segments, GError **error)
@@ -246,9 +366,10 @@ char *st_segments_remove_oldest(struct st_segments *segments, GError **error)
     segments->own_bytes -= oldest.bytes;
     if (!holds_what_was_written(path, &oldest))
         return NULL;
-    if (unlink(path) == 0)
-        return g_steal_pointer(&path);
-    return st_fail_null(error, "cannot remove %s: %s", path, g_strerror(errno));
+    if (unlink(path) != 0)
+        return st_fail_null(error, "cannot remove %s: %s", path, g_strerror(errno));
+    remove_empty_folders(segments, oldest.number);
+    return g_steal_pointer(&path);
 }
 
 static bool open_file(struct st_segments *segments, uint64_t number, int flags)
@@ -267,13 +388,49 @@ static bool open_file(struct st_segments *segments, uint64_t number, int flags)
 
 bool st_segments_create(struct st_segments *segments, GError **error)
 {
-    while (!open_file(segments, segments->next_number, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC)) {
+    while (!open_file(segments, segments->next_number, CREATE_FLAGS)) {
         const int cause = errno;
         g_autofree char *path = path_of(segments, segments->next_number);
 
         if (cause != EEXIST)
             return st_fail(error, "cannot create %s: %s", path, g_strerror(cause));
         segments->next_number++;
+    }
+    segments->next_number++;
+    return true;
+}
+
+/* After that of the file before, so that a name which the cap has freed does not come back. */
+static uint64_t first_variant(const struct st_segments *segments, const char *name)
+{
+    const char *last = segments->next_number ? name_of(segments, segments->next_number - 1) : NULL;
+    g_autofree char *plain = NULL;
+
+    if (!last)
+        return 0;
+    if (strcmp(last, name) == 0)
+        return 1;
+
+    const uint64_t variant = split_variant(last, &plain);
+    return strcmp(plain, name) == 0 ? variant + 1 : 0;
+}
+
+bool st_segments_create_at(struct st_segments *segments, int64_t utc_ns, GError **error)
+{
+    g_autofree char *name = st_time_format_print(segments->format, utc_ns);
+    const uint64_t number = segments->next_number;
+
+    for (uint64_t variant = first_variant(segments, name);; variant++) {
+        g_hash_table_replace(segments->names, GSIZE_TO_POINTER(number),
+                             path_variant(name, variant));
+
+        g_autofree char *path = path_of(segments, number), *folder = g_path_get_dirname(path);
+        if (g_mkdir_with_parents(folder, 0777) != 0)
+            return st_fail(error, "cannot make the folder %s: %s", folder, g_strerror(errno));
+        if (open_file(segments, number, CREATE_FLAGS))
+            break;
+        if (errno != EEXIST)
+            return st_fail(error, "cannot create %s: %s", path, g_strerror(errno));
     }
     segments->next_number++;
     return true;

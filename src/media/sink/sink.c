@@ -101,6 +101,7 @@ static bool open_connection(struct st_sink *sink, GError **error)
     struct st_sink_connection *connection = sink->connection;
 
     if (sink->next) {
+        connection->first_pts_ns = sink->next->pts_ns;
         connection->bounds = sink->next->bounds;
         connection->gpu = st_gpu_memory_ref(sink->next->gpu);
     }
@@ -280,7 +281,8 @@ bool st_sink_matches(const struct st_sink *sink, const struct st_stream_config *
         strcmp(config->location, sink->connection->sink->location) != 0)
         return false;
     if (config->kind == ST_SINK_RECORD)
-        return stream->segment_s == own->segment_s && stream->max_disk_mb == own->max_disk_mb;
+        return stream->segment_s == own->segment_s && stream->max_disk_mb == own->max_disk_mb &&
+               g_strcmp0(stream->zone, own->zone) == 0;
     return config->kind != ST_SINK_HLS || stream->keyframe_s == own->keyframe_s;
 }
 

@@ -50,6 +50,7 @@ struct st_sink_connection {
     char *address;                      /* of the sink's host, if the driver resolves it */
     struct st_projection_bounds bounds; /* of its packets */
     struct st_gpu_memory *gpu;          /* likewise */
+    int64_t first_pts_ns;               /* of the packet that it is opened for, if any */
     struct st_app_pipeline *app;        /* NULL: always ready for a packet */
     int viewers;                        /* atomic */
 };
