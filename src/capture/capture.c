@@ -35,6 +35,7 @@ void st_capture_free(struct st_capture *capture)
     }
     g_bytes_unref(capture->panorama_pixels);
     g_bytes_unref(capture->previous_flow);
+    st_captured_sprites_clear(&capture->sprites);
     g_free(capture->local);
     st_tiles_free_tables(&capture->tiles);
     st_rig_clear(&capture->rig);
@@ -510,8 +511,9 @@ static bool append_flow(GByteArray *file, const struct st_capture *capture)
 static void append_pixels(GByteArray *file, const struct st_capture *capture)
 {
     guint length_without = file->len;
-    bool fits =
-        append_flow(file, capture) && append_block(file, "PANO", 0, capture->panorama_pixels);
+    bool fits = append_flow(file, capture) &&
+                append_block(file, "PANO", 0, capture->panorama_pixels) &&
+                append_block(file, "SPIX", 0, capture->sprites.pixels);
 
     for (int i = 0; fits && i < capture->rig.camera_count; i++)
         fits = append_block(file, "FRAM", i, capture->frames[i]);
@@ -524,7 +526,8 @@ GBytes *st_capture_encode(const struct st_capture *capture, GError **error)
     g_autoptr(GByteArray) file = g_byte_array_set_size(g_byte_array_new(), sizeof(struct header));
     char *manifest = write_manifest(capture);
     bool fits = append(file, "INFO", 0, manifest, strlen(manifest)) &&
-                append_tables(file, &capture->tiles) && append_local(file, capture);
+                append_tables(file, &capture->tiles) && append_local(file, capture) &&
+                append_block(file, "SPRT", 0, capture->sprites.places);
 
     free(manifest);
     if (!fits)
@@ -690,7 +693,10 @@ static bool read_sections(GBytes *file, struct st_capture **result, GError **err
             !read_block(file, "FRAM", i, &capture->table.cameras[i].image.layout,
                         &capture->frames[i], error))
             return false;
-    return read_local(file, capture, error) && read_flow(file, capture, error) &&
+    capture->sprites = (struct st_captured_sprites){ find_section(file, "SPRT", 0),
+                                                     find_section(file, "SPIX", 0) };
+    return st_captured_sprites_check(&capture->sprites, error) &&
+           read_local(file, capture, error) && read_flow(file, capture, error) &&
            read_block(file, "PANO", 0, &capture->panorama, &capture->panorama_pixels, error);
 }
 

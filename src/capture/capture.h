@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "capture/sprites.h"
 #include "lib/backend/device.h"
 
 #define ST_CAPTURE_SUFFIX ".stcap"
@@ -30,6 +31,7 @@ typedef struct st_capture {
     char *refusals[ST_MAX_CAMERAS];
     struct st_layout panorama;
     struct st_colour colour;
+    struct st_captured_sprites sprites;
 
     /* Whole blocks; NULL where they were not allowed or not to be had. */
     GBytes *frames[ST_MAX_CAMERAS], *panorama_pixels;

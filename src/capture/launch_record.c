@@ -27,6 +27,7 @@ struct st_launch_record {
     struct st_frame *frames[ST_MAX_CAMERAS], *panorama;
     struct st_held_flow previous_flow;
     bool continues_flow;
+    struct st_held_sprites sprites;
 };
 
 struct st_launch_record *st_launch_record_take(struct st_device *device, struct st_config *config,
@@ -47,6 +48,7 @@ struct st_launch_record *st_launch_record_take(struct st_device *device, struct 
         .colour = stitch->colour,
         .previous_flow = st_hold_previous_flow(stitch->map),
     };
+    st_sprites_hold(&record->sprites, stitch);
     record->continues_flow = record->previous_flow.history != NULL;
     if (!config->faults.capture_frames) {
         st_held_flow_clear(&record->previous_flow);
@@ -69,6 +71,7 @@ void st_launch_record_free(struct st_launch_record *record)
         st_frame_unref(record->frames[i]);
     st_frame_unref(record->panorama);
     st_held_flow_clear(&record->previous_flow);
+    st_held_sprites_clear(&record->sprites);
     st_blend_map_unref(record->map);
     st_config_unref(record->config);
     g_free(record->local);
@@ -152,6 +155,7 @@ GBytes *st_launch_record_capture(const struct st_launch_record *record, const ch
         capture->refusals[i] = refusal[0] ? g_strdup(refusal) : NULL;
     }
     st_capture_set_tables(capture, &record->map->tiles);
+    capture->sprites = st_sprites_capture(&record->sprites, record->panorama != NULL);
     add_pixels(capture, record);
     return st_capture_encode(capture, error);
 }

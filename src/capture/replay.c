@@ -15,6 +15,7 @@ typedef struct run {
     struct st_loaded_map *map;
     struct st_frame *frames[ST_MAX_CAMERAS], *panorama;
     struct st_camera_table table;
+    struct st_held_sprites sprites;
 } Run;
 
 static void clear_run(struct run *run)
@@ -22,6 +23,7 @@ static void clear_run(struct run *run)
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
         st_frame_unref(run->frames[i]);
     st_frame_unref(run->panorama);
+    st_held_sprites_clear(&run->sprites);
     st_loaded_map_unref(run->map);
     st_device_unref(run->device);
 }
@@ -82,7 +84,8 @@ static bool stitch_capture(struct run *run, const struct st_capture *capture,
 
     run->device = st_device_open(&params, error);
     run->panorama = run->device ? st_lone_frame_new(run->device, capture->panorama, error) : NULL;
-    if (!run->panorama)
+    if (!run->panorama ||
+        !st_captured_sprites_load(&capture->sprites, run->device, &run->sprites, error))
         return false;
     for (int i = 0; i < capture->rig.camera_count; i++) {
         const struct st_camera_entry *entry = &capture->table.cameras[i];
@@ -101,7 +104,12 @@ static bool stitch_capture(struct run *run, const struct st_capture *capture,
     run->map =
         st_device_load_tables(run->device, &capture->tiles, &capture->rig, capture->sizes, error);
     st_device_set_frame_number(run->device, capture->frame_number);
-    const struct st_stitch stitch = { run->map, &run->table, run->panorama, capture->colour };
+    const struct st_stitch stitch = { run->map,
+                                      &run->table,
+                                      run->panorama,
+                                      capture->colour,
+                                      .sprites = run->sprites.sprites,
+                                      .sprite_count = run->sprites.count };
     if (!run->map || !restore_flow(run->map, capture, error) ||
         !st_device_submit(run->device, &stitch, NULL, error))
         return false;
