@@ -60,6 +60,7 @@ struct st_visit {
     void (*call)(const struct st_stitch *stitch, struct st_config *config, void *data);
     void *data;
 
+    bool hides_overlays;
     struct st_frame *frame; /* the target, unless a stream has one stitched anyway; may be NULL */
     enum st_visit_state {
         ST_VISIT_WAITING,

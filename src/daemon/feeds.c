@@ -38,6 +38,20 @@ static struct st_feed *find_predecessor(const struct st_feeds *feeds, const stru
     return NULL;
 }
 
+static bool init_overlays(const struct st_config *config, struct st_feed *feed,
+                          struct st_device *device, GError **error)
+{
+    const struct st_feed *old = feed->predecessor;
+    const int stream = feed->setup.stream;
+
+    feed->overlays =
+        st_osd_params_of(config, feed->setup.view, stream < 0 ? NULL : &config->streams[stream]);
+    if (!old || !st_osd_params_equal(&feed->overlays, &old->overlays))
+        return st_osd_new(device, &feed->overlays, &feed->osd, error);
+    feed->osd = st_osd_ref(old->osd);
+    return true;
+}
+
 static bool init_feed(struct st_feeds *feeds, struct st_feed *feed, struct st_device *device,
                       struct st_gpu_memory *gpu, struct st_feeds *running, GError **error)
 {
@@ -48,6 +62,8 @@ static bool init_feed(struct st_feeds *feeds, struct st_feed *feed, struct st_de
 
     feed->bounds = st_projection_bounds_of(&canvas);
     feed->predecessor = old;
+    if (!init_overlays(feeds->config, feed, device, error))
+        return false;
     if (!feed->setup.streams && !feed->setup.is_continuous)
         return true;
     feed->inherits_pool = old && old->pool && st_target_pool_matches(old->pool, &params);
@@ -57,6 +73,7 @@ static bool init_feed(struct st_feeds *feeds, struct st_feed *feed, struct st_de
 static void clear_feed(struct st_feed *feed)
 {
     st_target_pool_free(feed->pool);
+    st_osd_unref(feed->osd);
 }
 
 struct st_feeds *st_feeds_new(struct st_device *device, struct st_config *config,

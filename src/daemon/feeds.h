@@ -3,11 +3,14 @@
 #pragma once
 
 #include "daemon/target_pool.h"
+#include "osd/osd.h"
 
 struct st_feed {
     struct st_feed_setup setup;
     struct st_projection_bounds bounds;
     struct st_target_pool *pool; /* NULL if only snapshots and captures can ask for it */
+    struct st_osd_params overlays;
+    struct st_osd *osd; /* of those; NULL if there are none */
     uint64_t frames; /* of an output's own feed: the sets that were stitched for any of its feeds */
 
     struct st_feed *predecessor; /* in the running config, until it is taken over; or NULL */

@@ -73,7 +73,8 @@ static void apply_pending(struct st_frame_loop *loop)
 struct batch {
     const struct st_live_set *set;
     struct st_tick tick;
-    bool lacks_frames; /* a feed that is wanted has no target that it can use */
+    int64_t capture_utc_ns; /* one reading of the system's clock for all feeds */
+    bool lacks_frames;      /* a feed that is wanted has no target that it can use */
 
     int count;
     struct st_target targets[ST_MAX_FEEDS + 1]; /* each references its frame */
@@ -83,6 +84,7 @@ struct batch {
         uint32_t streams; /* that take it, as bits */
         bool is_usable;
         const struct st_visit *visit;
+        bool is_bare; /* without the overlays that its feed has */
     } deliveries[ST_MAX_FEEDS + 1];
     int delivered; /* the first so many are stitched, and pushed if they are usable */
 };
@@ -112,6 +114,8 @@ static void add_target(struct st_frame_loop *loop, struct batch *batch, struct s
         view ? st_context_find_view(loop->context, view) : st_context_panorama(loop->context);
 
     batch->targets[batch->count] = (struct st_target){ output, frame };
+    if (!delivery.is_bare)
+        st_osd_place(delivery.feed->osd, batch->capture_utc_ns, &batch->targets[batch->count]);
     batch->deliveries[batch->count++] = delivery;
 }
 
@@ -151,18 +155,19 @@ static void add_visit(struct st_frame_loop *loop, struct batch *batch)
 {
     const struct st_visit *visit = st_fault_handler_next_visit(loop->handler);
     struct st_feed *feed = visit ? st_feeds_find(loop->active, visit->feed) : NULL;
+    const bool is_bare = feed && feed->osd && visit->hides_overlays;
 
     if (!visit)
         return;
-    for (int i = 0; i < batch->count; i++)
+    for (int i = 0; i < batch->count && !is_bare; i++)
         if (batch->deliveries[i].feed == feed && batch->deliveries[i].is_usable) {
             batch->deliveries[i].visit = visit;
             return;
         }
     if (feed && visit->frame && st_size_equal(st_frame_size(visit->frame), feed->setup.video.size))
         add_target(loop, batch, st_frame_ref(visit->frame),
-                   (struct delivery){ feed, 0, true, visit });
-    else if (!feed || visit->frame || !feed->setup.is_continuous)
+                   (struct delivery){ feed, 0, true, visit, is_bare });
+    else if (!feed || visit->frame || !feed->setup.is_continuous || is_bare)
         st_fault_handler_end_visit(loop->handler, ST_VISIT_OUTDATED);
 }
 
@@ -305,7 +310,7 @@ static void count_batch(struct st_frame_loop *loop, const struct batch *batch, i
             continue;
         counted |= 1U << own;
         loop->active->feed[own].frames++;
-        if (delivery->feed->setup.is_continuous) {
+        if (delivery->feed->setup.is_continuous && !delivery->is_bare) {
             previous = loop->latest;
             loop->latest = st_frame_ref(batch->targets[i].frame);
         }
@@ -320,7 +325,9 @@ static void count_batch(struct st_frame_loop *loop, const struct batch *batch, i
 /* False after a fault. */
 static bool produce(struct st_frame_loop *loop, const struct st_live_set *set)
 {
-    struct batch batch = { set, { loop->active->config->fps, set->frames.pts_ns, set->tick } };
+    struct batch batch = { set,
+                           { loop->active->config->fps, set->frames.pts_ns, set->tick },
+                           set->frames.capture_ns + st_to_utc_ns() };
 
     if (is_warming_up(loop, &set->frames)) {
         st_context_submit(loop->context, &set->frames, ST_MODE_LIVE, NULL, 0, NULL);
@@ -538,7 +545,8 @@ bool st_frame_loop_describe(struct st_frame_loop *loop, struct st_feed_name name
 
         return st_invalid(error, "there is no %s %s", name.stream ? "stream" : "view", quoted);
     }
-    *info = (struct st_feed_info){ feed->setup.video, feed->setup.is_continuous };
+    *info =
+        (struct st_feed_info){ feed->setup.video, feed->setup.is_continuous, feed->osd != NULL };
     return true;
 }
 

@@ -39,7 +39,7 @@ void st_frame_loop_status(struct st_frame_loop *loop, struct st_panorama_status 
 /* A feed as it is on air. */
 struct st_feed_info {
     struct st_raw_video video;
-    bool is_continuous;
+    bool is_continuous, has_overlays;
 };
 
 /* An unknown @name is ST_ERROR_INVALID. */

@@ -77,7 +77,7 @@ static bool visit_feed(struct st_service *service, struct st_visit *visit,
             return false;
 
         g_autoptr(StFrame) frame = NULL;
-        if (!info.is_continuous &&
+        if ((!info.is_continuous || (visit->hides_overlays && info.has_overlays)) &&
             !(frame = new_target(st_fault_handler_device(*handler), &info.video, error)))
             return false;
         visit->frame = frame;
@@ -212,7 +212,9 @@ static bool find_ready_picture(struct job *job, struct st_service *service)
 static void await_picture(struct job *job, struct st_service *service)
 {
     const struct st_snapshot_request *request = job->request;
-    struct st_visit visit = { { request->view_name, request->stream }, take_stitch, job };
+    struct st_visit visit = {
+        { request->view_name, request->stream }, take_stitch, job, is_debug_view(job)
+    };
 
     if (!visit_feed(service, &visit, &job->handler, job->error))
         return;

@@ -5,6 +5,7 @@
 #include "media/buffer/video_buffer.h"
 #include "media/encode/trial.h"
 #include "media/sink/sink.h"
+#include "osd/osd.h"
 
 /* The most frames that a stream holds: the newest, one being copied, and those in flight. */
 #define FRAMES_PER_STREAM (2 + ST_IN_FLIGHT_PER_ENCODER)
@@ -90,7 +91,19 @@ static int add_feed(struct st_outputs_setup *setup, int view, int stream)
 /* The number of the feed that @stream is to show. */
 static int find_feed(struct st_outputs_setup *setup, int stream)
 {
-    return st_own_feed(st_stream_view(setup->config, &setup->config->streams[stream]));
+    const struct st_config *config = setup->config;
+    const int view = st_stream_view(config, &config->streams[stream]);
+    const struct st_osd_params wanted = st_osd_params_of(config, view, &config->streams[stream]);
+
+    for (int i = 0; i < setup->feed_count; i++) {
+        const struct st_feed_setup *feed = &setup->feeds[i];
+        const struct st_osd_params shown = st_osd_params_of(
+            config, feed->view, feed->stream < 0 ? NULL : &config->streams[feed->stream]);
+
+        if (feed->view == view && st_osd_params_equal(&wanted, &shown))
+            return i;
+    }
+    return add_feed(setup, view, stream);
 }
 
 /* That of the first of its streams that is running; I420 if none is. */
