@@ -1,6 +1,7 @@
-/* The names of recordings, and the cap on their size. */
+/* The names of recordings, the times in them, and the cap on their size. */
 #include <unistd.h>
 
+#include "lib/util/clock.h"
 #include "media/sink/segments.h"
 #include "tests/support/folder.h"
 
@@ -166,6 +167,177 @@ TEST(a_folder_that_cannot_be_made_is_named)
     assert_contains(error->message, "/file: Not a directory");
 }
 
+/* Times */
+
+static int64_t at(const char *text)
+{
+    int64_t utc_ns;
+
+    assert_true(st_time_parse(text, &utc_ns));
+    return utc_ns;
+}
+
+static void need_zones(void)
+{
+    if (!st_time_zone_exists("Europe/Berlin"))
+        skip_because("tzdata is not installed");
+}
+
+#define ALL_FIELDS "%Y %y %m %d %e %j %H %I %M %S %p %a %A %b %B %z %Z %F %T %R %D %%"
+
+TEST(every_field_is_as_strftime_has_it)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+    need_zones();
+    for (const char *const *zone =
+             (const char *const[]){ "UTC", "Europe/Berlin", "America/St_Johns", "Asia/Kathmandu",
+                                    "Australia/Lord_Howe", NULL };
+         *zone; zone++) {
+        g_autoptr(StTimeFormat) format = st_time_format_new("%{" ALL_FIELDS "}", *zone, NULL);
+
+        g_setenv("TZ", *zone, TRUE);
+        tzset();
+        for (int i = 0; i < 300; i++) {
+            const time_t seconds = g_rand_int_range(random, 100000000, INT32_MAX);
+            g_autofree char *text = st_time_format_print(format, seconds * ST_SECOND + 999999999);
+            char wanted[256];
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wformat-y2k"
+            strftime(wanted, sizeof(wanted), ALL_FIELDS, localtime_r(&seconds, &(struct tm){ 0 }));
+#pragma GCC diagnostic pop
+            assert_string_equal(text, wanted);
+            assert_true(st_time_format_matches(format, text));
+        }
+    }
+    g_unsetenv("TZ");
+}
+
+static void assert_prints(const char *pattern, int64_t utc_ns, const char *wanted)
+{
+    g_autoptr(StTimeFormat) format = st_time_format_new(pattern, "UTC", NULL);
+    g_autofree char *text = st_time_format_print(format, utc_ns);
+
+    assert_string_equal(text, wanted);
+}
+
+TEST(only_what_is_in_braces_is_a_time)
+{
+    const int64_t time_ns = at("2027-01-31T13:04:05.0679+01:00");
+
+    assert_prints("100% %d %s %n %% {%H} %{%T.%3N}%", time_ns,
+                  "100% %d %s %n %% {%H} 12:04:05.067%");
+    assert_prints("%%{%F} %{%F}}", time_ns, "%{%F} 2027-01-31}");
+    assert_prints("%{%F %T.%3N}", -1, "1969-12-31 23:59:59.999");
+    assert_prints("%{%a %T}", ST_NO_TIME, "- --:--:--");
+    for (const char *const *bad =
+             (const char *const[]){ "%{", "%{%F", "%{}", "%{F}", "%{%", "%{%Q}", "%{%-d}", NULL };
+         *bad; bad++)
+        assert_null(st_time_format_new(*bad, NULL, NULL));
+    for (const char *const *bad =
+             (const char *const[]){ "", "2027-02-31T00:00:00Z", "2027-01-31",
+                                    "2027-01-31T12:00:00+25", "9999-01-01T00:00:00Z", NULL };
+         *bad; bad++)
+        assert_false(st_time_parse(*bad, &(int64_t){ 0 }));
+}
+
+static struct st_segments *scan_timed(const char *folder, const char *location, const char *zone)
+{
+    struct st_segments *segments = st_segments_new_timed(folder, location, zone, NULL);
+
+    assert_true(st_segments_scan(segments, NULL));
+    return segments;
+}
+
+/* As a recorder does, with a scan before each file. It holds the 20 bytes of @time. */
+static void record_at(struct st_segments *segments, const char *time, const char *end)
+{
+    assert_true(st_segments_scan(segments, NULL));
+    assert_true(st_segments_create_at(segments, at(time), NULL));
+    require(g_str_has_suffix(segments->path, end), "%s does not end in %s", segments->path, end);
+    assert_int_equal(write(segments->descriptor, time, strlen(time)), 20);
+    assert_true(st_segments_update(segments, true, NULL));
+    st_segments_close_file(segments);
+}
+
+static void assert_oldest_is(struct st_segments *segments, const char *end)
+{
+    g_autofree char *path = st_segments_remove_oldest(segments, NULL);
+
+    require(path && g_str_has_suffix(path, end), "%s does not end in %s", path, end);
+}
+
+TEST(an_hour_that_comes_twice_overwrites_nothing)
+{
+    need_zones();
+    g_autoptr(StSegments) segments = scan_timed(*state, "%{%H-%M}.ts", "Europe/Berlin");
+
+    record_at(segments, "2027-10-31T00:30:00Z", "/02-30.ts");
+    record_at(segments, "2027-10-31T00:45:00Z", "/02-45.ts");
+    record_at(segments, "2027-10-31T01:30:00Z", "/02-30-1.ts");
+    assert_true(st_segments_scan(segments, NULL));
+    assert_oldest_is(segments, "/02-30.ts");
+    assert_oldest_is(segments, "/02-45.ts");
+    assert_folder_holds(*state, ".%{%H-%M}.ts.stitchd 02-30-1.ts");
+}
+
+TEST(files_go_in_the_order_of_their_making_with_their_empty_folders)
+{
+    const char *location = "rec/a b%{%Y/%m}/%{%d %T}.mp4";
+    g_autofree char *rec = g_build_filename(*state, "rec", NULL);
+    g_autofree char *february = g_build_filename(rec, "a b2027/02", NULL);
+    g_autoptr(StSegments) earlier = scan_timed(*state, location, "UTC");
+
+    record_at(earlier, "2027-01-31T23:59:00Z", "/rec/a b2027/01/31 23:59:00.mp4");
+    record_at(earlier, "2027-02-01T00:00:00Z", "/rec/a b2027/02/01 00:00:00.mp4");
+    record_at(earlier, "1970-01-01T00:00:09Z", "/rec/a b1970/01/01 00:00:09.mp4");
+    put(february, "notes.txt");
+
+    g_autoptr(StSegments) segments = scan_timed(*state, location, "UTC");
+    assert_int_equal(segments->own_bytes, 60);
+    assert_oldest_is(segments, "/31 23:59:00.mp4");
+    assert_oldest_is(segments, "/01 00:00:00.mp4");
+    assert_oldest_is(segments, "/01 00:00:09.mp4");
+    assert_folder_holds(rec, ".a b%{%Y%2F%m}%2F%{%d %T}.mp4.stitchd a b2027");
+    assert_folder_holds(february, "notes.txt");
+}
+
+TEST(a_name_that_comes_round_again_is_the_new_files)
+{
+    g_autoptr(StSegments) segments = scan_timed(*state, "%{%H}.ts", "UTC");
+
+    record_at(segments, "2027-01-01T05:00:00Z", "/05.ts");
+    record_at(segments, "2027-01-01T06:00:00Z", "/06.ts");
+    assert_oldest_is(segments, "/05.ts");
+    record_at(segments, "2027-01-02T05:00:00Z", "/05.ts");
+    record_at(segments, "2027-01-02T05:01:00Z", "/05-1.ts");
+    assert_true(st_segments_scan(segments, NULL));
+    assert_int_equal(segments->own_bytes, 60);
+    assert_oldest_is(segments, "/06.ts");
+    assert_oldest_is(segments, "/05.ts");
+    record_at(segments, "2027-01-02T05:02:00Z", "/05-2.ts");
+}
+
+TEST(no_list_of_times_leads_to_a_foreign_file)
+{
+    g_autofree char *list = g_build_filename(*state, ".%{%H}.ts.stitchd", NULL);
+    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, "ten bytes.", -1);
+    g_autofree char *line =
+        g_strdup_printf("0 10 10 %.32s notes.ts\n1 10 10 %.32s 04.ts", hash, hash);
+
+    put(*state, "04.ts 05.ts notes.ts");
+    assert_true(g_file_set_contents(list, line, -1, NULL));
+
+    g_autoptr(StSegments) segments = scan_timed(*state, "%{%H}.ts", "UTC");
+    record_at(segments, "2027-01-01T05:00:00Z", "/05-1.ts");
+    record_at(segments, "2027-01-01T06:00:00Z", "/06.ts");
+    put(*state, "06.ts");
+    assert_true(st_segments_scan(segments, NULL));
+    remove_all(segments);
+    assert_folder_holds(*state, ".%{%H}.ts.stitchd 05.ts 06.ts notes.ts");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -178,6 +350,12 @@ int main(void)
         IN_FOLDER(the_list_survives_damage_and_stays_short),
         IN_FOLDER(a_path_is_no_printf_format),
         IN_FOLDER(a_folder_that_cannot_be_made_is_named),
+        cmocka_unit_test(every_field_is_as_strftime_has_it),
+        cmocka_unit_test(only_what_is_in_braces_is_a_time),
+        IN_FOLDER(an_hour_that_comes_twice_overwrites_nothing),
+        IN_FOLDER(files_go_in_the_order_of_their_making_with_their_empty_folders),
+        IN_FOLDER(a_name_that_comes_round_again_is_the_new_files),
+        IN_FOLDER(no_list_of_times_leads_to_a_foreign_file),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
