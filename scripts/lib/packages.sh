@@ -18,6 +18,7 @@ test_packages=(
     bash-completion groff-base chromium chromium-driver python3-jsonschema python3-yaml
     python3-pip python3-setuptools python3-wheel
     fonts-noto-core fonts-wqy-microhei tzdata # for overlays
+    libonvif-dev nodejs npm onvif-tools
     locales-all # for a locale with a decimal comma
 )
 # clang-tidy passes over system headers since version 21, which halves its time.
@@ -97,6 +98,17 @@ provide_promtool() {
     link_program "$prefix/usr/bin/promtool"
 }
 
+# The versions and digests in the lock file, which is copied last, as the mark of a whole install.
+provide_npm_onvif() {
+    local prefix=$cache_dir/npm-onvif pins=$source_dir/tests/data/onvif
+    cmp -s "$pins/package-lock.json" "$prefix/installed" && return
+    command -v npm >/dev/null || return 1
+    say "Installing onvif from npm"
+    rm -rf "$prefix" && mkdir -p "$prefix" && cp "$pins"/package*.json "$prefix"
+    (cd "$prefix" && npm ci --silent --ignore-scripts --no-audit --no-fund) || return 1
+    cp "$pins/package-lock.json" "$prefix/installed"
+}
+
 # Only the program itself goes on PATH, not the libraries' tools that came with it.
 link_program() {
     mkdir -p "$cache_dir/bin"
@@ -109,4 +121,5 @@ provide_for_tests() {
     install_packages "${build_packages[@]}" "${test_packages[@]}"
     provide_promtool || say "promtool is not to be had here"
     provide_from_conda mediamtx || say "MediaMTX is not on PATH, and micromamba cannot fetch it"
+    provide_npm_onvif || say "npm's onvif is not to be had here"
 }

@@ -88,18 +88,20 @@ static void share_port(int descriptor, int shared)
         setsockopt(descriptor, SOL_SOCKET, SO_REUSEPORT, &shared, sizeof(shared));
 }
 
-int st_socket_listen_tcp(const char *host, int port, int predecessor, GError **error)
+int st_socket_listen_tcp(const char *purpose, const char *host, int port, int predecessor,
+                         GError **error)
 {
     static const struct addrinfo numeric = { .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
                                              .ai_socktype = SOCK_STREAM };
     g_autofree char *service = g_strdup_printf("%d", port);
     g_autofree char *place = g_strdup_printf("%s port %d", host, port);
+    g_autofree char *action = g_strdup_printf("listen for %s at", purpose);
     struct addrinfo *address;
     const int on = 1;
 
     if (getaddrinfo(host, service, &numeric, &address) != 0) {
         errno = EADDRNOTAVAIL;
-        return fail_closing(-1, "listen for control at", place, error);
+        return fail_closing(-1, action, place, error);
     }
 
     int descriptor = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -108,7 +110,7 @@ int st_socket_listen_tcp(const char *host, int port, int predecessor, GError **e
     if (descriptor < 0 || setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||
         bind(descriptor, address->ai_addr, address->ai_addrlen) != 0 ||
         listen(descriptor, BACKLOG) != 0)
-        descriptor = fail_closing(descriptor, "listen for control at", place, error);
+        descriptor = fail_closing(descriptor, action, place, error);
     share_port(descriptor, false);
     share_port(predecessor, false);
     freeaddrinfo(address);

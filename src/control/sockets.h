@@ -34,7 +34,8 @@ char **st_socket_find(const char *name);
 int st_socket_listen_unix(const char *path, GError **error);
 
 /* The address may overlap that of @predecessor, as 0.0.0.0 does 127.0.0.1. That is a listening
- * socket which the new one is to replace, or -1. */
-int st_socket_listen_tcp(const char *host, int port, int predecessor, GError **error);
+ * socket which the new one is to replace, or -1. @purpose is for an error. */
+int st_socket_listen_tcp(const char *purpose, const char *host, int port, int predecessor,
+                         GError **error);
 
 int st_socket_connect(const char *path, GError **error);

@@ -19,7 +19,7 @@ struct st_response {
     enum st_http_status status;
     const char *type;
     const char *header; /* one more, if not NULL */
-    char header_value[64];
+    char header_value[160];
     GBytes *body; /* the caller unrefs it */
 };
 
@@ -73,8 +73,8 @@ struct st_throttle {
 bool st_throttle_admit(struct st_throttle *throttle, const char *address, int points,
                        int64_t now_ns);
 
-/* The server, on the Unix socket and, if asked, on TCP. It listens nowhere until a commit. One
- * thread at a time. */
+/* The server, on the Unix socket and, if asked, on TCP and for ONVIF. It listens nowhere until a
+ * commit. One thread at a time. */
 struct st_control *st_control_new(struct st_service *service);
 
 /* Waits for the requests in progress, and removes the socket's file. */

@@ -7,6 +7,7 @@
 
 #include "config/location.h"
 #include "daemon/http/http.h"
+#include "daemon/onvif/onvif.h"
 #include "lib/util/log.h"
 #include "lib/util/thread.h"
 
@@ -36,6 +37,7 @@ typedef int mhd_result;
 enum transport {
     UNIX,
     TCP,
+    ONVIF, /* on TCP too */
     TRANSPORTS
 };
 
@@ -53,6 +55,7 @@ struct listener {
 
 struct st_control {
     struct st_service *service;
+    struct st_onvif *onvif;
     struct listener *listeners[TRANSPORTS];
     GSList *draining;     /* listeners that may still have an answer to send */
     char *default_socket; /* once chosen, it stays */
@@ -143,18 +146,36 @@ static bool comes_from_another_site(struct MHD_Connection *connection)
     return origin && !(origin_host && host && g_ascii_strcasecmp(origin_host + 3, host) == 0);
 }
 
+static struct st_response refuse_other_site(void)
+{
+    return st_response_say(ST_HTTP_FORBIDDEN, "a page of another site may not use this interface");
+}
+
+/* Empty if it has none. IPv4 is written as such, also where it reaches a socket of IPv6. */
+static void name_address(const struct sockaddr *address, char text[ST_THROTTLE_ADDRESS_BYTES])
+{
+    static const char mapped[] = "::ffff:";
+    socklen_t length =
+        address->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in);
+
+    if (getnameinfo(address, length, text, ST_THROTTLE_ADDRESS_BYTES, NULL, 0, NI_NUMERICHOST) != 0)
+        *text = '\0';
+    if (g_str_has_prefix(text, mapped))
+        memmove(text, text + strlen(mapped), strlen(text) - strlen(mapped) + 1);
+}
+
+static const struct sockaddr *client_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+}
+
 static bool is_within_rate(struct st_throttle *throttle, struct MHD_Connection *connection,
                            int points)
 {
-    const struct sockaddr *client =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
-    socklen_t length =
-        client->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in);
     char address[ST_THROTTLE_ADDRESS_BYTES];
-    bool known =
-        getnameinfo(client, length, address, sizeof(address), NULL, 0, NI_NUMERICHOST) == 0;
 
-    return st_throttle_admit(throttle, known ? address : "", points, st_now_ns());
+    name_address(client_of(connection), address);
+    return st_throttle_admit(throttle, address, points, st_now_ns());
 }
 
 /* A browser cannot send the token when it opens a page. It shows the body of the refusal, so that
@@ -188,8 +209,7 @@ static struct st_response check_access(struct st_control *control,
 
     request->is_view_only = !has_all;
     if (comes_from_another_site(connection) && !follows_link)
-        return st_response_say(ST_HTTP_FORBIDDEN,
-                               "a page of another site may not use this interface");
+        return refuse_other_site();
     if (!token && host && !names_loopback(host))
         return st_response_say(ST_HTTP_FORBIDDEN,
                                "without control.token, use localhost or a loopback address");
@@ -250,6 +270,8 @@ static mhd_result begin_request(struct listener *listener, struct MHD_Connection
     listener->requests += !draining;
     if (!draining && listener->transport == TCP)
         refusal = check_access(control, connection, request);
+    if (listener->transport == ONVIF && comes_from_another_site(connection) && !draining)
+        refusal = refuse_other_site();
     pthread_mutex_unlock(&control->lock);
     if (draining)
         return MHD_NO;
@@ -268,6 +290,21 @@ static mhd_result add_argument(void *query, enum MHD_ValueKind kind G_GNUC_UNUSE
     if (name)
         g_hash_table_insert(query, (char *)name, (char *)(value ? value : ""));
     return MHD_YES;
+}
+
+static struct st_response answer_onvif(struct st_onvif *onvif, struct MHD_Connection *connection,
+                                       const char *method, const struct st_request *request)
+{
+    const char *host = header(connection, "Host");
+    struct st_onvif_client client = { method, header(connection, "Authorization"), host,
+                                      !host || names_loopback(host) };
+    struct sockaddr_storage own = { 0 };
+
+    getsockname(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+                (struct sockaddr *)&own, &(socklen_t){ sizeof(own) });
+    name_address((struct sockaddr *)&own, client.own_address);
+    name_address(client_of(connection), client.address);
+    return st_onvif_answer(onvif, request, &client);
 }
 
 /* Called for the headers, for each piece of the body, and once more at its end. */
@@ -300,6 +337,9 @@ static mhd_result handle(void *data, struct MHD_Connection *connection, const ch
     request.body = exchange->body;
     request.is_view_only = exchange->is_view_only;
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_argument, query);
+    if (listener->transport == ONVIF)
+        return send_response(connection,
+                             answer_onvif(listener->control->onvif, connection, method, &request));
     return send_response(connection, st_api_answer(&request));
 }
 
@@ -318,18 +358,24 @@ static void end_request(void *data, struct MHD_Connection *connection G_GNUC_UNU
 
 /* Listeners */
 
+static const char *purpose_of(enum transport transport)
+{
+    return transport == ONVIF ? "ONVIF" : "control";
+}
+
 static void serve(struct listener *listener)
 {
     listener->server = MHD_start_daemon(
         MHD_THREADING, 0, NULL, NULL, handle, listener, MHD_OPTION_LISTEN_SOCKET,
         listener->descriptor, MHD_OPTION_NOTIFY_COMPLETED, end_request, listener,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS, MHD_OPTION_PER_IP_CONNECTION_LIMIT,
-        listener->transport == TCP ? (unsigned)MAX_CONNECTIONS_OF_ONE_ADDRESS : 0u,
+        listener->transport != UNIX ? (unsigned)MAX_CONNECTIONS_OF_ONE_ADDRESS : 0u,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
     if (listener->server)
-        st_log(ST_LOG_INFO, NULL, "control is at %s", listener->place);
+        st_log(ST_LOG_INFO, NULL, "%s is at %s", purpose_of(listener->transport), listener->place);
     else
-        st_log(ST_LOG_ERROR, NULL, "cannot serve control at %s", listener->place);
+        st_log(ST_LOG_ERROR, NULL, "cannot serve %s at %s", purpose_of(listener->transport),
+               listener->place);
 }
 
 /* Gives up its place and takes no more requests, but lets those in progress finish. */
@@ -385,6 +431,7 @@ struct st_control *st_control_new(struct st_service *service)
     struct st_control *control = g_new0(struct st_control, 1);
 
     control->service = service;
+    control->onvif = st_onvif_new();
     pthread_mutex_init(&control->lock, NULL);
     return control;
 }
@@ -394,6 +441,7 @@ void st_control_free(struct st_control *control)
     for (int i = 0; i < TRANSPORTS; i++)
         close_listener(control->listeners[i]);
     g_slist_free_full(control->draining, close_listener);
+    st_onvif_free(control->onvif);
     pthread_mutex_destroy(&control->lock);
     g_free(control->default_socket);
     g_free(control->token);
@@ -403,7 +451,7 @@ void st_control_free(struct st_control *control)
 
 /* @place is NULL to listen nowhere. */
 static bool prepare_move(struct st_control *control, enum transport transport, const char *place,
-                         const struct st_control_config *config, GError **error)
+                         const char *host, int port, GError **error)
 {
     const struct listener *current = control->listeners[transport];
 
@@ -413,7 +461,7 @@ static bool prepare_move(struct st_control *control, enum transport transport, c
 
     int descriptor = transport == UNIX
                          ? st_socket_listen_unix(place, error)
-                         : st_socket_listen_tcp(config->host, config->port,
+                         : st_socket_listen_tcp(purpose_of(transport), host, port,
                                                 current ? current->descriptor : -1, error);
     if (descriptor < 0)
         return false;
@@ -423,15 +471,22 @@ static bool prepare_move(struct st_control *control, enum transport transport, c
     return true;
 }
 
+/* @host is NULL to listen nowhere. */
+static bool prepare_port(struct st_control *control, enum transport transport, const char *host,
+                         int port, GError **error)
+{
+    const char *path = transport == ONVIF ? ST_ONVIF_DEVICE_PATH : "/";
+    g_autofree char *place =
+        host ? g_strdup_printf(strchr(host, ':') ? "http://[%s]:%d%s" : "http://%s:%d%s", host,
+                               port, path)
+             : NULL;
+
+    return prepare_move(control, transport, place, host, port, error);
+}
+
 bool st_control_prepare(struct st_control *control, const struct st_config *config,
                         const char *socket, GError **error)
 {
-    const char *host = config->control.host;
-    g_autofree char *address = NULL;
-
-    if (host)
-        address = g_strdup_printf(strchr(host, ':') ? "http://[%s]:%d/" : "http://%s:%d/", host,
-                                  config->control.port);
     if (!socket)
         socket = config->control.socket;
     if (!socket && !control->default_socket)
@@ -441,8 +496,10 @@ bool st_control_prepare(struct st_control *control, const struct st_config *conf
 
     control->next_token = g_strdup(config->control.token);
     control->next_view_token = g_strdup(config->control.view_token);
-    return socket && prepare_move(control, UNIX, socket, &config->control, error) &&
-           prepare_move(control, TCP, address, &config->control, error);
+    return socket && prepare_move(control, UNIX, socket, NULL, 0, error) &&
+           prepare_port(control, TCP, config->control.host, config->control.port, error) &&
+           prepare_port(control, ONVIF, config->onvif.host, config->onvif.port, error) &&
+           st_onvif_prepare(control->onvif, config, error);
 }
 
 /* In this order, no listener ever serves under another's token, or under none. */
@@ -468,12 +525,14 @@ void st_control_commit(struct st_control *control)
             control->listeners[i] = g_steal_pointer(&control->next[i]);
             serve(control->listeners[i]);
         }
+    st_onvif_commit(control->onvif);
 }
 
 void st_control_discard(struct st_control *control)
 {
     for (int i = 0; i < TRANSPORTS; i++)
         g_clear_pointer(&control->next[i], close_listener);
+    st_onvif_discard(control->onvif);
     g_clear_pointer(&control->next_token, g_free);
     g_clear_pointer(&control->next_view_token, g_free);
 }

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "media/credentials.h"
+#include "media/sink/shared_login.h"
 #include "media/sink/sink.h"
 
 /* Each costs threads and descriptors. More viewers belong on a relay. */
@@ -43,6 +45,7 @@ typedef struct viewer {
     struct st_packet_queue queue;
     GstCaps *caps;
     int64_t origin_ns, served_ns;
+    unsigned login; /* the number of the shared one, if that let it in; else 0 */
     bool needs_data, disconnected;
     bool prepared, unpreparing;
     bool without_video, without_audio; /* it plays, and has not set up that track */
@@ -215,6 +218,8 @@ static void configure_viewer(GstRTSPMediaFactory *factory, GstRTSPMedia *media)
     viewer->audio = child_named(element, "audio");
     viewer->connection = g_main_loop_ref(
         g_object_get_data(G_OBJECT(gst_rtsp_context_get_current()->client), "st-loop"));
+    viewer->login = GPOINTER_TO_UINT(
+        g_object_get_data(G_OBJECT(gst_rtsp_context_get_current()->client), "st-login"));
     viewer->served_ns = st_now_ns();
     start_clock(element);
     if (audio)
@@ -251,6 +256,64 @@ static GstRTSPMediaFactory *new_factory(const struct st_stream_config *stream)
                                          GST_RTSP_LOWER_TRANS_UDP | GST_RTSP_LOWER_TRANS_TCP);
     g_signal_connect(factory, "media-configure", G_CALLBACK(configure_viewer), NULL);
     return factory;
+}
+
+/* Logins. The server's own know only Basic, in which whoever listens can read the password. So
+ * while there is a shared login, which can also steer, a path that asks for one asks by Digest. */
+
+typedef GstRTSPAuth StRtspAuth;
+typedef GstRTSPAuthClass StRtspAuthClass;
+
+GType st_rtsp_auth_get_type(void);
+G_DEFINE_TYPE(StRtspAuth, st_rtsp_auth, GST_TYPE_RTSP_AUTH)
+
+static void ask_for_login(GstRTSPContext *request, const char *nonce)
+{
+    const GstRTSPStatusCode status = GST_RTSP_STS_UNAUTHORIZED;
+
+    gst_rtsp_message_init_response(request->response, status, gst_rtsp_status_as_text(status),
+                                   request->request);
+    gst_rtsp_message_take_header(
+        request->response, GST_RTSP_HDR_WWW_AUTHENTICATE,
+        g_strdup_printf("Digest realm=\"" ST_REALM "\", nonce=\"%s\"", nonce));
+    gst_rtsp_client_send_message(request->client, request->session, request->response);
+}
+
+static gboolean check_login(GstRTSPAuth *auth, GstRTSPContext *request, const char *check)
+{
+    GObject *client = G_OBJECT(request->client);
+    const bool is_for_media = strcmp(check, GST_RTSP_AUTH_CHECK_MEDIA_FACTORY_CONSTRUCT) == 0;
+    char **own = is_for_media ? g_object_get_data(G_OBJECT(request->factory), "st-login") : NULL;
+    char *authorization = NULL;
+    unsigned number = 0;
+
+    if (is_for_media)
+        g_object_set_data(client, "st-login", NULL);
+    if (!own || !st_shared_login_number())
+        return GST_RTSP_AUTH_CLASS(st_rtsp_auth_parent_class)->check(auth, request, check);
+    if (!g_object_get_data(client, "st-nonce"))
+        g_object_set_data_full(client, "st-nonce", st_random_text(), g_free);
+    gst_rtsp_message_get_header(request->request, GST_RTSP_HDR_AUTHORIZATION, &authorization, 0);
+
+    const struct st_viewer_request viewer = { authorization,
+                                              gst_rtsp_method_as_text(request->method),
+                                              g_object_get_data(client, "st-nonce"), own[0],
+                                              own[1] };
+    if (!st_shared_login_admit(&viewer, &number)) {
+        ask_for_login(request, viewer.nonce);
+        return FALSE;
+    }
+    g_object_set_data(client, "st-login", GUINT_TO_POINTER(number));
+    return TRUE;
+}
+
+static void st_rtsp_auth_class_init(StRtspAuthClass *class)
+{
+    class->check = check_login;
+}
+
+static void st_rtsp_auth_init(StRtspAuth *auth G_GNUC_UNUSED)
+{
 }
 
 /* Servers and their connections */
@@ -545,7 +608,7 @@ static struct st_rtsp_server *start_server(const char *address, int port, GError
     *server = (struct st_rtsp_server){
         .port = port,
         .mount_points = gst_rtsp_mount_points_new(),
-        .auth = gst_rtsp_auth_new(),
+        .auth = g_object_new(st_rtsp_auth_get_type(), NULL),
         .rtp_ports = gst_rtsp_address_pool_new(),
         .listener = listener,
         .loop = new_loop(),
@@ -602,6 +665,10 @@ static void set_permissions(struct mount *mount, const struct st_sink_config *si
     allow(mount->factory, ANYONE, !sink->uri.user);
     if (!sink->uri.user)
         return;
+
+    char *login[] = { sink->uri.user, sink->uri.password, NULL };
+    g_object_set_data_full(G_OBJECT(mount->factory), "st-login", g_strdupv(login),
+                           (GDestroyNotify)g_strfreev);
     mount->credentials =
         gst_rtsp_auth_make_basic(sink->uri.user, sink->uri.password ? sink->uri.password : "");
 
@@ -612,6 +679,16 @@ static void set_permissions(struct mount *mount, const struct st_sink_config *si
     allow(mount->factory, role, TRUE);
     gst_rtsp_auth_add_basic(mount->server->auth, mount->credentials, token);
     gst_rtsp_token_unref(token);
+}
+
+/* The server compares paths as they are sent, and a client may escape one or not. NULL if that
+ * makes no difference. The caller frees it. */
+static char *escaped_path(const struct st_sink_config *sink)
+{
+    g_autofree char *path =
+        g_uri_escape_string(sink->uri.path, G_URI_RESERVED_CHARS_ALLOWED_IN_PATH, FALSE);
+
+    return strcmp(path, sink->uri.path) != 0 ? g_steal_pointer(&path) : NULL;
 }
 
 /* The first mount on a port starts its server. */
@@ -642,6 +719,11 @@ static bool open_mount(struct st_sink_connection *connection, GError **error)
     set_permissions(mount, sink);
     gst_rtsp_media_factory_set_address_pool(mount->factory, mount->server->rtp_ports);
     gst_rtsp_mount_points_add_factory(mount->server->mount_points, sink->uri.path, mount->factory);
+
+    g_autofree char *escaped = escaped_path(sink);
+    if (escaped)
+        gst_rtsp_mount_points_add_factory(mount->server->mount_points, escaped,
+                                          g_object_ref(mount->factory));
     mounts = g_list_prepend(mounts, mount);
     return true;
 }
@@ -660,6 +742,8 @@ static bool serve_viewers(struct st_sink_connection *connection, const struct st
             continue;
         if (!viewer->needs_data && now_ns - viewer->served_ns > VIEWER_TIMEOUT_NS)
             disconnect(viewer);
+        if (viewer->login && viewer->login != st_shared_login_number())
+            disconnect(viewer);
         if (viewer->disconnected || viewer->unpreparing)
             continue;
         st_packet_queue_push(&viewer->queue, packet);
@@ -675,8 +759,11 @@ static bool unmount(struct mount *mount)
 {
     struct st_rtsp_server *server = mount->server;
     bool last = true, shares_credentials = false;
+    g_autofree char *escaped = escaped_path(mount->connection.sink);
 
     ST_SCOPED_LOCK(&mounts_lock);
+    if (escaped)
+        gst_rtsp_mount_points_remove_factory(server->mount_points, escaped);
     gst_rtsp_mount_points_remove_factory(server->mount_points, mount->connection.sink->uri.path);
     mounts = g_list_remove(mounts, mount);
     for (const GList *link = mounts; link; link = link->next) {
