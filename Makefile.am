@@ -165,7 +165,7 @@ endif
 dist_doc_DATA = CHANGELOG.md LICENSE docs/openapi.yaml $(wildcard $(top_srcdir)/docs/*.md)
 examplesdir = $(docdir)/examples
 dist_examples_DATA = examples/Makefile examples/appsrc.c examples/rig.conf examples/stitch.c \
-	examples/stitch.py
+	examples/steer.py examples/stitch.py
 samplesdir = $(docdir)/conf
 dist_samples_DATA = \
 	conf/demo.conf conf/jetson-orin.conf conf/jetson-r28.conf conf/jetson-r32.conf \

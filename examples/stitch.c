@@ -1,5 +1,5 @@
-/* stitch CONF: stitches a second of frames into the panorama and a flat view, and prints what is
- * where. Flat greys stand in for the cameras' pictures. */
+/* stitch CONF: stitches a second of frames into the panorama and a flat view that zooms in, and
+ * prints what is where. Flat greys stand in for the cameras' pictures. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,6 +52,12 @@ int main(int argc, char **argv)
     g_autoptr(StPool) panoramas = new_pool(device, st_output_get_info(outputs[0]).frame_size, 1);
     g_autoptr(StPool) views = new_pool(device, st_output_get_info(outputs[1]).frame_size, 1);
 
+    g_autoptr(StPtz) ptz = st_ptz_new(&view, &error);
+    check();
+    const struct st_move zoom_in = { ST_MOVE_CENTRE, .zoom = 2, .speed = 40 };
+    st_ptz_move(ptz, &zoom_in, 0, &error);
+    check();
+
     const struct st_sync_params params = st_sync_params_of(config, ST_SYNC_TIMELINE);
     g_autoptr(StSync) sync = st_sync_new(&params, 0, &error);
     check();
@@ -75,7 +81,9 @@ int main(int argc, char **argv)
         g_autoptr(StFrame) panorama = st_pool_acquire(panoramas, 0);
         g_autoptr(StFrame) flat = st_pool_acquire(views, 0);
         const struct st_target targets[] = { { outputs[0], panorama }, { outputs[1], flat } };
-        if (!st_context_submit(context, &set, ST_MODE_DETERMINISTIC, targets, 2, &error) ||
+        const struct st_view_angles angles = st_ptz_get_status(ptz, set.pts_ns).angles;
+        if (!st_output_steer(outputs[1], &angles, &error) ||
+            !st_context_submit(context, &set, ST_MODE_DETERMINISTIC, targets, 2, &error) ||
             !st_frame_wait(panorama, &error) || !st_frame_wait(flat, &error))
             check();
         if (++sets % 10 == 0)
@@ -83,8 +91,9 @@ int main(int argc, char **argv)
                    (double)st_frame_capture_ns(flat) / 1e9, st_frame_image(flat)->planes[0][0]);
     }
 
+    const struct st_view last = st_output_get_view(outputs[1]);
     g_autoptr(StGeometry) geometry =
-        st_geometry_new(st_config_context_params(config), &view, NULL, &error);
+        st_geometry_new(st_config_context_params(config), &last, NULL, &error);
     struct st_point middle = { 159.5, 89.5 }, pixel;
     int camera;
     check();

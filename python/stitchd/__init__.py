@@ -6,6 +6,18 @@ with stitchd.Stitcher("rig.conf") as stitcher:
 
 from ._geometry import Geometry
 from ._library import Error, InvalidError, library_version
-from ._stitcher import Camera, Output, Stitcher
+from ._stitcher import Camera, Stitcher
+from ._view import Angles, Limits, Output, View
 
-__all__ = ["Camera", "Error", "Geometry", "InvalidError", "Output", "Stitcher", "library_version"]
+__all__ = [
+    "Angles",
+    "Camera",
+    "Error",
+    "Geometry",
+    "InvalidError",
+    "Limits",
+    "Output",
+    "Stitcher",
+    "View",
+    "library_version",
+]

@@ -15,6 +15,7 @@ MODE_DETERMINISTIC = 0
 # Each name's place is its value in C.
 BACKENDS = ("auto", "cuda", "cpu")
 YUV_FORMATS = ("uyvy", "yuy2", "nv12", "i420")
+MOVES = ("absolute", "relative", "centre", "continuous", "stop", "home", "preset", "tour")
 RGB_ORDERS = ("rgb", "bgr")
 PROJECTIONS = (
     "equirectangular",
@@ -81,6 +82,53 @@ class View(Structure):
     ]
 
 
+class ViewInfo(Structure):
+    _fields_ = [("name", c_char_p), ("view", View)]
+
+
+class ViewAngles(Structure):
+    _fields_ = [("yaw", c_double), ("pitch", c_double), ("roll", c_double), ("hfov", c_double)]
+
+
+class Point(Structure):
+    _fields_ = [("x", c_double), ("y", c_double)]
+
+
+class PtzLimits(Structure):
+    _fields_ = [
+        ("min_pitch", c_double),
+        ("max_pitch", c_double),
+        ("min_hfov", c_double),
+        ("max_hfov", c_double),
+    ]
+
+
+class Move(Structure):
+    _fields_ = [
+        ("kind", c_int),
+        ("angles", ViewAngles),
+        ("keep", ctypes.c_uint),
+        ("point", Point),
+        ("zoom", c_double),
+        ("speed", c_double),
+        ("timeout_s", c_double),
+        ("name", c_char_p),
+    ]
+
+
+class PtzStatus(Structure):
+    _fields_ = [("angles", ViewAngles), ("moving", ctypes.c_uint), ("tour", c_char_p)]
+
+
+class Preset(Structure):
+    _fields_ = [
+        ("name", ctypes.c_char * 129),
+        ("token", ctypes.c_char * 65),
+        ("angles", ViewAngles),
+        ("is_saved", c_bool),
+    ]
+
+
 class DeviceParams(Structure):
     _fields_ = [
         ("backend", c_int),
@@ -139,6 +187,9 @@ _FUNCTIONS: Dict[str, Tuple[Any, ...]] = {
     "st_config_rate": (Rate, Handle),
     "st_config_camera_count": (c_int, Handle),
     "st_config_camera": (CameraInfo, Handle, c_int),
+    "st_config_view_count": (c_int, Handle),
+    "st_config_view": (ViewInfo, Handle, c_int),
+    "st_config_new_ptz": (Handle, Handle, c_char_p, _ERROR),
     "st_device_open": (Handle, POINTER(DeviceParams), _ERROR),
     "st_device_unref": (None, Handle),
     "st_device_get_info": (DeviceInfo, Handle),
@@ -158,6 +209,17 @@ _FUNCTIONS: Dict[str, Tuple[Any, ...]] = {
     "st_context_add_output": (Handle, Handle, POINTER(View), _ERROR),
     "st_context_submit": (c_bool, Handle, POINTER(FrameSet), c_int, POINTER(Target), c_int, _ERROR),
     "st_output_get_info": (OutputInfo, Handle),
+    "st_context_find_view": (Handle, Handle, c_char_p),
+    "st_output_steer": (c_bool, Handle, POINTER(ViewAngles), _ERROR),
+    "st_output_get_view": (View, Handle),
+    "st_ptz_new": (Handle, POINTER(View), _ERROR),
+    "st_ptz_free": (None, Handle),
+    "st_ptz_get_limits": (PtzLimits, Handle),
+    "st_ptz_set_limits": (c_bool, Handle, POINTER(PtzLimits), _ERROR),
+    "st_ptz_move": (c_bool, Handle, POINTER(Move), c_int64, _ERROR),
+    "st_ptz_get_status": (PtzStatus, Handle, c_int64),
+    "st_ptz_preset": (POINTER(Preset), Handle, c_int),
+    "st_ptz_tour_name": (c_char_p, Handle, c_int),
     "st_geometry_new": (Handle, Handle, POINTER(View), POINTER(Size), _ERROR),
     "st_geometry_free": (None, Handle),
     "st_geometry_output_to_camera": _BY_CAMERA,

@@ -12,6 +12,7 @@ from . import _frames
 from . import _library as c
 from ._geometry import Geometry
 from ._library import Error, InvalidError, call, choose, lib
+from ._view import Output, View
 
 if TYPE_CHECKING:
     from ._frames import Pixels
@@ -25,23 +26,6 @@ class Camera(NamedTuple):
     height: int
 
 
-class Output:
-    """A stitcher's panorama, or one of its views."""
-
-    def __init__(self, rig: "_Rig", handle: int, view: Optional[c.View]) -> None:
-        self._rig, self._handle, self._view = rig, handle, view
-        self._info = lib.st_output_get_info(handle)
-        self.width: int = self._info.size.width
-        self.height: int = self._info.size.height
-
-    def geometry(self, frame_sizes: Optional[Sequence[Tuple[int, int]]] = None) -> Geometry:
-        """Camera pixels are of these (width, height), or else of the calibrated sizes."""
-        with self._rig.in_use():
-            params = lib.st_config_context_params(self._rig.config)
-            names = [camera.name for camera in self._rig.cameras]
-            return Geometry(params, names, self._view, frame_sizes)
-
-
 class _Rig:
     """All that a stitcher holds of the library. It is freed when closed, or when nobody has it."""
 
@@ -50,7 +34,9 @@ class _Rig:
         self._lock, self._process = threading.RLock(), os.getpid()
         self._busy = self._closed = False
         self._pools: Dict[object, Tuple[bytes, int]] = {}
-        owned = contextlib.ExitStack()
+        self.time_ns = 0  # of the views' moves: it follows the timestamps, but never back
+        self.last_ns: Optional[int] = None
+        self.owned = owned = contextlib.ExitStack()
         self._finalizer = weakref.finalize(self, self._free, owned, self._pools, self._process)
         self._finalizer.atexit = False  # a daemon thread may still be stitching then
 
@@ -139,6 +125,11 @@ class Stitcher:
         self.fps: float = rate.num / rate.den
         self.backend: str = lib.st_device_get_info(rig.device).backend.decode()
         self.panorama = Output(rig, lib.st_context_panorama(rig.context), None)
+        self.views: Dict[str, View] = {}
+        for number in range(lib.st_config_view_count(rig.config)):
+            info = lib.st_config_view(rig.config, number)
+            name, handle = info.name.decode(), lib.st_context_find_view(rig.context, info.name)
+            self.views[name] = View(rig, handle, info.view, name)
 
     def __enter__(self) -> "Stitcher":
         return self
@@ -164,14 +155,14 @@ class Stitcher:
         pitch: float = 0,
         roll: float = 0,
         projection: str = "rectilinear",
-    ) -> Output:
+    ) -> View:
         """Another output, for stitch_outputs(). Angles are in degrees, as in a camera's pose."""
         if not all(2 <= operator.index(side) <= c.MAX_SIDE for side in (width, height)):
             raise InvalidError(f"the view is {width}x{height}; expected 2 to {c.MAX_SIDE} a side")
         kind = choose("projection", projection, c.PROJECTIONS)
         view = c.View(kind, width, height, hfov, yaw, pitch, roll)
         with self._rig.in_use():
-            return Output(self._rig, call(lib.st_context_add_output, self._rig.context, view), view)
+            return View(self._rig, call(lib.st_context_add_output, self._rig.context, view), view)
 
     def stitch(
         self,
@@ -226,8 +217,12 @@ class Stitcher:
                     lib.st_frame_submit(frame)
                     frame_set.pictures[number] = c.Picture(frame, colour)
 
+            if rig.last_ns is not None:
+                rig.time_ns += max(frame_set.pts_ns - rig.last_ns, 0)
+            rig.last_ns = frame_set.pts_ns
             targets = (c.Target * len(outputs))()
             for target, output in zip(targets, outputs):
+                output._follow()
                 target.output = output._handle
                 target.frame = rig.acquire(
                     str(target.output), result_format, output._info.frame_size

@@ -171,6 +171,19 @@ struct st_ptz *st_read_ptz(struct st_key key, const struct st_view *view)
     return ptz;
 }
 
+int st_config_view_count(const struct st_config *config)
+{
+    return config->context.view_count;
+}
+
+struct st_view_info st_config_view(const struct st_config *config, int view)
+{
+    if (view < 0 || view >= config->context.view_count)
+        return (struct st_view_info){ NULL };
+    return (struct st_view_info){ config->context.views[view].name,
+                                  config->context.views[view].view };
+}
+
 int st_config_find_view(const struct st_config *config, const char *name, GError **error)
 {
     const struct st_context_params *params = &config->context;

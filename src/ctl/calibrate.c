@@ -220,7 +220,7 @@ static bool write_preview(const struct st_config *config, struct st_device *devi
     g_autoptr(StRenderOutput) output = st_render_output_new(
         &(struct st_render_params){ args.preview, type }, config, device, error);
 
-    return output && st_render_output_add(output, set, ST_NO_TIME, error) &&
+    return output && st_render_output_add(output, set, 0, ST_NO_TIME, error) &&
            st_render_output_finish(output, error);
 }
 

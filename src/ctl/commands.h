@@ -11,7 +11,7 @@ typedef bool st_command(int argc, char **argv, GError **error);
 
 st_command st_command_init, st_command_check, st_command_doctor, st_command_render, st_command_map,
     st_command_import, st_command_export, st_command_calibrate, st_command_bench, st_command_status,
-    st_command_snapshot, st_command_reload, st_command_adjust, st_command_capture,
+    st_command_snapshot, st_command_reload, st_command_adjust, st_command_view, st_command_capture,
     st_command_replay;
 
 /* Takes the options out of the command line, leaving the operands in (*@argv)[1] onwards, as many

@@ -41,6 +41,7 @@ static const struct command {
     { "reload", st_command_reload, "[RIG]", 0, 1, "Make it read its config again" },
     { "adjust", st_command_adjust, "[RIG]", 0, 1,
       "Level it, or nudge a camera or the stitch distance" },
+    { "view", st_command_view, "[RIG] [VIEW]", 0, 2, "Show or steer its views" },
     { "capture", st_command_capture, "[RIG]", 0, 1, "Save its next stitch, for a bug report" },
     { "replay", st_command_replay, "CAPTURE", 1, 1,
       "Run a capture again, and name what is wrong with it" },

@@ -4,7 +4,10 @@
 #include "config/parse.h"
 #include "config/sections.h"
 #include "ctl/commands.h"
+#include "lib/ptz/ptz.h"
 #include "stitch/geometry.h"
+
+#define UNSET (-G_MAXDOUBLE)
 
 enum space {
     PANORAMA,
@@ -20,11 +23,11 @@ static const struct st_choice space_names[] = {
 };
 
 static struct {
-    char *from, *to, *frame_size, *projection, *size;
+    char *from, *to, *frame_size, *projection, *size, *view, *preset;
     char **without;
     gboolean which;
-    struct st_view view;
-} args;
+    struct st_view_angles angles;
+} args = { .angles = { UNSET, UNSET, UNSET, UNSET } };
 
 struct query {
     const struct st_rig *rig;
@@ -58,13 +61,53 @@ static bool parse_spaces(struct query *query, bool has_camera, GError **error)
            st_invalid(error, "mapping between the panorama and rays takes no CAMERA");
 }
 
+static unsigned unset_axes(void)
+{
+    unsigned axes = 0;
+
+    for (int axis = 0; axis < ST_AXES; axis++)
+        axes |= (unsigned)(st_angle_of(args.angles, axis) == UNSET) << axis;
+    return axes;
+}
+
+static bool is_turned(void)
+{
+    const struct st_view_angles given =
+        st_angles_keeping(args.angles, unset_axes(), (struct st_view_angles){ 0 });
+
+    return given.yaw != 0 || given.pitch != 0 || given.roll != 0 || given.hfov != 0;
+}
+
+/* The config's --view at its --preset, or else a rectilinear one; and then the other options. */
+static bool read_view(const struct st_config *config, struct st_view *view, GError **error)
+{
+    const struct st_move move = { ST_MOVE_PRESET, .name = args.preset };
+    struct st_view_angles angles = { 0 };
+
+    *view = (struct st_view){ ST_PROJECTION_RECTILINEAR };
+    if (args.view) {
+        g_autoptr(StPtz) ptz = st_config_new_ptz(config, args.view, error);
+
+        if (!ptz || (args.preset && !st_ptz_move(ptz, &move, 0, error)))
+            return false;
+        *view = ptz->view;
+        angles = st_ptz_get_status(ptz, 0).angles;
+    }
+
+    int projection = (int)view->projection;
+    *view = st_view_with_angles(*view, st_angles_keeping(args.angles, unset_axes(), angles));
+    if (!st_option_choice("--projection", args.projection, st_projection_names, &projection, error))
+        return false;
+    view->projection = projection;
+    return st_option_size("--size", args.size, &view->width, &view->height, error);
+}
+
 /* Also picks the cameras of @query. @camera is NULL if none is named. */
 static struct st_geometry *open_geometry(const struct st_config *config, const char *camera,
                                          struct query *query, GError **error)
 {
     struct st_size size = { 0, 0 }, sizes[ST_MAX_CAMERAS] = { { 0 } };
-    struct st_view *view = &args.view;
-    int projection = ST_PROJECTION_RECTILINEAR;
+    struct st_view view;
 
     for (char **name = args.without; name && *name; name++) {
         const int absent = st_rig_pick_camera(&config->rig, *name, error);
@@ -75,16 +118,14 @@ static struct st_geometry *open_geometry(const struct st_config *config, const c
     }
     if (camera && (query->camera = st_rig_pick_camera(&config->rig, camera, error)) < 0)
         return NULL;
-    if (!st_option_choice("--projection", args.projection, st_projection_names, &projection,
-                          error) ||
-        !st_option_size("--size", args.size, &view->width, &view->height, error) ||
+    if (!read_view(config, &view, error) ||
         !st_option_size("--frame-size", args.frame_size, &size.width, &size.height, error))
         return NULL;
-    view->projection = projection;
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
         if (!camera || i == query->camera)
             sizes[i] = size;
-    return st_geometry_new(st_config_context_params(config), args.size ? view : NULL, sizes, error);
+    return st_geometry_new(st_config_context_params(config), args.size || args.view ? &view : NULL,
+                           sizes, error);
 }
 
 /* Exactly @count of them, with spaces between and none after. */
@@ -169,15 +210,18 @@ bool st_command_map(int argc, char **argv, GError **error)
                   "With --which, take this camera as lost; may be repeated", "CAMERA"),
         ST_OPTION(STRING, "frame-size", &args.frame_size,
                   "Of the camera's frames, if not the calibrated size", "WxH"),
+        ST_OPTION(FILENAME, "view", &args.view,
+                  "Map this view of the config in place of the panorama", "NAME"),
+        ST_OPTION(FILENAME, "preset", &args.preset, "Turned to this preset", "NAME"),
         ST_OPTION(STRING, "size", &args.size, "Map a view of this size in place of the panorama",
                   "WxH"),
         ST_OPTION(STRING, "projection", &args.projection,
                   "The view's, as in a config (rectilinear)", "NAME"),
-        ST_OPTION(DOUBLE, "hfov", &args.view.hfov, "Its field of view", "DEGREES"),
-        ST_OPTION(DOUBLE, "yaw", &args.view.yaw, "Turn it right of the panorama's centre",
+        ST_OPTION(DOUBLE, "hfov", &args.angles.hfov, "Its field of view", "DEGREES"),
+        ST_OPTION(DOUBLE, "yaw", &args.angles.yaw, "Turn it right of the panorama's centre",
                   "DEGREES"),
-        ST_OPTION(DOUBLE, "pitch", &args.view.pitch, "Tilt it up", "DEGREES"),
-        ST_OPTION(DOUBLE, "roll", &args.view.roll, "Roll it clockwise", "DEGREES"),
+        ST_OPTION(DOUBLE, "pitch", &args.angles.pitch, "Tilt it up", "DEGREES"),
+        ST_OPTION(DOUBLE, "roll", &args.angles.roll, "Roll it clockwise", "DEGREES"),
         { NULL },
     };
     const char *summary =
@@ -191,9 +235,10 @@ bool st_command_map(int argc, char **argv, GError **error)
     if (!st_command_parse(summary, options, &argc, &argv, error) ||
         !parse_spaces(&query, argc > 2, error))
         return false;
-    if (!args.size && (args.projection || args.view.hfov != 0 || args.view.yaw != 0 ||
-                       args.view.pitch != 0 || args.view.roll != 0))
-        return st_invalid(error, "a view needs its --size");
+    if (args.preset && !args.view)
+        return st_invalid(error, "--preset needs --view");
+    if (!args.size && !args.view && (args.projection || is_turned()))
+        return st_invalid(error, "a view needs its --size, or its name in --view");
 
     g_autoptr(StConfig) config = st_config_load(argv[1], error);
     if (!config)

@@ -1,5 +1,7 @@
 /* The commands that ask a running stitchd through its control socket: reload, status, snapshot,
  * capture and adjust. */
+#include "ctl/remote.h"
+
 #include <errno.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -27,9 +29,8 @@ static struct {
     char *socket, *rig;
 } remote;
 
-/* Takes RIG and --socket, besides @options. */
-static bool parse_remote(const char *summary, const GOptionEntry options[], int argc, char **argv,
-                         GError **error)
+bool st_remote_parse(const char *summary, const GOptionEntry options[], int argc, char **argv,
+                     GError **error)
 {
     const GOptionEntry socket = ST_OPTION(FILENAME, "socket", &remote.socket,
                                           "The control socket, in place of RIG", "PATH");
@@ -46,6 +47,11 @@ static bool parse_remote(const char *summary, const GOptionEntry options[], int 
         return false;
     remote.rig = argv[1];
     return true;
+}
+
+void st_remote_set_rig(char *rig)
+{
+    remote.rig = rig;
 }
 
 /* Sets remote.socket, so that all of a command's requests go to one stitchd. */
@@ -72,6 +78,12 @@ static bool find_socket(GError **error)
             error, "several are running; name the rig, or give --socket with one of %s", list);
     remote.socket = g_strdup(found[0]);
     return true;
+}
+
+/* A path that a command makes is unknown only for a name in it. */
+static bool is_callers_fault(guint64 status)
+{
+    return status == ST_HTTP_INVALID || status == ST_HTTP_NOT_FOUND || status == ST_HTTP_CONFLICT;
 }
 
 /* Leaves the body of a successful response in @response; a refusal becomes the error. With
@@ -109,15 +121,14 @@ static bool request(const char *method, const char *path, const char *body, GStr
 
     guint64 status = g_ascii_strtoull(response->str + strlen("HTTP/1.x"), NULL, 10);
     if (status != ST_HTTP_OK)
-        return status == ST_HTTP_INVALID ? st_invalid(error, "%s", g_strstrip(end))
-                                         : st_fail(error, "%s", g_strstrip(end));
+        return is_callers_fault(status) ? st_invalid(error, "%s", g_strstrip(end))
+                                        : st_fail(error, "%s", g_strstrip(end));
     g_string_erase(response, 0, head);
     return true;
 }
 
-/* Replaces *@result with a response in JSON. @body may be NULL. */
-static bool request_json(const char *method, const char *path, const json_t *body, json_t **result,
-                         GError **error)
+bool st_remote_request(const char *method, const char *path, const json_t *body, json_t **result,
+                       GError **error)
 {
     g_autofree char *text = body ? st_json_print(body) : g_strdup("");
     g_autoptr(GString) response = g_string_new(NULL);
@@ -137,7 +148,7 @@ static bool reload(GError **error)
     return request("POST", "/api/v1/reload", "", response, error);
 }
 
-static void print_json(const json_t *json)
+void st_remote_print_json(const json_t *json)
 {
     g_autofree char *text = st_json_print(json);
 
@@ -146,9 +157,10 @@ static void print_json(const json_t *json)
 
 bool st_command_reload(int argc, char **argv, GError **error)
 {
-    if (!parse_remote("Makes a running stitchd read its config again, and waits for the outcome.\n"
-                      "A bad config is refused, and the old one runs on.",
-                      NULL, argc, argv, error))
+    if (!st_remote_parse(
+            "Makes a running stitchd read its config again, and waits for the outcome.\n"
+            "A bad config is refused, and the old one runs on.",
+            NULL, argc, argv, error))
         return false;
     if (!reload(error))
         return st_fail_in(error, "not reloaded: ");
@@ -157,19 +169,6 @@ bool st_command_reload(int argc, char **argv, GError **error)
 }
 
 /* status */
-
-/* A missing key reads as empty or zero, so that any release of stitchd can be shown. */
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *value = json_string_value(json_object_get(object, key));
-
-    return value ? value : "";
-}
-
-static double number_of(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
 
 static void print_details(const json_t *object, const char *indent)
 {
@@ -338,11 +337,11 @@ bool st_command_status(int argc, char **argv, GError **error)
         ST_FLAG("json", &as_json, "Print it as /api/v1/status gives it"), { NULL }
     };
 
-    if (!parse_remote("Shows the cameras, streams and latencies of a running stitchd.", options,
-                      argc, argv, error) ||
-        !request_json("GET", "/api/v1/status", NULL, &status, error))
+    if (!st_remote_parse("Shows the cameras, streams and latencies of a running stitchd.", options,
+                         argc, argv, error) ||
+        !st_remote_request("GET", "/api/v1/status", NULL, &status, error))
         return false;
-    (as_json ? print_json : print_status)(status);
+    (as_json ? st_remote_print_json : print_status)(status);
     return true;
 }
 
@@ -355,7 +354,7 @@ static bool check_output(enum st_file_kind kind, const char *path, bool force, G
         return true;
 
     g_autoptr(json_t) rig = NULL;
-    if (!request_json("GET", "/api/v1/rig", NULL, &rig, error))
+    if (!st_remote_request("GET", "/api/v1/rig", NULL, &rig, error))
         return false;
 
     g_autoptr(GPtrArray) inputs = st_rig_files_new();
@@ -371,7 +370,7 @@ static bool check_output(enum st_file_kind kind, const char *path, bool force, G
     return st_overwrite_check(path, kind, inputs, false, error);
 }
 
-/* Only a snapshot takes --view and --camera. */
+/* Only a snapshot can be of a debug view. */
 static bool download(enum st_file_kind kind, const char *summary, int argc, char **argv,
                      GError **error)
 {
@@ -388,19 +387,22 @@ static bool download(enum st_file_kind kind, const char *summary, int argc, char
     };
     struct st_debug_view choice;
 
-    if (!is_snapshot)
-        options[2] = (GOptionEntry){ NULL };
-    if (!parse_remote(summary, options, argc, argv, error) ||
-        !st_debug_view_choose(&choice, view, camera, error))
+    if (!is_snapshot) {
+        options[2].description = "A view of the config, in place of the panorama";
+        options[3] = (GOptionEntry){ NULL };
+    }
+    if (!st_remote_parse(summary, options, argc, argv, error) ||
+        !st_debug_view_choose(&choice, st_is_debug_view_name(view) ? view : NULL, camera, error))
         return false;
     if (path &&
         g_regex_match_simple("\\.(png|tiff?|webp|bmp)$", path, G_REGEX_CASELESS | G_REGEX_RAW, 0))
         return st_invalid(error, "--output is '%s', but what is saved is a %s file", path, suffix);
 
+    g_autofree char *name = view ? g_uri_escape_string(view, NULL, FALSE) : NULL;
     g_autofree char *escaped = camera ? g_uri_escape_string(camera, NULL, FALSE) : NULL;
     g_autofree char *target =
         g_strconcat(is_snapshot ? "/api/v1/snapshot.jpg" : "/api/v1/capture",
-                    view ? "?view=" : NULL, view, escaped ? "&camera=" : NULL, escaped, NULL);
+                    view ? "?view=" : NULL, name, escaped ? "&camera=" : NULL, escaped, NULL);
     g_autoptr(GString) file = g_string_new(NULL);
     if (!check_output(kind, path, force, error) ||
         !request(is_snapshot ? "GET" : "POST", target, "", file, error))
@@ -480,7 +482,7 @@ static bool parse_adjust(int argc, char **argv, GError **error)
         "Levels a running rig, or changes a camera's pose or the stitch distance, and shows them.\n"
         "A change is on air at once, and is lost at a restart unless it is saved.";
 
-    if (!parse_remote(summary, options, argc, argv, error))
+    if (!st_remote_parse(summary, options, argc, argv, error))
         return false;
     if (args.output && !remote.rig)
         return st_invalid(error, "--output needs the rig's config file as RIG");
@@ -548,14 +550,14 @@ static bool send_changes(json_t **state, GError **error)
     const char *start = args.reset ? "configured" : args.revert ? "saved" : "current";
     g_autoptr(json_t) well_formed = patch_of(NULL, error);
 
-    if (!well_formed || !request_json("GET", ADJUSTMENTS, NULL, state, error))
+    if (!well_formed || !st_remote_request("GET", ADJUSTMENTS, NULL, state, error))
         return false;
 
     g_autoptr(json_t) patch = patch_of(json_object_get(*state, start), error);
     return patch &&
            (json_object_size(patch) == 0 ||
-            request_json("PATCH", ADJUSTMENTS, patch, state, error)) &&
-           (!args.save || request_json("POST", ADJUSTMENTS "/save", NULL, state, error));
+            st_remote_request("PATCH", ADJUSTMENTS, patch, state, error)) &&
+           (!args.save || st_remote_request("POST", ADJUSTMENTS "/save", NULL, state, error));
 }
 
 /* How a value_in() the current alignment stands to the saved one and the config's. */
@@ -631,8 +633,8 @@ static bool reload_written(const char *path, json_t **state, GError **error)
 {
     if (!st_file_is_same(text_of(*state, "config"), path))
         return true;
-    if (request_json("POST", ADJUSTMENTS "/save", NULL, state, error) && reload(error) &&
-        request_json("POST", ADJUSTMENTS "/save", NULL, state, error))
+    if (st_remote_request("POST", ADJUSTMENTS "/save", NULL, state, error) && reload(error) &&
+        st_remote_request("POST", ADJUSTMENTS "/save", NULL, state, error))
         return true;
     return st_fail_in(error, "wrote %s, but reload it before you adjust any more: ", path);
 }
@@ -653,6 +655,6 @@ bool st_command_adjust(int argc, char **argv, GError **error)
     if (config && !(write_config(config, state, args.output, error) &&
                     reload_written(args.output, &state, error)))
         return false;
-    (args.as_json ? print_json : print_state)(state);
+    (args.as_json ? st_remote_print_json : print_state)(state);
     return true;
 }

@@ -28,9 +28,9 @@ static GstCaps *in_gpu_memory(const GstCaps *on_host, const struct st_gpu_memory
     return caps;
 }
 
-GstCaps *st_src_pad_caps(struct st_context *context, const struct st_gpu_memory *gpu)
+GstCaps *st_src_pad_caps(const struct st_output *output, const struct st_gpu_memory *gpu)
 {
-    const struct st_output_info info = st_output_get_info(st_context_panorama(context));
+    const struct st_output_info info = st_output_get_info(output);
     g_autoptr(GstCaps) any = gst_caps_from_string(HOST_CAPS);
     GstCaps *caps = st_video_caps(ST_FORMAT_I420, info.frame_size.width, info.frame_size.height,
                                   info.colour, (struct st_rate){ 1, 1 });

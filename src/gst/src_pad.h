@@ -9,8 +9,8 @@
 
 GstCaps *st_src_pad_template_caps(void);
 
-/* The panorama of @context at any rate: in system memory, and then in the GPU's if that is used. */
-GstCaps *st_src_pad_caps(struct st_context *context, const struct st_gpu_memory *gpu);
+/* The frames of @output at any rate: in system memory, and then in the GPU's if that is used. */
+GstCaps *st_src_pad_caps(const struct st_output *output, const struct st_gpu_memory *gpu);
 
 /* Those of @ours that are @wanted, the best first. GPU memory is the best if what follows @pad asks
  * for it by name on every branch. What takes any caps, as an appsink, expects pixels. */

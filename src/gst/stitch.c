@@ -2,6 +2,7 @@
 
 #include "gst/sink_pads.h"
 #include "gst/src_pad.h"
+#include "gst/steering.h"
 #include "media/buffer/gpu/route.h"
 #include "media/buffer/gpu/self_test.h"
 #include "media/buffer/ingest.h"
@@ -12,10 +13,12 @@ enum {
     PROPERTY_CONFIG = 1,
     PROPERTY_BACKEND,
     PROPERTY_SHORTEST,
+    PROPERTY_STEERING, /* and those after it */
 };
 
 typedef struct {
     GstAggregator parent;
+    struct st_steering *steering;
 
     /* Changed under the object's lock. The last three are there from start() to stop(). */
     char *path, *backend;
@@ -26,6 +29,7 @@ typedef struct {
 
     /* The aggregator's thread's own. */
     struct st_context *context;
+    struct st_output *output; /* the panorama or the view, which the caps are for */
     struct st_sink_pads *pads;
     struct st_rate fps, preferred_fps;
     bool has_output;
@@ -49,6 +53,36 @@ static void post_error(StStitchElement *self, const GError *error)
         GST_ELEMENT_ERROR(self, RESOURCE, SETTINGS, ("%s", error->message), (NULL));
     else
         GST_ELEMENT_ERROR(self, RESOURCE, FAILED, ("%s", error->message), (NULL));
+}
+
+/* Takes @error. A property that is wrong does not end a running stream. */
+static void post_warning(StStitchElement *self, GError *error)
+{
+    GST_ELEMENT_WARNING(self, RESOURCE, SETTINGS, ("%s", error->message), (NULL));
+    g_error_free(error);
+}
+
+/* Whether `view` names another output than before; the caps are then its. */
+static bool follow_view(StStitchElement *self)
+{
+    GError *error = NULL;
+
+    if (!st_steering_choose(self->steering, &error))
+        post_warning(self, error);
+
+    const char *name = st_steering_view(self->steering);
+    struct st_output *output =
+        name ? st_context_find_view(self->context, name) : st_context_panorama(self->context);
+    if (output == self->output)
+        return false;
+
+    g_autoptr(GstCaps) caps = st_src_pad_caps(output, self->gpu);
+    self->output = output;
+    GST_OBJECT_LOCK(self);
+    gst_caps_replace(&self->src_caps, caps);
+    GST_OBJECT_UNLOCK(self);
+    gst_pad_mark_reconfigure(self->parent.srcpad);
+    return true;
 }
 
 /* Starting and stopping */
@@ -93,7 +127,9 @@ static GstContext *cuda_context(StStitchElement *self, const struct st_config *c
 static bool open_rig(StStitchElement *self, GError **error)
 {
     g_autoptr(StConfig) config = load_config(self, error);
-    g_autoptr(StDevice) device = config ? st_device_open(&config->device, error) : NULL;
+    g_autoptr(StDevice) device = config && st_steering_start(self->steering, config, error)
+                                     ? st_device_open(&config->device, error)
+                                     : NULL;
     g_autoptr(StContext) context =
         device ? st_context_new(device, st_config_context_params(config)) : NULL;
     if (!context || !st_context_prepare(context, error))
@@ -112,14 +148,14 @@ static bool open_rig(StStitchElement *self, GError **error)
 
     GST_OBJECT_LOCK(self);
     self->gpu = gpu;
-    self->src_caps = st_src_pad_caps(context, gpu);
     self->config = g_steal_pointer(&config);
     GST_OBJECT_UNLOCK(self);
     self->context = g_steal_pointer(&context);
     self->pads = st_sink_pads_new(GST_ELEMENT(self), self->config);
     self->has_output = false;
     set_rate(self, st_config_rate(self->config));
-    gst_pad_mark_reconfigure(self->parent.srcpad);
+    self->output = NULL;
+    follow_view(self);
     return true;
 }
 
@@ -139,6 +175,7 @@ static gboolean stop(GstAggregator *aggregator)
     g_clear_pointer(&self->pads, st_sink_pads_free);
     g_clear_pointer(&self->buffers, st_src_buffers_free);
     g_clear_pointer(&self->context, st_context_free);
+    st_steering_stop(self->steering);
     GST_OBJECT_LOCK(self);
     struct st_gpu_memory *gpu = g_steal_pointer(&self->gpu);
     g_clear_pointer(&self->config, st_config_unref);
@@ -350,11 +387,28 @@ static bool place_in_segment(StStitchElement *self, struct st_pad_set *set)
     return inside;
 }
 
+/* Controllers go by stream time. */
+static bool steer(StStitchElement *self, const struct st_pad_set *set, GError **error)
+{
+    struct st_view_angles angles;
+    GError *refusal = NULL;
+
+    GST_OBJECT_LOCK(self);
+    const GstClockTime time = gst_segment_to_stream_time(
+        &GST_AGGREGATOR_PAD(self->parent.srcpad)->segment, GST_FORMAT_TIME, set->begins);
+    GST_OBJECT_UNLOCK(self);
+    if (GST_CLOCK_TIME_IS_VALID(time))
+        gst_object_sync_values(GST_OBJECT(self), time);
+    if (!st_steering_advance(self->steering, (int64_t)set->begins, &angles, &refusal))
+        post_warning(self, refusal);
+    return !st_steering_view(self->steering) || st_output_steer(self->output, &angles, error);
+}
+
 static GstBuffer *stitch(StStitchElement *self, const struct st_frame_set *set, bool live,
                          GError **error)
 {
     g_autoptr(StFrame) frame = st_src_buffers_acquire(self->buffers);
-    const struct st_target target = { st_context_panorama(self->context), frame };
+    const struct st_target target = { self->output, frame };
 
     /* With no frame, the GPU has failed, and a submission without a target says how. */
     if (!st_context_submit(self->context, set, live ? ST_MODE_LIVE : ST_MODE_DETERMINISTIC, &target,
@@ -406,7 +460,7 @@ static GstFlowReturn push_panorama(StStitchElement *self, struct st_pad_set *set
         return GST_FLOW_EOS;
     set->frames.pts_ns = (int64_t)set->begins;
 
-    GstBuffer *buffer = stitch(self, &set->frames, live, &error);
+    GstBuffer *buffer = steer(self, set, &error) ? stitch(self, &set->frames, live, &error) : NULL;
     if (!buffer) {
         if (!error)
             g_set_error(&error, ST_ERROR, ST_ERROR_RUNTIME, "there is no memory for the panorama");
@@ -434,6 +488,8 @@ static GstFlowReturn aggregate(GstAggregator *aggregator, gboolean timeout)
 
     if (!self->buffers)
         return GST_FLOW_NOT_NEGOTIATED;
+    if (follow_view(self))
+        return GST_AGGREGATOR_FLOW_NEED_DATA; /* the base class negotiates, and calls again */
     if (!live && st_sink_pads_await_demuxer(self->pads)) {
         g_usleep(10 * 1000); /* the base class would call again at once */
         return GST_AGGREGATOR_FLOW_NEED_DATA;
@@ -461,6 +517,10 @@ static void set_property(GObject *object, guint id, const GValue *value,
     StStitchElement *self = (StStitchElement *)object;
     char **text = id == PROPERTY_CONFIG ? &self->path : &self->backend;
 
+    if (id >= PROPERTY_STEERING) {
+        st_steering_set(self->steering, id - PROPERTY_STEERING, value);
+        return;
+    }
     GST_OBJECT_LOCK(self);
     if (id == PROPERTY_SHORTEST) {
         self->shortest = g_value_get_boolean(value);
@@ -475,6 +535,10 @@ static void get_property(GObject *object, guint id, GValue *value, GParamSpec *s
 {
     StStitchElement *self = (StStitchElement *)object;
 
+    if (id >= PROPERTY_STEERING) {
+        st_steering_get(self->steering, id - PROPERTY_STEERING, value);
+        return;
+    }
     GST_OBJECT_LOCK(self);
     if (id == PROPERTY_SHORTEST)
         g_value_set_boolean(value, self->shortest);
@@ -489,6 +553,7 @@ static void finalize(GObject *object)
 
     g_free(self->path);
     g_free(self->backend);
+    st_steering_free(self->steering);
     G_OBJECT_CLASS(st_stitch_element_parent_class)->finalize(object);
 }
 
@@ -515,6 +580,7 @@ static void describe(GstElementClass *element)
         g_param_spec_boolean("shortest", "Shortest",
                              "End with the first video that ends, instead of the last", FALSE,
                              flags | GST_PARAM_MUTABLE_PLAYING));
+    st_steering_install(object, PROPERTY_STEERING);
     gst_element_class_set_static_metadata(
         element, "Panorama stitcher", "Filter/Editor/Video/Compositor",
         "Joins the pictures of several cameras into one panorama", PACKAGE_NAME);
@@ -543,6 +609,7 @@ static void st_stitch_element_class_init(StStitchElementClass *aggregator)
     aggregator->aggregate = aggregate;
 }
 
-static void st_stitch_element_init(StStitchElement *self G_GNUC_UNUSED)
+static void st_stitch_element_init(StStitchElement *self)
 {
+    self->steering = st_steering_new();
 }

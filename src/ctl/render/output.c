@@ -12,8 +12,9 @@
 
 struct st_render_output {
     struct st_render_params params;
-    const struct st_panorama *panorama;
+    struct st_panorama canvas;
     struct st_context *context;
+    struct st_output *stitched; /* the panorama, or the view */
     struct st_output_info info;
     struct st_pool *pool; /* unless the movie takes surfaces */
     struct st_surface_pool *surfaces;
@@ -37,19 +38,21 @@ struct st_render_output *st_render_output_new(const struct st_render_params *par
     /* On the way to RGB, the full range loses least. */
     if (st_render_type_is_picture(params->type))
         context.colour = (struct st_colour){ ST_MATRIX_BT601, .full_range = true };
-    *output = (struct st_render_output){ *params, &config->rig.panorama,
+    *output = (struct st_render_output){ *params, st_render_view_canvas(&params->view, config),
                                          st_context_new(device, &context) };
-    output->info = st_output_get_info(st_context_panorama(output->context));
+    output->stitched = params->view.name ? st_context_find_view(output->context, params->view.name)
+                                         : st_context_panorama(output->context);
+    output->info = st_output_get_info(output->stitched);
 
     /* The CPU paints a debug view. */
-    if (params->view.kind != ST_DEBUG_VIEW_PANORAMA)
+    if (params->view.debug.kind != ST_DEBUG_VIEW_PANORAMA)
         output->params.movie.gpu = NULL;
 
     struct st_size size = output->info.frame_size;
     if (params->type == ST_FILE_MP4)
         output->movie =
             st_movie_new(params->path, size, params->fps, context.colour,
-                         st_projection_bounds_of(output->panorama), &output->params.movie, error);
+                         st_projection_bounds_of(&output->canvas), &output->params.movie, error);
     else
         output->draft = st_draft_new(params->path, error);
     if (!output->movie && !output->draft)
@@ -97,7 +100,7 @@ static bool write_picture(struct st_render_output *output, const struct st_image
         return false;
 
     g_autoptr(GBytes) tagged =
-        is_jpeg ? st_gpano_tag_jpeg(file, output->panorama) : g_bytes_ref(file);
+        is_jpeg ? st_gpano_tag_jpeg(file, &output->canvas) : g_bytes_ref(file);
     return write_bytes(output->draft, g_bytes_get_data(tagged, NULL), g_bytes_get_size(tagged),
                        error);
 }
@@ -127,8 +130,7 @@ static bool wait_for_stitch(struct st_render_output *output, struct st_frame *fr
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
         if (stats.refused[i] > 0)
             return st_fail(error, "the device refused a camera's frame");
-    return st_output_paint_debug_view(st_context_panorama(output->context), &output->params.view,
-                                      error);
+    return st_output_paint_debug_view(output->stitched, &output->params.view.debug, error);
 }
 
 static struct st_frame *acquire_target(struct st_render_output *output, GError **error)
@@ -139,8 +141,20 @@ static struct st_frame *acquire_target(struct st_render_output *output, GError *
                ?: st_fail_null(error, "no frame came free: the encoder or the GPU has stopped");
 }
 
+static bool steer(struct st_render_output *output, int64_t number, GError **error)
+{
+    const struct st_ptz *ptz = output->params.view.ptz;
+
+    if (!ptz)
+        return true;
+
+    const struct st_ptz_status status =
+        st_ptz_get_status(ptz, st_rate_time_ns(output->params.fps, number));
+    return st_output_steer(output->stitched, &status.angles, error);
+}
+
 bool st_render_output_add(struct st_render_output *output, const struct st_frame_set *set,
-                          int64_t audio_ns, GError **error)
+                          int64_t number, int64_t audio_ns, GError **error)
 {
     g_autoptr(StFrame) last = g_steal_pointer(&output->pending);
 
@@ -156,8 +170,9 @@ bool st_render_output_add(struct st_render_output *output, const struct st_frame
     if (!output->pending)
         return false;
 
-    const struct st_target target = { st_context_panorama(output->context), output->pending };
-    if (!st_context_submit(output->context, set, ST_MODE_DETERMINISTIC, &target, 1, error) ||
+    const struct st_target target = { output->stitched, output->pending };
+    if (!steer(output, number, error) ||
+        !st_context_submit(output->context, set, ST_MODE_DETERMINISTIC, &target, 1, error) ||
         (last && !write_frame(output, last, error)))
         return false;
     output->pending_audio_ns = audio_ns;

@@ -4,6 +4,7 @@
 
 #include "config/config.h"
 #include "ctl/commands.h"
+#include "ctl/render/view.h"
 #include "lib/context.h"
 #include "media/encode/movie.h"
 
@@ -15,9 +16,9 @@ static inline bool st_render_type_is_picture(enum st_file_kind type)
 struct st_render_params {
     const char *path;
     enum st_file_kind type;
-    struct st_debug_view view; /* zeroed is the panorama */
-    struct st_rate fps;        /* this and the rest only for an .mp4 */
-    struct st_movie_options movie;
+    struct st_render_view view;
+    struct st_rate fps;
+    struct st_movie_options movie; /* only for an .mp4 */
 };
 
 typedef struct st_render_output StRenderOutput;
@@ -27,10 +28,11 @@ struct st_render_output *st_render_output_new(const struct st_render_params *par
                                               const struct st_config *config,
                                               struct st_device *device, GError **error);
 
-/* Starts to stitch @set, and writes the panorama before it; a picture takes only one. @audio_ns is
- * the set's place in the movie's audio, or ST_NO_TIME if that just goes on. */
+/* Starts to stitch @set, and writes the panorama before it; a picture takes only one. @number is
+ * the frame's in the footage. @audio_ns is the set's place in the movie's audio, or ST_NO_TIME if
+ * that just goes on. */
 bool st_render_output_add(struct st_render_output *output, const struct st_frame_set *set,
-                          int64_t audio_ns, GError **error);
+                          int64_t number, int64_t audio_ns, GError **error);
 
 /* If the stitch in progress fails, its error replaces @error, of which it is the likely cause. */
 void st_render_output_explain(struct st_render_output *output, GError **error);

@@ -40,13 +40,14 @@ struct audio {
 };
 
 static struct {
-    char *path, *backend, *view_name, *view_camera, *codec_name, *audio_name;
+    char *path, *backend, *codec_name, *audio_name;
+    struct st_render_view_options view;
     int start, frames, width, height, bitrate_kbps;
     gboolean checked, force;
 } args = { .frames = UNSET, .width = UNSET, .height = UNSET, .bitrate_kbps = UNSET };
 
 typedef struct job {
-    struct st_debug_view view;
+    struct st_render_view view;
     int codec; /* enum st_codec */
     enum st_file_kind type;
     struct st_config *config;
@@ -65,6 +66,7 @@ static void job_clear(struct job *job)
     st_footage_free(job->footage);
     st_gpu_memory_close(job->gpu);
     st_device_unref(job->device);
+    st_ptz_free(job->view.ptz);
     st_config_unref(job->config);
     g_free(job->audio.file);
     g_atomic_int_set(&has_cleaned_up, true);
@@ -301,8 +303,13 @@ static bool read_rig(struct job *job, const char *path, char *const sources[], i
         (source_count > 0 && !st_config_replace_sources(written, sources, source_count, error)))
         return false;
     job->config = st_adjustments_apply_saved(written);
-    return resize(&job->config->rig, (struct st_size){ MAX(args.width, 0), MAX(args.height, 0) },
-                  !st_render_type_is_picture(job->type), error);
+    if (!st_render_view_choose(&job->view, &args.view, job->config, error))
+        return false;
+
+    const struct st_size size = { MAX(args.width, 0), MAX(args.height, 0) };
+    const bool even = !st_render_type_is_picture(job->type);
+    return job->view.name ? st_render_view_resize(&job->view, job->config, size, even, error)
+                          : resize(&job->config->rig, size, even, error);
 }
 
 static bool read_command_line(struct job *job, int argc, char **argv, GError **error)
@@ -325,7 +332,7 @@ static bool read_command_line(struct job *job, int argc, char **argv, GError **e
         ST_FLAG("checked", &args.checked, "Check every access of the kernel"),
         ST_OPTION(INT, "start", &args.start, "Begin at frame N, counted from 0", "N"),
         ST_OPTION(INT, "frames", &args.frames, "Write at most N frames", "N"),
-        ST_DEBUG_VIEW_OPTIONS(&args.view_name, &args.view_camera),
+        ST_RENDER_VIEW_OPTIONS(&args.view),
         { NULL },
     };
     const char *summary =
@@ -338,8 +345,7 @@ static bool read_command_line(struct job *job, int argc, char **argv, GError **e
         return false;
     if (!args.path)
         return st_invalid(error, "name the file to write with -o; see 'stitchctl render --help'");
-    if (!st_render_type_of(args.path, &job->type, error) ||
-        !st_debug_view_choose(&job->view, args.view_name, args.view_camera, error))
+    if (!st_render_type_of(args.path, &job->type, error))
         return false;
     if (args.start < 0)
         return st_invalid(error, "--start is %d; expected 0 or more", args.start);
@@ -349,7 +355,6 @@ static bool read_command_line(struct job *job, int argc, char **argv, GError **e
         return st_invalid(error, "a picture holds one frame; write .mp4 or .uyvy for more");
 
     if (!check_encoding(job, error) || !read_rig(job, argv[1], argv + 2, argc - 2, error) ||
-        (args.view_camera && st_rig_pick_camera(&job->config->rig, args.view_camera, error) < 0) ||
         (args.backend && !st_backend_from_name(args.backend, &job->config->device.backend, error)))
         return false;
 
@@ -461,7 +466,7 @@ static enum st_read render_frame(struct job *job, struct st_render_output *outpu
         audio->camera >= 0 ? st_footage_position_ns(job->footage, audio->camera) : set.pts_ns;
     if (audio_ns != ST_NO_TIME)
         audio_ns -= audio->track.offset_ns;
-    if (!st_render_output_add(output, &set, audio_ns, error))
+    if (!st_render_output_add(output, &set, number, audio_ns, error))
         return ST_READ_FAILED;
     return g_atomic_int_get(&caught_signal) ? ST_READ_CANCELLED : ST_READ_PICTURE;
 }
@@ -470,7 +475,8 @@ static int64_t frame_limit(const struct job *job)
 {
     if (args.frames != UNSET)
         return args.frames;
-    if (st_render_type_is_picture(job->type) || !job->info.moves)
+    if (st_render_type_is_picture(job->type) ||
+        !(job->info.moves || st_render_view_moves(&job->view)))
         return 1;
     if (job->info.ends)
         return INT64_MAX;

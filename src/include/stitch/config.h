@@ -42,4 +42,14 @@ struct st_camera_info {
 /* @camera counts from 0. */
 ST_API struct st_camera_info st_config_camera(const struct st_config *config, int camera);
 
+ST_API int st_config_view_count(const struct st_config *config);
+
+struct st_view_info {
+    const char *name;    /* NULL if there is no such view */
+    struct st_view view; /* with the angles at which it starts */
+};
+
+/* @view counts from 0. */
+ST_API struct st_view_info st_config_view(const struct st_config *config, int view);
+
 G_END_DECLS

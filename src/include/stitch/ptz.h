@@ -27,6 +27,10 @@ struct st_ptz_limits {
 
 ST_API struct st_ptz_limits st_ptz_get_limits(const struct st_ptz *ptz);
 
+/* A view that lies beyond the new ones comes within them at once. */
+ST_API bool st_ptz_set_limits(struct st_ptz *ptz, const struct st_ptz_limits *limits,
+                              GError **error);
+
 enum st_axis {
     ST_AXIS_YAW = 1,
     ST_AXIS_PITCH = 2,

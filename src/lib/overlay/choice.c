@@ -2,14 +2,20 @@
 
 #include "lib/util/text.h"
 
+static const struct st_choice names[] = {
+    { "panorama", ST_DEBUG_VIEW_PANORAMA }, { "seams", ST_DEBUG_VIEW_SEAMS },
+    { "tint", ST_DEBUG_VIEW_TINT },         { "difference", ST_DEBUG_VIEW_DIFFERENCE },
+    { "camera", ST_DEBUG_VIEW_CAMERA },     { NULL },
+};
+
+bool st_is_debug_view_name(const char *view)
+{
+    return !view || st_choice_by_name(names, view);
+}
+
 bool st_debug_view_choose(struct st_debug_view *choice, const char *view, const char *camera,
                           GError **error)
 {
-    static const struct st_choice names[] = {
-        { "panorama", ST_DEBUG_VIEW_PANORAMA }, { "seams", ST_DEBUG_VIEW_SEAMS },
-        { "tint", ST_DEBUG_VIEW_TINT },         { "difference", ST_DEBUG_VIEW_DIFFERENCE },
-        { "camera", ST_DEBUG_VIEW_CAMERA },     { NULL },
-    };
     const struct st_choice *named = view ? st_choice_by_name(names, view) : &names[0];
 
     if (!named) {

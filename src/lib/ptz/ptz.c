@@ -237,6 +237,24 @@ bool st_ptz_check_angles(const struct st_ptz *ptz, struct st_view_angles angles,
            check_range("hfov", angles.hfov, "degrees", limits->min_hfov, limits->max_hfov, error);
 }
 
+bool st_ptz_set_limits(struct st_ptz *ptz, const struct st_ptz_limits *limits, GError **error)
+{
+    struct st_view narrowest = ptz->view, widest = ptz->view;
+    struct st_panorama canvas;
+
+    narrowest.hfov = limits->min_hfov;
+    widest.hfov = limits->max_hfov;
+    if (!can_zoom(ptz) && (limits->min_hfov != 0 || limits->max_hfov != 0))
+        return refuse_zoom(error);
+    if (!check_range("max_pitch", limits->max_pitch, "degrees", -90, 90, error) ||
+        !check_range("min_pitch", limits->min_pitch, "degrees", -90, limits->max_pitch, error) ||
+        !canvas_of(&widest, &canvas, error) || !canvas_of(&narrowest, &canvas, error) ||
+        !check_range("min_hfov", limits->min_hfov, "degrees", 0, limits->max_hfov, error))
+        return false;
+    ptz->limits = *limits;
+    return true;
+}
+
 static bool check_change(struct st_view_angles change, const char *unit, double most,
                          GError **error)
 {
