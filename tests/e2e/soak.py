@@ -27,6 +27,7 @@ from harness import TIMEOUT, Daemon, free_port, has_element, need_program, run, 
 from mediamtx import MediaMTX
 from rtsp_viewer import STEPS, Viewer
 from soak_peers import CAMERA_SIZE, Link, MjpegCamera, RawCamera, Receiver
+from viewing import named, views
 
 # A sanitizer's own allocator holds on to what is freed, and reports leaks itself.
 SANITIZED = "STITCHD_SANITIZED" in os.environ
@@ -35,6 +36,7 @@ SHARES = {"viewer": 0.42, "camera": 0.24, "sink": 0.26, "reload": 0.08}
 RELOADS = (
     *("pose", "lens", "camera", "blend", "features", "panorama", "stream", "bitrate"),
     *("recording", "audio source", "audio codec", "served path", "bad config"),
+    *("view", "view name", "view size"),
 )
 DISCONNECTING_RELOADS = ("audio codec", "served path")
 VIEWERS = 6
@@ -75,10 +77,6 @@ def make_media(folder, fps):
     shutil.copy(folder / "clip.mp4", folder / "other.mp4")
 
 
-def named(items, name):
-    return next(item for item in items if item["name"] == name)
-
-
 class Soak:
     """Each target has a thread, which injects one fault at a time and waits for the recovery."""
 
@@ -96,8 +94,9 @@ class Soak:
             if relay
         }
         self.steady = Receiver()  # never disturbed: what a viewer of the whole soak would see
+        self.steady_view = Receiver()  # likewise, of a view that keeps being steered
         self.peers = [*self.cameras, self.rtsp_camera, self.rtsp_audio, *self.receivers]
-        self.peers += [*self.servers.values(), self.steady]
+        self.peers += [*self.servers.values(), self.steady, self.steady_view]
         self.datagrams = socket.socket(type=socket.SOCK_DGRAM)
         self.datagrams.bind(("127.0.0.1", 0))
 
@@ -133,6 +132,18 @@ class Soak:
             for i, (name, source) in enumerate(sources.items())
         )
 
+    def steered_name(self):
+        return self.choose("view name", "steered", "renamed")
+
+    def views_config(self):
+        keys = {
+            "watched": {"width": self.choose("view size", 64, 48), "height": 32},
+            self.steered_name(): {"width": 48, "height": 32},
+        }
+        if "view" in self.changes:
+            keys["extra"] = {"width": 32, "height": 32, "projection": "stereographic"}
+        return views(**keys)
+
     def streams_config(self):
         def texts(items):
             return json.dumps(list(items))
@@ -150,7 +161,8 @@ class Soak:
         served = [f"srt://127.0.0.1:{self.srt_port}"] * has_element("srtsink")
         small = "keyframe_s = 0.2; bitrate_kbps = 60;"
         streams = {
-            "watched": f"{small} height = 32;"
+            # It shows a view, so viewers keep waking it.
+            "watched": f'{small} view = "watched"; fps = {self.fps * 0.8};'
             f" serve = {texts(f'rtsp://127.0.0.1:{self.rtsp_port}/{i}' for i in paths)};"
             f' audio = {{ source = "silence"; codec = "{codec}";'
             " channels = 1; };",
@@ -164,6 +176,7 @@ class Soak:
             "sent": f"{small} width = 96; send = {texts(sent)}; serve = {texts(served)};"
             f' audio = {{ source = "rtspt://127.0.0.1:{self.rtsp_audio.port}/feed"; channels = 1;'
             f" bitrate_kbps = 32; }}; {self.receivers[2].sink('matroskamux streamable=true ! ')}",
+            "steered": f'view = "{self.steered_name()}"; codec = "raw"; {self.steady_view.sink()}',
             "large": f'codec = "raw"; width = 512; height = 256; {self.receivers[0].sink()}',
             "shared": 'codec = "raw"; width = 32;'
             ' pipeline = "shmsink socket-path=shm shm-size=200000 wait-for-connection=false";',
@@ -186,6 +199,7 @@ class Soak:
             panorama = {{ width = 192; height = {self.choose("panorama", 48, 64)};
                           fps = {self.fps}; }};
             cameras = ( {self.cameras_config()} );
+            {self.views_config()}
             streams = ( {self.streams_config()} );
         """
 
@@ -354,6 +368,7 @@ class Soak:
                 ("/api/v1/preview.jpg?size=64",),
                 ("/api/v1/preview.jpg?camera=sim",),
                 ("/api/v1/snapshot.jpg?view=seams",),
+                ("/api/v1/snapshot.jpg?view=watched",),
                 ("/metrics",),
                 ("/api/v1/adjustments", "PATCH", yaw),
                 ("/api/v1/adjustments/save", "POST"),
@@ -363,6 +378,25 @@ class Soak:
         status, answer = self.daemon.request(*request)
         assert status in (200, 503), (request, answer)  # a reload may leave no picture for a moment
         self.injected["(no fault)", request[0] if status == 200 else "unavailable"] += 1
+
+    def steer_a_view(self):
+        dice = self.random
+        angles = {"yaw": dice.uniform(-180, 180), "pitch": dice.choice((0, 0, 10, -45, 90, -90))}
+        kind, move = dice.choice(
+            (
+                ("at once", angles | {"hfov": dice.uniform(10, 110), "roll": dice.uniform(-9, 9)}),
+                ("at a speed", angles | {"speed": dice.uniform(30, 300)}),
+                ("relative", {"relative": {"yaw": dice.uniform(-90, 90)}}),
+                ("continuous", {"velocity": {"yaw": dice.uniform(-90, 90)}, "timeout": 5}),
+                ("home", {"home": True}),
+            )
+        )
+        name = dice.choice(("watched", self.steered_name(), self.steered_name()))
+        path = f"/api/v1/views/{name}"
+        status, answer = self.daemon.request(path, "PATCH", json.dumps(move))
+        # A reload may be renaming it.
+        assert status == 200 or (status == 404 and name != "watched"), (path, move, answer)
+        self.injected["(no fault)", f"steering, {kind}"] += status == 200
 
     def targets(self):
         """Each is its kind, what injects a fault, and whether stitchd backs off from it."""
@@ -424,6 +458,7 @@ class Soak:
                         threads.remove(thread)
                         thread.result()
                     self.poll()
+                    self.steer_a_view()
                     if self.random.random() < 0.15:
                         self.use_controls()
                     time.sleep(0.15)
@@ -517,6 +552,8 @@ class Soak:
         print(f"{self.wanted} faults: {dict(self.begun)}")
         print(f"{status['panorama']['frames']} panoramas, {status['panorama']['missed']} missed")
         print(f"longest gap: {gaps_ms[0]:.0f} ms stitched, {gaps_ms[1]:.0f} ms received")
+        view_gap_ms = self.steady_view.longest_gap * 1000
+        print(f"longest gap in the steered view: {view_gap_ms:.0f} ms received")
         print(f"limit: {max_gap_ms:.0f} ms")
         for key in before:
             print(f"{key}: {before[key]} after a fifth, {after[key]} at the end")
@@ -524,7 +561,10 @@ class Soak:
         assert gaps_ms[0] <= max_gap_ms, "the panoramas had a gap"
         # This one spans the encoder's restarts, which a sanitizer makes four times as slow.
         assert gaps_ms[1] <= max_gap_ms * (4 if SANITIZED else 1), "the stream had a gap"
+        assert view_gap_ms <= max_gap_ms * (4 if SANITIZED else 1), "the view had a gap"
         assert self.steady.connections == 1, "the steady receiver was disturbed"
+        assert self.steady_view.connections == 1, "the view's receiver was disturbed"
+        assert any(count for (_, what), count in self.injected.items() if "steering" in what)
         assert not any(camera["refused"] for camera in status["cameras"])
         assert after["descriptors"] <= before["descriptors"], "descriptors leak"
         # A source has one only while it waits for its socket, which depends on the machine's load.

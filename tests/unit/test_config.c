@@ -126,6 +126,34 @@ TEST(defaults_are_filled_in)
     assert_null(config->control.host);
 }
 
+TEST(a_streams_default_bit_rate_follows_its_pixels_a_second)
+{
+    static const struct {
+        const char *keys;
+        int kbps;
+    } cases[] = {
+        { "width = 100;", 8000 },
+        { "fps = 15;", 4800 },
+        { "view = 'large';", 8000 },
+        { "view = 'hd';", 4400 },
+        { "view = 'hd'; fps = 15;", 2600 },
+        { "view = 'hd'; fps = 5; width = 640;", 400 },
+        { "view = 'hd'; fps = 1; width = 16;", 200 },
+        { "view = 'hd'; bitrate_kbps = 9000;", 9000 },
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *text =
+            g_strdup_printf(TOP("views = ( { name = 'hd'; }, { name = 'large'; width = 3840; } );"
+                                "streams = ( { %s send = 'a.mp4'; } );"),
+                            cases[i].keys);
+        g_autoptr(StConfig) config = accepted(text);
+
+        assert_int_equal(config->streams[0].bitrate_kbps, cases[i].kbps);
+        assert_int_equal(config->streams[0].sphere.equirectangular, !config->streams[0].view);
+    }
+}
+
 TEST(the_rig_is_read)
 {
     g_autoptr(StConfig) config = accepted(everything);
@@ -599,6 +627,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_are_filled_in),
+        cmocka_unit_test(a_streams_default_bit_rate_follows_its_pixels_a_second),
         cmocka_unit_test(the_rig_is_read),
         cmocka_unit_test(the_sources_are_read),
         cmocka_unit_test(the_streams_are_read),

@@ -32,7 +32,7 @@ static struct st_outputs_setup *setup;
 static const struct st_config *running;
 static struct st_outputs *outputs;
 static struct st_pool *pool;
-static int64_t tick;
+static int64_t tick, origin_ns;
 static const void *last_pixels;
 
 static int set_up(void **state)
@@ -43,7 +43,7 @@ static int set_up(void **state)
     folder_make(state);
     device = st_device_open(&options, NULL);
     outputs = st_outputs_new(*state);
-    tick = 0;
+    tick = origin_ns = 0;
     return 0;
 }
 
@@ -92,19 +92,23 @@ static struct st_frame *grey_frame(void)
     return frame;
 }
 
-static void push(void)
+/* Returns whether any stream wanted it. */
+static bool push(void)
 {
     g_autoptr(StFrame) frame = grey_frame();
+    const int64_t number = ++tick;
+    const struct st_feed_frame picture = {
+        frame, .tick = { { 25, 1 }, origin_ns + number * PERIOD_NS, number }
+    };
+    bool is_wanted = false;
 
     last_pixels = st_frame_image(frame)->planes[0];
-    tick++;
-    for (int i = 0; i < running->stream_count; i++) {
-        const struct st_feed_frame picture = { frame,
-                                               .tick = { { 25, 1 }, tick * PERIOD_NS, tick } };
-
-        if (st_outputs_wants(outputs, running->streams[i].name, picture.tick))
+    for (int i = 0; i < running->stream_count; i++)
+        if (st_outputs_wants(outputs, running->streams[i].name, picture.tick)) {
             st_outputs_push(outputs, running->streams[i].name, &picture);
-    }
+            is_wanted = true;
+        }
+    return is_wanted;
 }
 
 static const struct st_stream_status *status(int stream)
@@ -162,6 +166,27 @@ TEST(timestamps_are_those_of_the_ticks)
     tick += 100;
     push_through(1, 1);
     assert_int_equal(tap_read(1).pts, 101 * PERIOD_NS);
+}
+
+/* 10 of the rig's 25 a second. A missed tick's frame is taken from the next. */
+TEST(a_lower_rate_takes_evenly_spaced_frames_and_none_twice)
+{
+    static const int64_t taken[] = { 1, 3, 5, 8, 11, 13, 15, 21 }, missed[] = { 10, 18, 19, 20 };
+    static const int64_t stamps_ms[] = { 0, 100, 200, 300, 400, 500, 600, 800 };
+    size_t count = 0, skipped = 0;
+
+    configure("{ fps = 10; codec = 'raw'; pipeline = 'tap id=0 ! fakesink'; }");
+    origin_ns = ST_SECOND;
+    while (tick < 22) {
+        if (skipped < G_N_ELEMENTS(missed) && tick + 1 == missed[skipped]) {
+            tick = missed[skipped++];
+        } else if (push()) {
+            assert_int_equal(tick, taken[count]);
+            wait_until(tap_read(0).passed > (int)count);
+            assert_int_equal(tap_read(0).pts, stamps_ms[count++] * ST_MS);
+        }
+    }
+    assert_int_equal(count, G_N_ELEMENTS(taken));
 }
 
 TEST(a_stuck_encoder_holds_few_frames_starves_nobody_and_leaves_no_delay)
@@ -420,6 +445,7 @@ int main(void)
         CASE(frames_are_not_copied_for_an_element_that_reads_the_meta),
         CASE(an_element_that_ignores_the_meta_gets_packed_rows),
         CASE(timestamps_are_those_of_the_ticks),
+        CASE(a_lower_rate_takes_evenly_spaced_frames_and_none_twice),
         CASE(a_stuck_encoder_holds_few_frames_starves_nobody_and_leaves_no_delay),
         CASE(an_encoder_that_looks_ahead_gets_copies_instead_of_the_whole_pool),
         CASE(a_raw_pipeline_that_keeps_every_frame_is_stopped),
