@@ -186,14 +186,118 @@ paths:
         "500": { $ref: "#/components/responses/Failed" }
         4XX: { $ref: "#/components/responses/Refused" }
 
+  /api/v1/views:
+    get:
+      operationId: getViews
+      summary: Where each view looks, with its limits, presets and tours
+      responses:
+        "200":
+          description: The views, in the config's order
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  views: { type: array, items: { $ref: "#/components/schemas/View" } }
+        4XX: { $ref: "#/components/responses/Refused" }
+
+  /api/v1/views/{view}:
+    get:
+      operationId: getView
+      summary: One of them
+      parameters:
+        - $ref: "#/components/parameters/ViewName"
+      responses:
+        "200": { $ref: "#/components/responses/View" }
+        "404": { $ref: "#/components/responses/Unknown" }
+        4XX: { $ref: "#/components/responses/Refused" }
+    patch:
+      operationId: steerView
+      summary: Start a move, and answer at once
+      parameters:
+        - $ref: "#/components/parameters/ViewName"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Move" }
+            example: { yaw: 57, pitch: -12, hfov: 50, speed: 30 }
+      responses:
+        "200": { $ref: "#/components/responses/View" }
+        "400": { $ref: "#/components/responses/NotJson" }
+        "404": { $ref: "#/components/responses/Unknown" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        4XX: { $ref: "#/components/responses/Refused" }
+
+  /api/v1/views/{view}/presets/{preset}:
+    put:
+      operationId: savePreset
+      summary: Save a preset. Angles that are left out are those at which the view looks now.
+      parameters:
+        - $ref: "#/components/parameters/ViewName"
+        - $ref: "#/components/parameters/PresetName"
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Angles" }
+            example: { yaw: 10 }
+      responses:
+        "200": { $ref: "#/components/responses/View" }
+        "400": { $ref: "#/components/responses/NotJson" }
+        "404": { $ref: "#/components/responses/Unknown" }
+        "409": { $ref: "#/components/responses/Configured" }
+        "422": { $ref: "#/components/responses/Invalid" }
+        "500": { $ref: "#/components/responses/Failed" }
+        4XX: { $ref: "#/components/responses/Refused" }
+    delete:
+      operationId: removePreset
+      summary: Remove a saved preset
+      parameters:
+        - $ref: "#/components/parameters/ViewName"
+        - $ref: "#/components/parameters/PresetName"
+      responses:
+        "200": { $ref: "#/components/responses/View" }
+        "404": { $ref: "#/components/responses/Unknown" }
+        "409": { $ref: "#/components/responses/Configured" }
+        "500": { $ref: "#/components/responses/Failed" }
+        4XX: { $ref: "#/components/responses/Refused" }
+
+  /api/v1/views/{view}/home:
+    put:
+      operationId: saveHome
+      summary: Save where the view looks now as its home
+      parameters:
+        - $ref: "#/components/parameters/ViewName"
+      responses:
+        "200": { $ref: "#/components/responses/View" }
+        "404": { $ref: "#/components/responses/Unknown" }
+        "500": { $ref: "#/components/responses/Failed" }
+        4XX: { $ref: "#/components/responses/Refused" }
+    delete:
+      operationId: removeHome
+      summary: Make the config's angles its home again
+      parameters:
+        - $ref: "#/components/parameters/ViewName"
+      responses:
+        "200": { $ref: "#/components/responses/View" }
+        "404": { $ref: "#/components/responses/Unknown" }
+        "500": { $ref: "#/components/responses/Failed" }
+        4XX: { $ref: "#/components/responses/Refused" }
+
 components:
   securitySchemes:
     token:
       type: http
       scheme: bearer
-      description: "`control.token`. Needed over TCP if the config has one; never on the Unix socket."
+      description: |
+        `control.token`. Needed over TCP if the config has one; never on the Unix socket.
+        `control.view_token` opens only the routes of GET.
 
   parameters:
+    ViewName: { name: view, in: path, required: true, schema: { type: string }, example: gate }
+    PresetName:
+      { name: preset, in: path, required: true, schema: { type: string, minLength: 1, maxLength: 128 }, example: door }
     View:
       name: view
       in: query
@@ -215,12 +319,20 @@ components:
       description: The adjustments as they now are
       content:
         application/json: { schema: { $ref: "#/components/schemas/Adjustments" } }
+    View:
+      description: The view as it now is
+      content:
+        application/json: { schema: { $ref: "#/components/schemas/View" } }
+    NotJson: { description: The body is not JSON, content: { text/plain: {} } }
+    Unknown: { description: Nothing has that name, content: { text/plain: {} } }
+    Configured: { description: "It is in the config, and can only be changed there", content: { text/plain: {} } }
     Invalid: { description: A value is wrong; nothing has changed, content: { text/plain: {} } }
     Failed: { description: This machine could not do it; nothing has changed, content: { text/plain: {} } }
     Unavailable: { description: There is nothing to show now, content: { text/plain: {} } }
     Refused:
       description: |
-        401 without the token; 403 for a page of another site; 413 for a body over 64 KiB;
+        401 without the token; 403 for a page of another site, or a change with the view-only token;
+        413 for a body over 64 KiB;
         429, with Retry-After, for too many requests.
       content: { text/plain: {} }
 
@@ -279,6 +391,91 @@ components:
         configured: { $ref: "#/components/schemas/Alignment" }
         config: { type: string, description: The absolute path of the file that a reload reads }
 
+    Angles:
+      type: object
+      description: Degrees, as in a camera's pose. A cubemap's hfov is 0.
+      properties:
+        yaw: { type: number }
+        pitch: { type: number }
+        roll: { type: number }
+        hfov: { type: number }
+
+    Move:
+      type: object
+      description: |
+        One move, as views.md describes: any of the four angles, to go there, or else one of
+        `relative`, `centre`, `velocity`, `stop`, `home`, `preset` and `tour`.
+      additionalProperties: false
+      properties:
+        yaw: { type: number, minimum: -360, maximum: 360 }
+        pitch: { type: number, description: Within the view's limits }
+        roll: { type: number, minimum: -360, maximum: 360 }
+        hfov: { type: number, description: Within the view's limits }
+        relative: { $ref: "#/components/schemas/Angles" }
+        centre:
+          type: object
+          properties:
+            x: { type: number, minimum: -1, maximum: 1, default: 0, description: To the right }
+            "y": { type: number, minimum: -1, maximum: 1, default: 0, description: Up }
+            zoom: { type: number, minimum: 0.001, maximum: 1000, default: 1 }
+        home: { const: true }
+        preset: { type: string }
+        speed:
+          { type: number, minimum: 0, maximum: 3600, default: 0, description: Degrees a second for those above; 0 is at once }
+        velocity: { $ref: "#/components/schemas/Angles", description: Degrees a second }
+        timeout: { type: number, exclusiveMinimum: 0, maximum: 3600, default: 10, description: Seconds of the velocity }
+        stop: { const: true }
+        tour: { type: [string, "null"], description: "Null stops, and lets no tour resume" }
+
+    View:
+      type: object
+      properties:
+        name: { type: string }
+        yaw: { type: number, minimum: -180, maximum: 180 }
+        pitch: { type: number, minimum: -90, maximum: 90 }
+        roll: { type: number, minimum: -180, maximum: 180 }
+        hfov: { type: number, description: 0 for a cubemap }
+        projection:
+          enum: [equirectangular, cylindrical, rectilinear, stereographic, cubemap, equiangular-cubemap]
+        width: { $ref: "#/components/schemas/Count" }
+        height: { $ref: "#/components/schemas/Count" }
+        min_pitch: { type: number }
+        max_pitch: { type: number }
+        min_hfov: { type: number }
+        max_hfov: { type: number }
+        moving: { type: boolean, description: False while a tour dwells }
+        tour: { type: [string, "null"], description: The one that is running }
+        home: { $ref: "#/components/schemas/Angles" }
+        presets:
+          type: array
+          items:
+            type: object
+            properties:
+              name: { type: string }
+              token: { type: string, description: Its name in ONVIF }
+              yaw: { type: number }
+              pitch: { type: number }
+              roll: { type: number }
+              hfov: { type: number }
+              source: { enum: [config, saved] }
+        tours:
+          type: array
+          items:
+            type: object
+            description: The keys mean what they do in the config.
+            properties:
+              name: { type: string }
+              stops:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    preset: { type: string }
+                    speed: { type: number }
+                    dwell_s: { type: number }
+              autostart: { type: boolean }
+              resume_s: { type: number }
+
     Rig:
       type: object
       properties:
@@ -300,9 +497,10 @@ components:
                 right: { $ref: "#/components/schemas/Count" }
                 top: { $ref: "#/components/schemas/Count" }
                 bottom: { $ref: "#/components/schemas/Count" }
+        access: { enum: [full, view], description: "`view` with `control.view_token`" }
         files:
           type: array
-          description: What it reads, as file URIs. A name with `%d` or `*` stands for many files.
+          description: What it reads, as file URIs; empty for the view-only token. A name with `%d` or `*` stands for many files.
           items: { type: string }
 
     Latency:

@@ -21,6 +21,12 @@ def judge(program, lines):
     elif program == "appsrc":
         picture = "960x480, with luma 60 on the left and 100 on the right"
         assert lines == [f"{n / 30:.3f} s: {picture}" for n in range(10)]
+    elif program == "steer.py":
+        spots = [
+            [int(each) for each in re.findall(r"\d+", line.partition(":")[2])] for line in lines
+        ]
+        assert len(spots) > 10 and spots[0][0] < 85 and spots[0][1] < 50
+        assert abs(spots[-1][0] - 160) <= 4 and abs(spots[-1][1] - 90) <= 4
     else:
         colour = "the view's strongest colour is red"
         assert lines == ["the panorama has the shape (480, 960, 3)", colour, MIDDLE]
@@ -73,5 +79,5 @@ if __name__ == "__main__":
     else:
         installed, site = Path(sys.argv[1]).resolve(), Path("site").resolve()
         pip_install(sys.argv[2], site)
-        for each in ("stitch", "appsrc", "stitch.py"):
+        for each in ("stitch", "appsrc", "stitch.py", "steer.py"):
             run_example(each, installed, Path("examples"), environment_for(installed, site))

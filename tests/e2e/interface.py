@@ -73,6 +73,9 @@ def keys_by_the_parser(path, config):
         }
         if "masks" in path:
             rig["cameras"][0]["masks"] = [{"polygon": "([0, 0], [9, 0], [0, 9])"}]
+        if "views" in path:
+            name, tour = {"name": '"a"'}, {"stops": [{"preset": '"a"'}]}
+            rig["views"] = [name | {"presets": [dict(name)], "tours": [name | tour]}]
         for name in path:
             group = group.setdefault(name, {})
             group = group[0] if isinstance(group, list) else group

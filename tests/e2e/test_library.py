@@ -46,7 +46,7 @@ def installed(tmp_path_factory):
     return prefix, example_runs.environment_for(prefix, folder / "site")
 
 
-@pytest.mark.parametrize("program", ["stitch", "appsrc", "stitch.py"])
+@pytest.mark.parametrize("program", ["stitch", "appsrc", "stitch.py", "steer.py"])
 def test_an_example_builds_and_runs(installed, tmp_path, program):
     prefix, env = installed
     if program == "appsrc" and not env["GST_PLUGIN_PATH"]:
@@ -273,6 +273,54 @@ def test_a_view_shows_what_the_geometry_says_in_the_panoramas_colours(stitchd, t
     for camera, items in (("up", [0, 0]), (2**32, [0, 0]), (0, [0, 0, 1])):
         with pytest.raises(stitchd.InvalidError):
             own.output_to_camera(camera, items)
+
+
+VIEWS = """views = ({ name = "door"; width = 48; height = 32; yaw = 20; hfov = 30;
+    presets = ({ name = "a"; yaw = -40; }, { name = "b"; yaw = 40; pitch = 10; });
+    tours = ({ name = "t"; stops = ["a", "b"]; speed = 0; dwell_s = 2; }); });"""
+
+
+def test_a_view_is_steered_on_the_frames_time(stitchd, tmp_path):
+    with stitchd.Stitcher(write_rig(tmp_path, VIEWS)) as stitcher:
+        view = stitcher.views["door"]
+
+        def at(seconds):
+            (picture,) = stitcher.stitch_outputs(FRAMES, [view], timestamp=1.7e9 + seconds)
+            return picture
+
+        view.move_at(yaw=-10, timeout=3)
+        at(0)
+        moved = at(2)
+        assert view.angles == pytest.approx((0, 0, 0, 30), abs=1e-4) and view.moving
+        (fixed,) = stitcher.stitch_outputs(
+            FRAMES, [stitcher.add_view(48, 32, hfov=30)], timestamp=1.7e9 + 2
+        )
+        assert difference(moved, fixed).max() <= 2
+
+        ray = view.geometry().output_to_ray([40, 3])
+        view.centre_on([40, 3], zoom=2)
+        assert np.allclose(view.geometry().ray_to_output(ray), [23.5, 15.5])
+        view.steer(yaw=5, pitch=0, hfov=40)
+        view.move_by(roll=3)
+        assert view.angles == (5, 0, 3, 40)
+        view.start_tour("t")
+        at(5)
+        assert (view.angles, view.tour, view.tours) == (view.presets["b"], "t", ("t",))
+        view.go_home()
+        view.limits = view.limits._replace(min_hfov=1)
+        view.steer(hfov=1)
+        assert (view.angles, view.tour) == ((20, 0, 0, 1), None)
+
+        for wrong in (
+            lambda: view.steer(yaw=float("nan")),
+            lambda: view.go_to_preset("a\0"),
+            lambda: view.centre_on([48, 0]),
+            lambda: view.move_at(yaw=1, timeout=0),
+        ):
+            with pytest.raises(stitchd.InvalidError):
+                wrong()
+    with pytest.raises(stitchd.InvalidError, match="closed"):
+        view.stop()
 
 
 def test_a_copy_of_a_geometry_outlives_the_first_and_none_is_pickled(stitcher):

@@ -44,7 +44,9 @@ def examples(operation, place):
 @pytest.fixture(scope="module")
 def stitchd(tmp_path_factory):
     stream = 'streams = ({ codec = "raw"; pipeline = "fakesink"; });'
-    running = Daemon(tmp_path_factory.mktemp("openapi"), sim_rig(width=160, fps=5) + stream)
+    view = """views = ({ name = "gate"; width = 32; presets = ({ name = "a"; });
+                         tours = ({ name = "round"; stops = ["a"]; }); });"""
+    running = Daemon(tmp_path_factory.mktemp("openapi"), sim_rig(width=160, fps=5) + stream + view)
     running.wait_for_status(lambda now: now["health"] == "ok", "health")
     yield running
     assert running.stop() == 0
@@ -77,6 +79,8 @@ def test_an_answer_is_as_described(stitchd, method, path):
     path = path.format(**examples(operation, "path"))
 
     for query in {"", urlencode(examples(operation, "query"))}:
+        if method == "DELETE" and "/presets/" in path:
+            stitchd.exchange(path, "PUT")
         response = stitchd.exchange(f"{path}?{query}", method, body)
         assert response.status == 200, response.body
         content = operation["responses"]["200"]["content"][response.headers.get_content_type()]

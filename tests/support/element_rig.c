@@ -26,7 +26,9 @@ void rig_start(struct element_rig *rig, const char *folder, struct element_optio
     g_autofree char *text = g_strdup_printf(
         "panorama = { width = 144; height = 72; fps = 10; }; blend = { width = 0; }; threads = 1;"
         "cameras = ({ name = \"left\"; " CAMERA " pose = { yaw = -90; }; },"
-        "           { name = \"right\"; " CAMERA " pose = { yaw = 90; }; %s });",
+        "           { name = \"right\"; " CAMERA " pose = { yaw = 90; }; %s });"
+        "views = ({ name = \"flat\"; width = 32; height = 16; yaw = -90; hfov = 20;"
+        "           presets = ({ name = \"right\"; yaw = 90; }); });",
         options.right ? options.right : "");
     const char *caps[] = { options.left_caps, options.right_caps };
 

@@ -1,5 +1,7 @@
 /* The element `stitch`, alone in a harness. Built a second time on the stand-in CUDA runtime, where
  * touching a frame that the GPU has is a fault. */
+#include <gst/controller/gstdirectcontrolbinding.h>
+#include <gst/controller/gstinterpolationcontrolsource.h>
 #include <gst/video/video.h>
 
 #include "gst/stitch.h"
@@ -509,6 +511,67 @@ TEST(a_camera_may_change_its_size_but_not_its_shape)
     rig_stop(&rig);
 }
 
+/* Sends frame @number, which must come out as the view with the @luma of one camera. */
+static double expect_view(struct element_rig *rig, int number, int luma)
+{
+    rig_push_both(rig, number * PERIOD, 40, 200);
+
+    g_autoptr(GstBuffer) buffer = gst_harness_pull(rig->out);
+    g_autoptr(GstCaps) caps = gst_pad_get_current_caps(rig->out->sinkpad);
+    GstVideoInfo info;
+    uint8_t first[2];
+    double yaw;
+
+    assert_true(gst_video_info_from_caps(&info, caps));
+    assert_true(info.width == 32 && info.height == 16);
+    assert_int_equal(GST_BUFFER_PTS(buffer), number * PERIOD);
+    gst_buffer_extract(buffer, 0, first, sizeof(first));
+    assert_int_equal(first[1], luma);
+    g_object_get(rig->element, "yaw", &yaw, NULL);
+    return yaw;
+}
+
+TEST(a_view_is_chosen_and_steered_while_it_plays)
+{
+    START(.live = true);
+
+    rig_push_both(&rig, 0, 40, 200);
+    rig_expect(&rig, 0, 40, 200);
+    g_object_set(rig.element, "view", "flat", NULL);
+    assert_near(expect_view(&rig, 1, 40), -90, 0);
+    g_object_set(rig.element, "preset", "right", NULL);
+    assert_near(expect_view(&rig, 2, 200), 90, 0);
+    g_object_set(rig.element, "speed", 20.0, "yaw", 120.0, NULL);
+    assert_near(expect_view(&rig, 3, 200), 90.4, 1e-6);
+
+    g_object_set(rig.element, "preset", "nowhere", "view", "other", NULL);
+    assert_near(expect_view(&rig, 4, 200), 91.6, 1e-6);
+    rig_expect_message(&rig, GST_MESSAGE_WARNING, "no view \"other\"");
+    rig_expect_message(&rig, GST_MESSAGE_WARNING, "no preset \"nowhere\"");
+    g_object_set(rig.element, "view", NULL, NULL);
+    rig_push_both(&rig, 5 * PERIOD, 41, 201);
+    rig_expect(&rig, 5 * PERIOD, 41, 201);
+    rig_stop(&rig);
+}
+
+TEST(a_controller_steers_each_frame)
+{
+    START(.live = true);
+    GstControlSource *curve = gst_interpolation_control_source_new();
+
+    g_object_set(curve, "mode", GST_INTERPOLATION_MODE_LINEAR, NULL);
+    gst_timed_value_control_source_set(GST_TIMED_VALUE_CONTROL_SOURCE(curve), 0, 60);
+    gst_timed_value_control_source_set(GST_TIMED_VALUE_CONTROL_SOURCE(curve), 3 * PERIOD, 300);
+    g_object_set(rig.element, "view", "flat", NULL);
+    gst_object_add_control_binding(
+        GST_OBJECT(rig.element),
+        gst_direct_control_binding_new_absolute(GST_OBJECT(rig.element), "yaw", curve));
+    gst_object_unref(curve);
+    for (int i = 0; i < 4; i++)
+        assert_near(expect_view(&rig, i, i < 2 ? 200 : 40), 60 + 80 * i - (i < 2 ? 0 : 360), 1e-6);
+    rig_stop(&rig);
+}
+
 TEST(a_short_buffer_is_dropped)
 {
     START();
@@ -563,6 +626,8 @@ int main(void)
         IN_FOLDER(downstream_may_keep_any_number_of_panoramas),
         IN_FOLDER(a_camera_may_change_its_size_but_not_its_shape),
         IN_FOLDER(a_short_buffer_is_dropped),
+        IN_FOLDER(a_view_is_chosen_and_steered_while_it_plays),
+        IN_FOLDER(a_controller_steers_each_frame),
         IN_FOLDER(a_pad_can_be_released_while_it_plays),
 #ifdef BACKEND
         IN_FOLDER(a_hung_gpu_is_an_error_and_the_element_still_stops),
