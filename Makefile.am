@@ -52,7 +52,7 @@ libstitchd_la_LIBADD = libosd.la $(PROGRAM_LIBS)
 libstitchd_la_SOURCES = $(program_sources)
 
 if HAVE_RTSP_SERVER
-libstitchd_la_SOURCES += $(rtsp_server_sources)
+libstitchd_la_SOURCES += $(rtsp_server_sources) src/media/sink/rtsp_auth.c src/media/sink/rtsp_auth.h
 else
 libstitchd_la_SOURCES += src/media/sink/rtsp_absent.c
 endif

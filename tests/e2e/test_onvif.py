@@ -26,6 +26,7 @@ from onvif_clients import (
     RECORDER_ADDRESS,
     RIG_ADDRESS,
     Client,
+    entering,
     envelope,
     fault_of,
     give_address,
@@ -477,3 +478,27 @@ def test_npm_logs_in_by_http_digest_and_onvif_util_lists_the_rig(far_rig):
     curl = [need_program("curl"), "-sf", "--noproxy", "*", "--digest", "-u", f"{USER}:{PASSWORD}"]
     jpeg = run(*far_rig.recorder, *curl, seen["snapshot"], text=False).stdout
     check_is_gate(pictures.load(io.BytesIO(jpeg)), far_rig)
+
+
+@slow
+@pytest.mark.parametrize("listen", ["127.0.0.1", "[::]"])
+def test_discovery_tells_other_hosts_only_of_what_they_can_reach(scene, daemon, tmp_path, listen):
+    gate = stream("gate", view="gate", serve="rtsp://0.0.0.0/gate")
+
+    def config(discovery):
+        return config_of(scene, f'listen = "{listen}:8000"; discovery = {discovery}; {LOGIN}', gate)
+
+    def found_from(place):
+        return re.findall(r"[\d.]{7,}", run(*place, need_program("onvif-util"), "-a").stdout)
+
+    set_up = "ip link set lo up multicast on && ip route add 224.0.0.0/4 dev lo"
+    stitchd = daemon(config("false"), program=in_namespace(tmp_path, "--net", set_up))
+    here = entering(stitchd.process.pid)
+    with other_host(stitchd) as there:
+        give_address(stitchd)
+        assert found_from(here) == found_from(there) == []
+        stitchd.reload(config("true"))
+        found = wait_for(lambda: found_from(here), "the rig"), found_from(there)
+        assert found == (([RIG_ADDRESS], [RIG_ADDRESS]) if listen == "[::]" else ([listen], []))
+        stitchd.reload(config("false"))
+        assert found_from(here) == []

@@ -1,4 +1,4 @@
-/* Served RTSP, and the only user of GStreamer's RTSP server. The process has one server for each
+/* Served RTSP, through GStreamer's RTSP server. The process has one server for each
  * address and port, shared by the paths mounted on it. Each viewer has a thread, a queue and a
  * pipeline of its own, so it starts at a key frame, and nothing that it does reaches another. */
 #include <gst/rtsp-server/rtsp-server.h>
@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "media/credentials.h"
+#include "media/sink/rtsp_auth.h"
 #include "media/sink/shared_login.h"
 #include "media/sink/sink.h"
 
@@ -218,8 +218,7 @@ static void configure_viewer(GstRTSPMediaFactory *factory, GstRTSPMedia *media)
     viewer->audio = child_named(element, "audio");
     viewer->connection = g_main_loop_ref(
         g_object_get_data(G_OBJECT(gst_rtsp_context_get_current()->client), "st-loop"));
-    viewer->login = GPOINTER_TO_UINT(
-        g_object_get_data(G_OBJECT(gst_rtsp_context_get_current()->client), "st-login"));
+    viewer->login = st_rtsp_auth_shared_login(gst_rtsp_context_get_current()->client);
     viewer->served_ns = st_now_ns();
     start_clock(element);
     if (audio)
@@ -256,64 +255,6 @@ static GstRTSPMediaFactory *new_factory(const struct st_stream_config *stream)
                                          GST_RTSP_LOWER_TRANS_UDP | GST_RTSP_LOWER_TRANS_TCP);
     g_signal_connect(factory, "media-configure", G_CALLBACK(configure_viewer), NULL);
     return factory;
-}
-
-/* Logins. The server's own know only Basic, in which whoever listens can read the password. So
- * while there is a shared login, which can also steer, a path that asks for one asks by Digest. */
-
-typedef GstRTSPAuth StRtspAuth;
-typedef GstRTSPAuthClass StRtspAuthClass;
-
-GType st_rtsp_auth_get_type(void);
-G_DEFINE_TYPE(StRtspAuth, st_rtsp_auth, GST_TYPE_RTSP_AUTH)
-
-static void ask_for_login(GstRTSPContext *request, const char *nonce)
-{
-    const GstRTSPStatusCode status = GST_RTSP_STS_UNAUTHORIZED;
-
-    gst_rtsp_message_init_response(request->response, status, gst_rtsp_status_as_text(status),
-                                   request->request);
-    gst_rtsp_message_take_header(
-        request->response, GST_RTSP_HDR_WWW_AUTHENTICATE,
-        g_strdup_printf("Digest realm=\"" ST_REALM "\", nonce=\"%s\"", nonce));
-    gst_rtsp_client_send_message(request->client, request->session, request->response);
-}
-
-static gboolean check_login(GstRTSPAuth *auth, GstRTSPContext *request, const char *check)
-{
-    GObject *client = G_OBJECT(request->client);
-    const bool is_for_media = strcmp(check, GST_RTSP_AUTH_CHECK_MEDIA_FACTORY_CONSTRUCT) == 0;
-    char **own = is_for_media ? g_object_get_data(G_OBJECT(request->factory), "st-login") : NULL;
-    char *authorization = NULL;
-    unsigned number = 0;
-
-    if (is_for_media)
-        g_object_set_data(client, "st-login", NULL);
-    if (!own || !st_shared_login_number())
-        return GST_RTSP_AUTH_CLASS(st_rtsp_auth_parent_class)->check(auth, request, check);
-    if (!g_object_get_data(client, "st-nonce"))
-        g_object_set_data_full(client, "st-nonce", st_random_text(), g_free);
-    gst_rtsp_message_get_header(request->request, GST_RTSP_HDR_AUTHORIZATION, &authorization, 0);
-
-    const struct st_viewer_request viewer = { authorization,
-                                              gst_rtsp_method_as_text(request->method),
-                                              g_object_get_data(client, "st-nonce"), own[0],
-                                              own[1] };
-    if (!st_shared_login_admit(&viewer, &number)) {
-        ask_for_login(request, viewer.nonce);
-        return FALSE;
-    }
-    g_object_set_data(client, "st-login", GUINT_TO_POINTER(number));
-    return TRUE;
-}
-
-static void st_rtsp_auth_class_init(StRtspAuthClass *class)
-{
-    class->check = check_login;
-}
-
-static void st_rtsp_auth_init(StRtspAuth *auth G_GNUC_UNUSED)
-{
 }
 
 /* Servers and their connections */
@@ -608,7 +549,7 @@ static struct st_rtsp_server *start_server(const char *address, int port, GError
     *server = (struct st_rtsp_server){
         .port = port,
         .mount_points = gst_rtsp_mount_points_new(),
-        .auth = g_object_new(st_rtsp_auth_get_type(), NULL),
+        .auth = st_rtsp_auth_new(),
         .rtp_ports = gst_rtsp_address_pool_new(),
         .listener = listener,
         .loop = new_loop(),
@@ -665,10 +606,7 @@ static void set_permissions(struct mount *mount, const struct st_sink_config *si
     allow(mount->factory, ANYONE, !sink->uri.user);
     if (!sink->uri.user)
         return;
-
-    char *login[] = { sink->uri.user, sink->uri.password, NULL };
-    g_object_set_data_full(G_OBJECT(mount->factory), "st-login", g_strdupv(login),
-                           (GDestroyNotify)g_strfreev);
+    st_rtsp_auth_require(mount->factory, sink->uri.user, sink->uri.password);
     mount->credentials =
         gst_rtsp_auth_make_basic(sink->uri.user, sink->uri.password ? sink->uri.password : "");
 
