@@ -2,6 +2,7 @@
 #include "kernels/stitch_cuda.h"
 
 #include "kernels/flow_kernel.h"
+#include "kernels/privacy.h"
 #include "kernels/pyramid_kernel.h"
 #include "kernels/shrink_kernel.h"
 #include "kernels/sprites_kernel.h"
@@ -180,6 +181,23 @@ cudaError_t st_cuda_stitch(const st_launch *launch, cudaStream_t stream)
     if (status == cudaSuccess && launch->tiles.rows > 0)
         status = stitch(*launch, stream);
     return status == cudaSuccess && launch->blitting ? draw(*launch, stream) : status;
+}
+
+/* The last launch is of a block that does not exist. The kernel after may start early, and would
+ * otherwise read the picture while it is being painted. */
+cudaError_t st_cuda_paint(const st_paint *paint, cudaStream_t stream)
+{
+    const uint32_t starts[] = { 0, paint->solid_count, paint->block_count, paint->block_count + 1 };
+    cudaError_t status = cudaSuccess;
+
+    for (int i = 0; i < 3 && status == cudaSuccess; i++) {
+        const painting own = { *paint, starts[i] };
+
+        if (starts[i + 1] > starts[i])
+            status = st_launch_blocks(paint_blocks, dim3(starts[i + 1] - starts[i]),
+                                      ST_PAINT_THREADS, stream, own);
+    }
+    return status;
 }
 
 cudaError_t st_cuda_check_kernel()

@@ -21,6 +21,10 @@ cudaError_t st_cuda_sample_strips(const struct st_launch *launch, cudaStream_t s
 cudaError_t st_cuda_flow(const struct st_launch *launch, cudaStream_t stream);
 cudaError_t st_cuda_warp(const struct st_launch *launch, cudaStream_t stream);
 
+/* Queues the painting of privacy masks, which is complete before any later kernel starts. */
+struct st_paint;
+cudaError_t st_cuda_paint(const struct st_paint *paint, cudaStream_t stream);
+
 /* Fails if this program holds no code for the current GPU. */
 cudaError_t st_cuda_check_kernel(void);
 

@@ -13,7 +13,7 @@ RIG = [*UTIL, "lib/rig/", "lib/params."]
 PLAN = [*RIG, "lib/plan/"]
 BACKEND = [*PLAN, "lib/backend/", "lib/job_thread."]
 ANALYSIS = [*BACKEND, "lib/analyser."]
-CONFIG = [*RIG, "lib/ptz/", "config/"]
+CONFIG = [*RIG, "lib/privacy/", "lib/ptz/", "config/"]
 FRONT = [*CONFIG, "osd/", "lib/context.", "lib/overlay/"]
 MEDIA = [*CONFIG, "osd/", "sim/", "lib/sync", "lib/backend/", "media/buffer/", "media/"]
 ALLOWED: dict[str, list[str]] = {
@@ -26,15 +26,17 @@ ALLOWED: dict[str, list[str]] = {
     "lib/job_thread.": UTIL,
     "lib/sync": UTIL,
     "lib/plan/": RIG,
-    "lib/backend/": PLAN,
+    "lib/privacy/": RIG,
+    "lib/privacy/painter.": [*BACKEND, "lib/privacy/"],
+    "lib/backend/": [*PLAN, "lib/privacy/"],
     "lib/backend/cuda/": BACKEND,
     "lib/analyser.": BACKEND,
     "lib/planner.": BACKEND,
     "lib/exposure/": ANALYSIS,
     "lib/seam/": ANALYSIS,
     "lib/overlay/": BACKEND,
-    "lib/context.": [*ANALYSIS, "lib/planner.", "lib/exposure/", "lib/seam/", "lib/overlay/"],
-    "config/": [*RIG, "lib/ptz/"],
+    "lib/context.": [*ANALYSIS, "lib/planner.", "lib/privacy/painter.", "lib/exposure/", "lib/seam/", "lib/overlay/"],
+    "config/": [*RIG, "lib/privacy/", "lib/ptz/"],
     "osd/": [*CONFIG, "lib/backend/"],
     "sim/": CONFIG,
     "control/": CONFIG,

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "config/privacy.h"
 #include "config/state_file.h"
 #include "lib/util/log.h"
 
@@ -127,6 +128,7 @@ void st_adjustments_load(struct st_adjustments *adjustments, struct st_config *c
     g_autoptr(GError) error = NULL;
     struct saved_file file;
 
+    st_config_load_drawn_masks(config);
     g_strlcpy(adjustments->path, path ? path : "", sizeof(adjustments->path));
     adjustments->saved = adjustments->configured = st_alignment_of(&config->rig);
     if (path && read_file(path, &file, &error))
@@ -181,6 +183,7 @@ json_t *st_adjustments_json(const struct st_adjustments *adjustments)
 struct st_config *st_config_load(const char *path, GError **error)
 {
     g_autoptr(StConfig) written = st_config_read(path, error);
+    g_autoptr(StConfig) config = written ? st_adjustments_apply_saved(written) : NULL;
 
-    return written ? st_adjustments_apply_saved(written) : NULL;
+    return config && st_config_check_masks(config, error) ? g_steal_pointer(&config) : NULL;
 }

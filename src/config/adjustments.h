@@ -59,7 +59,8 @@ struct st_adjustments {
 };
 
 /* Those for a @config that has just been read: the saved ones, and the unsaved ones of @before,
- * which may be NULL. Whatever does not suit @config becomes a notice, so this cannot fail. */
+ * which may be NULL. Whatever does not suit @config becomes a notice, so this cannot fail.
+ * It also gives @config its drawn privacy masks. */
 void st_adjustments_load(struct st_adjustments *adjustments, struct st_config *config,
                          const struct st_adjustments *before);
 

@@ -8,6 +8,7 @@
 #include "config/location.h"
 #include "config/sections.h"
 #include "config/syntax.h"
+#include "lib/privacy/masks.h"
 #include "lib/ptz/ptz.h"
 #include "lib/util/file.h"
 #include "lib/util/json.h"
@@ -213,7 +214,7 @@ static void read_root(struct st_key root, struct st_config *config)
     st_key_group(root,
                  ST_NAMES("version", "backend", "memory", "zero_copy", "gpu", "threads", "panorama",
                           "cameras", "blend", "match_exposure", "antialias", "match_parallax",
-                          "views", "streams", "control", "onvif", "checked", "faults"));
+                          "views", "privacy", "streams", "control", "onvif", "checked", "faults"));
     read_device(root, &config->device);
     config->zero_copy =
         st_key_choice(st_key_optional(root, "zero_copy"), zero_copy_names, ST_ZERO_COPY_AUTO);
@@ -224,6 +225,7 @@ static void read_root(struct st_key root, struct st_config *config)
     read_exposure(st_key_optional(root, "match_exposure"), config);
     config->rig.antialias = st_key_boolean(st_key_optional(root, "antialias"), false);
     config->rig.match_parallax = st_key_boolean(st_key_optional(root, "match_parallax"), false);
+    st_read_privacy(st_key_optional(root, "privacy"), config);
     st_read_views(st_key_optional(root, "views"), config);
     st_read_streams(st_key_private(root, "streams"), config);
     read_control(st_key_private(root, "control"), config);
@@ -385,6 +387,7 @@ struct st_config *st_config_vary(struct st_config *config)
     variant->original = st_config_ref(original);
     st_rig_copy(&variant->rig, &original->rig);
     variant->context.rig = &variant->rig;
+    variant->context.privacy = st_privacy_masks_ref(config->context.privacy);
     return variant;
 }
 
@@ -421,6 +424,7 @@ void st_config_unref(struct st_config *config)
         g_free(config->path);
     }
     st_config_unref(config->original);
+    st_privacy_masks_unref(config->context.privacy);
     st_rig_clear(&config->rig);
     g_free(config);
 }

@@ -28,6 +28,7 @@ struct st_range st_pose_range(int index);
 void st_read_panorama(struct st_key key, struct st_config *config);
 void st_read_cameras(struct st_key key, struct st_config *config); /* after the panorama */
 void st_read_views(struct st_key key, struct st_config *config);   /* likewise */
+void st_read_privacy(struct st_key key, struct st_config *config); /* after the cameras */
 void st_read_streams(struct st_key key, struct st_config *config); /* after cameras and views */
 void st_read_onvif(struct st_key key, struct st_config *config);   /* after streams and control */
 void st_stream_config_clear(struct st_stream_config *stream);

@@ -5,6 +5,7 @@
 #include "lib/exposure/compensator.h"
 #include "lib/overlay/renderer.h"
 #include "lib/planner.h"
+#include "lib/privacy/painter.h"
 #include "lib/seam/updater.h"
 #include "lib/util/image.h"
 
@@ -28,6 +29,7 @@ struct st_context {
     int output_count, prepared_count;
     struct st_output *views[ST_MAX_VIEWS]; /* as in the params */
     struct st_compensator compensator;
+    struct st_painter painter;
     struct st_log_limit size_limit;
     uint64_t generation, stitched_sets;
 
@@ -44,6 +46,7 @@ struct st_context_change {
     struct st_blend_maps maps[ST_MAX_OUTPUTS]; /* empty where the rig is unchanged */
     struct st_output *views[ST_MAX_VIEWS];     /* the new ones; once applied, those that are gone */
     struct st_active_cameras active;
+    struct st_paint_plan *paint_plan;
 };
 
 /* Outputs */
@@ -257,6 +260,7 @@ struct st_context *st_context_new(struct st_device *device, const struct st_cont
     pthread_mutex_init(&context->lock, NULL);
     context->device = st_device_ref(device);
     st_compensator_init(&context->compensator, device);
+    st_painter_init(&context->painter, device, params->privacy);
     own.rig = add_output(context, new_rig(params->rig, NULL, NULL), (struct st_view){ 0 })->rig;
     set_params(context, &own, &none);
     context->active.live = st_rig_all_cameras(own.rig);
@@ -277,6 +281,7 @@ void st_context_free(struct st_context *context)
         free_output(context->outputs[i]);
     for (int i = 0; i < ST_MAX_VIEWS; i++)
         free_output(context->views[i]);
+    st_painter_clear(&context->painter);
     st_active_cameras_clear(&context->active);
     st_device_unref(context->device);
     pthread_mutex_destroy(&context->lock);
@@ -289,7 +294,7 @@ bool st_context_prepare(struct st_context *context, GError **error)
         if (!st_analyser_start(&context->compensator.analyser, error) ||
             !prepare_output(context->outputs[context->prepared_count], error))
             return false;
-    return true;
+    return st_painter_prepare(&context->painter, error);
 }
 
 struct st_context_change *st_context_change_new(struct st_context *context,
@@ -319,6 +324,8 @@ struct st_context_change *st_context_change_new(struct st_context *context,
             return NULL;
         change->views[i] = new_output(context, rig, params->views[i].view);
     }
+    if (!st_painter_plan(&context->painter, params->privacy, before, &change->paint_plan, error))
+        return NULL;
     change->params = *params;
     change->params.rig = change->rigs[0];
     return g_steal_pointer(&change);
@@ -331,6 +338,7 @@ void st_context_apply(struct st_context *context, struct st_context_change *chan
 
     memcpy(old_views, context->views, sizeof(old_views));
     set_params(context, &change->params, &change->active);
+    st_painter_apply(&context->painter, change->params.privacy, &change->paint_plan);
     for (int i = 0; i < ST_MAX_VIEWS; i++) {
         const struct st_view_params *now = &context->params.views[i];
         const int was =
@@ -367,6 +375,7 @@ void st_context_change_free(struct st_context_change *change)
     }
     for (int i = 0; i < ST_MAX_VIEWS; i++)
         free_output(change->views[i]);
+    st_paint_plan_free(change->paint_plan);
     st_active_cameras_clear(&change->active);
     g_free(change);
 }
@@ -553,6 +562,8 @@ static bool submit_set(struct st_context *context, const struct st_frame_set *se
 
     if (!check_targets(context, targets, count, error) ||
         (mode == ST_MODE_LIVE && !st_context_prepare(context, error)) ||
+        !(set = st_painter_paint(&context->painter, &context->params, set, mode,
+                                 context->stitched_sets == 0, error)) ||
         !update_active(context, set, mode, error) || !match_exposure(context, set, mode, error))
         return false;
     for (int i = 0; i < count; i++) {
@@ -572,6 +583,8 @@ static bool submit_set(struct st_context *context, const struct st_frame_set *se
         ++*started;
         refused |= its_refused;
     }
+    if (count == 0 && mode == ST_MODE_DETERMINISTIC)
+        st_painter_release_originals(&context->painter);
     context->stitched_sets += count > 0;
     count_set(context, refused);
     return true;
@@ -595,6 +608,11 @@ int st_context_submit_stitches(struct st_context *context, const struct st_frame
     memset(stitches, 0, count * sizeof(*stitches));
     submit_set(context, set, mode, targets, count, stitches, &started, error);
     return started;
+}
+
+char *st_context_privacy_failure(struct st_context *context)
+{
+    return st_painter_failure(&context->painter);
 }
 
 void st_context_get_stats(struct st_context *context, struct st_context_stats *stats)

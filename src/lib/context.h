@@ -29,6 +29,10 @@ int st_context_submit_stitches(struct st_context *context, const struct st_frame
                                enum st_mode mode, const struct st_target targets[], int count,
                                struct st_stitch stitches[], GError **error);
 
+/* Any thread. Why the privacy masks kept pictures out of the last set, for the caller to free; or
+ * NULL. */
+char *st_context_privacy_failure(struct st_context *context);
+
 /* Frame thread. What the last set gave the device for @output, even if that failed. It is valid
  * until the next set or change, while the caller holds the set's frames and the target. */
 const struct st_stitch *st_output_last_stitch(const struct st_output *output);

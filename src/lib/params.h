@@ -42,6 +42,8 @@ struct st_view_params {
     struct st_view view; /* with the angles at which it starts */
 };
 
+struct st_privacy_masks;
+
 struct st_context_params {
     const struct st_rig *rig; /* borrowed */
     struct st_camera_params cameras[ST_MAX_CAMERAS];
@@ -49,6 +51,7 @@ struct st_context_params {
     struct st_colour colour; /* of the outputs */
     struct st_view_params views[ST_MAX_VIEWS];
     int view_count;
+    struct st_privacy_masks *privacy; /* borrowed; NULL if there are none */
 };
 
 /* The number of the view called @name, or -1. */

@@ -11,6 +11,9 @@
 #include "lib/util/log.h"
 #include "lib/util/thread.h"
 
+struct st_loaded_stencil;
+struct st_paint;
+
 /* The local correction as the kernels read it, in the host's memory. */
 struct st_local_copy {
     struct st_local *grids; /* room for every camera's */
@@ -57,7 +60,7 @@ struct st_device {
     GQueue pending;       /* the jobs that nobody has waited for, oldest first */
     GQueue garbage;       /* frames for the collector */
     size_t frame_bytes;
-    uint64_t frame_number, samplers_freed;
+    uint64_t frame_number, samplers_freed, frames_submitted;
     int64_t idle_ns; /* after which spare memory is freed */
     pthread_cond_t collection_due;
     bool is_collection_due, is_closing;
@@ -134,8 +137,14 @@ struct st_frame {
 
     struct st_footprint resident; /* that part; guarded by the device's upload lock */
 
+    /* See paint.h. The frame thread sets these before a kernel reads the frame. */
+    struct st_loaded_stencil *stencil; /* that it has been painted with */
+    struct st_frame *original;         /* atomic; that a GPU may still be copying into it */
+
     /* Guarded by the device's lock. */
     enum st_frame_state state;
+    uint64_t serial; /* of its submission, or of its original's */
+    bool is_expendable, is_claimed;
     int references;
     struct st_frame *alias;       /* an older frame at the same address */
     struct st_footprint demanded; /* by the stitches since it was submitted */
@@ -154,6 +163,12 @@ struct st_frame {
 static inline struct st_frame *st_frame_backing(struct st_frame *frame)
 {
     return frame->staging ? frame->staging : frame;
+}
+
+/* For the caller to unref, once the copy is known to be complete. NULL for most frames. */
+static inline struct st_frame *st_frame_take_original(struct st_frame *frame)
+{
+    return __atomic_exchange_n(&frame->original, NULL, __ATOMIC_ACQ_REL);
 }
 
 /* Memory that only the kernels use. It is aligned to 64. */
@@ -235,6 +250,11 @@ struct st_backend_ops {
 
     /* As st_frame_copy(). Optional, as import() is. */
     bool (*copy)(struct st_frame *to, const struct st_frame *from, GError **error);
+
+    /* Likewise optional. Queues a copy of all of @from, unless it is @to, and then @paint. Both
+     * come before any later launch, and reclaim() waits for them. */
+    bool (*paint)(struct st_frame *to, struct st_frame *from, const struct st_paint *paint,
+                  GError **error);
 
     /* Copies @bytes at @from, which lie in a pool's frame that the CPU may not touch. */
     bool (*read)(const struct st_frame *frame, void *to, const void *from, size_t bytes,
@@ -374,6 +394,9 @@ bool st_frames_overlap(const struct st_frame *a, const struct st_frame *b);
  * uploaded of each frame of the same pool as it is submitted: until stitches demand something else
  * or, since several samplers may take turns, until any of those is freed. */
 bool st_demand_footprints(const struct st_job *job, GError **error);
+
+/* The same for all of one backing frame. */
+bool st_demand_whole(struct st_frame *frame, GError **error);
 
 /* The collector's part: frees the frames that are garbage, or have been idle for too long. */
 void st_collect_frames(struct st_device *device, int64_t idle_since_ns);

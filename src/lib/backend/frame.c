@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "lib/backend/backend.h"
+#include "lib/backend/paint.h"
 #include "lib/util/image.h"
 
 enum pool_kind {
@@ -64,6 +65,7 @@ static bool free_frame(struct st_frame *frame)
         return false;
     }
     st_frame_unref(frame->staging);
+    st_loaded_stencil_unref(frame->stencil);
     st_bitmap_mask_unref(frame->alpha_mask);
     pthread_mutex_destroy(&frame->job_lock);
     g_free(frame);
@@ -180,6 +182,8 @@ struct st_frame *st_frame_claim(struct st_device *device, const struct st_image 
         frame->references++;
     else
         frame = NULL;
+    if (frame)
+        frame->is_claimed = true;
     return frame;
 }
 
@@ -328,6 +332,22 @@ struct st_pool *st_pool_new_on_gpu(struct st_device *device, const struct st_lay
     return new_pool(device, layout, ELASTIC, ST_CUDA_MEMORY, max_frames, error);
 }
 
+static enum st_memory_kind kernels_memory(const struct st_device *device)
+{
+    return device->ops->import ? ST_CUDA_MEMORY : ST_HOST_MEMORY;
+}
+
+struct st_pool *st_pool_new_for_copies(struct st_device *device, const struct st_layout *layout,
+                                       int frames, GError **error)
+{
+    struct st_pool *pool = new_pool(device, layout, FIXED, kernels_memory(device), frames, error);
+
+    ST_SCOPED_LOCK(&device->lock);
+    if (pool)
+        pool->maximum = INT_MAX;
+    return pool;
+}
+
 struct st_pool *st_pool_ref(struct st_pool *pool)
 {
     ST_SCOPED_LOCK(&pool->device->lock);
@@ -388,6 +408,7 @@ static struct st_frame *acquire(struct st_pool *pool, int64_t timeout_ns, GError
         frame = g_queue_pop_head_link(&pool->free)->data;
         frame->state = ST_FRAME_HOST;
         frame->references = 1;
+        frame->is_expendable = frame->is_claimed = false;
         pool->users++;
     }
     pthread_mutex_unlock(&device->lock);
@@ -405,6 +426,7 @@ static struct st_frame *acquire(struct st_pool *pool, int64_t timeout_ns, GError
     frame->with_backend = frame->is_stitched = false;
     frame->capture_ns = ST_NO_TIME;
     st_frame_set_alpha_mask(frame, NULL);
+    g_clear_pointer(&frame->stencil, st_loaded_stencil_unref);
     return g_steal_pointer(&frame);
 }
 
@@ -417,8 +439,7 @@ struct st_frame *st_pool_acquire(struct st_pool *pool, int64_t timeout_ns)
 struct st_frame *st_frame_new_for_kernels(struct st_device *device, const struct st_layout *layout,
                                           GError **error)
 {
-    const enum st_memory_kind memory = device->ops->import ? ST_CUDA_MEMORY : ST_HOST_MEMORY;
-    g_autoptr(StPool) pool = new_pool(device, layout, FIXED, memory, 1, error);
+    g_autoptr(StPool) pool = new_pool(device, layout, FIXED, kernels_memory(device), 1, error);
 
     return pool ? acquire(pool, 0, error) : NULL;
 }
@@ -612,6 +633,11 @@ void st_frame_unref(struct st_frame *frame)
         st_frame_wait(frame, NULL);
         pthread_mutex_lock(&device->lock);
     }
+    if (frame->references == 1 && __atomic_load_n(&frame->original, __ATOMIC_ACQUIRE)) {
+        pthread_mutex_unlock(&device->lock);
+        st_frame_release_original(frame);
+        pthread_mutex_lock(&device->lock);
+    }
     const bool is_last = --frame->references == 0;
     if (is_last)
         (pool ? put_back : unregister_frame)(frame);
@@ -636,6 +662,12 @@ void st_frame_set_alpha_mask(struct st_frame *frame, struct st_bitmap_mask *mask
 struct st_bitmap_mask *st_frame_alpha_mask(const struct st_frame *frame)
 {
     return frame->alpha_mask;
+}
+
+void st_frame_set_expendable(struct st_frame *frame, bool is_expendable)
+{
+    ST_SCOPED_LOCK(&frame->device->lock);
+    frame->is_expendable = is_expendable && frame->pool && frame->memory.kind == ST_HOST_MEMORY;
 }
 
 const struct st_memory *st_frame_memory(const struct st_frame *frame)
@@ -666,6 +698,13 @@ bool st_frame_copy(struct st_frame *to, const struct st_frame *from, GError **er
     return st_device_check(device, error);
 }
 
+/* The CPU backend may be about to paint into it. */
+static void read_block(const struct st_frame *frame, void *to, size_t bytes)
+{
+    ST_SCOPED_LOCK((pthread_mutex_t *)&frame->job_lock);
+    memcpy(to, st_frame_image(frame)->planes[0], bytes);
+}
+
 GBytes *st_frame_read(const struct st_frame *frame, GError **error)
 {
     struct st_device *device = frame->device;
@@ -682,6 +721,8 @@ GBytes *st_frame_read(const struct st_frame *frame, GError **error)
     const struct st_image copy = st_image_in_block(block, image->layout);
     if (!frame->pool || staging)
         st_image_copy(&copy, staging ? st_frame_image(staging) : image);
+    else if (frame->is_expendable && !device->ops->paint)
+        read_block(frame, block, bytes);
     else if (!frame->with_backend || frame->is_mirrored || !device->ops->read)
         memcpy(block, image->planes[0], bytes);
     else if (!st_device_check(device, error) ||
@@ -709,6 +750,8 @@ void st_frame_submit(struct st_frame *frame)
 
     pthread_mutex_lock(&device->lock);
     const bool is_the_hosts = frame->state == ST_FRAME_HOST;
+    if (is_the_hosts)
+        frame->serial = ++device->frames_submitted;
     if (is_the_hosts && backing->is_mirrored) {
         backing->resident = backing->pool->stitched;
         backing->demanded = (struct st_footprint){ 0 };
@@ -744,6 +787,13 @@ static bool demand(struct st_frame *frame, const struct st_footprint *part, bool
     const struct st_footprint missing = st_footprint_grow(&frame->resident, part);
     return st_footprint_pixels(&missing) == 0 ||
            (st_device_check(device, error) && device->ops->upload(frame, &missing, error));
+}
+
+bool st_demand_whole(struct st_frame *frame, GError **error)
+{
+    const struct st_footprint whole = st_footprint_whole(st_frame_size(frame));
+
+    return !frame->is_mirrored || demand(frame, &whole, true, error);
 }
 
 /* Cameras that share a source share its pool, and its frames must serve them all. A staging pool

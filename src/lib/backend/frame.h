@@ -25,6 +25,11 @@ const struct st_layout *st_pool_layout(const struct st_pool *pool);
 void st_frame_set_alpha_mask(struct st_frame *frame, struct st_bitmap_mask *mask);
 struct st_bitmap_mask *st_frame_alpha_mask(const struct st_frame *frame);
 
+/* Whoever has filled a pool's frame, and gives it to one context and to nobody else, may let that
+ * paint its privacy masks into the frame and spare a copy. Not for a still, which outlasts masks.
+ */
+void st_frame_set_expendable(struct st_frame *frame, bool is_expendable);
+
 /* As it was imported; a pool's frame has no owner. */
 const struct st_memory *st_frame_memory(const struct st_frame *frame);
 

@@ -52,8 +52,11 @@ static bool add_input(struct st_job *job, int camera, struct st_camera_entry ent
 
 static void drop_inputs(struct st_job *job)
 {
-    for (int i = 0; i < ST_MAX_CAMERAS; i++)
+    for (int i = 0; i < ST_MAX_CAMERAS; i++) {
+        if (job->inputs[i])
+            st_frame_unref(st_frame_take_original(job->inputs[i]));
         g_clear_pointer(&job->inputs[i], st_frame_unref);
+    }
 }
 
 /* Checked mode's reports */

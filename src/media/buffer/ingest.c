@@ -599,6 +599,7 @@ bool st_ingest_buffer(struct st_ingest *ingest, GstBuffer *buffer, struct st_inp
     input->stamped_on_arrival = ingest->jetson.stamped_on_arrival;
     if (!(input->picture.frame = frame_from_any(ingest, buffer, input, error)))
         return false;
+    st_frame_set_expendable(input->picture.frame, true);
     st_frame_submit(input->picture.frame);
     st_copies_add(&input->copies, st_frame_copies(input->picture.frame));
     return true;

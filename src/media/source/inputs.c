@@ -400,6 +400,7 @@ static void on_frame(void *data, struct st_input_frame *delivered)
 
     g_clear_pointer(&source->loss, g_free);
     if (frame.still) {
+        st_frame_set_expendable(frame.picture.frame, false);
         source->still = frame;
         st_frame_ref(frame.picture.frame);
     }

@@ -53,6 +53,7 @@ bool st_sim_source_draw(struct st_sim_source *source, int64_t scene_ns,
         .arrival_ns = st_now_ns(),
         .fps = { 0, 1 },
     };
+    st_frame_set_expendable(frame, true);
     st_frame_submit(frame);
     input->ingest_ns = st_now_ns() - input->arrival_ns;
     return true;

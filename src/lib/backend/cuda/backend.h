@@ -162,6 +162,8 @@ bool st_cuda_frame_submit(struct st_frame *frame, GError **error);
 bool st_cuda_frame_upload(struct st_frame *frame, const struct st_footprint *part, GError **error);
 bool st_cuda_frame_reclaim(struct st_frame *frame, GError **error);
 bool st_cuda_frame_copy(struct st_frame *to, const struct st_frame *from, GError **error);
+bool st_cuda_frame_paint(struct st_frame *to, struct st_frame *from, const struct st_paint *paint,
+                         GError **error);
 bool st_cuda_frame_read(const struct st_frame *frame, void *to, const void *from, size_t bytes,
                         GError **error);
 

@@ -159,6 +159,7 @@ struct st_device *st_cuda_open(const struct st_device_params *params, GError **e
         .upload = st_cuda_frame_upload,
         .reclaim = st_cuda_frame_reclaim,
         .copy = st_cuda_frame_copy,
+        .paint = st_cuda_frame_paint,
         .read = st_cuda_frame_read,
         .load = st_cuda_load,
         .unload = st_cuda_unload,

@@ -7,6 +7,7 @@
  * On the GPU: device memory of our own, which is treated as an imported frame is. */
 #include <string.h>
 
+#include "kernels/stitch_cuda.h"
 #include "lib/backend/cuda/backend.h"
 #include "lib/util/image.h"
 
@@ -363,6 +364,25 @@ bool st_cuda_frame_copy(struct st_frame *to, const struct st_frame *from, GError
         return return_to_host(to, stream, error);
     return ST_CUDA(error, cudaEventRecord, to->event, stream) &&
            st_cuda_await_imminent(cuda, to->event, false, error);
+}
+
+/* In the kernels' stream, to which managed frames are attached. */
+bool st_cuda_frame_paint(struct st_frame *to, struct st_frame *from, const struct st_paint *paint,
+                         GError **error)
+{
+    struct st_cuda *cuda = st_cuda_enter(to->device);
+    const struct st_image *copy = &to->kernel_image, *original = &from->kernel_image;
+
+    if (st_cuda_before_launch(from, false, error) &&
+        (to == from ||
+         (from->memory.kind == ST_CUDA_ARRAYS
+              ? copy_arrays(copy, original, cudaMemcpyDeviceToDevice, cuda->kernels, error)
+              : copy_on_gpu(copy, original, cuda->kernels, error))) &&
+        ST_CUDA(error, st_cuda_paint, paint, cuda->kernels) &&
+        ST_CUDA(error, cudaEventRecord, to->event, cuda->kernels))
+        return true;
+    st_cuda_await_stream(cuda, cuda->kernels, true, NULL); /* before the frames are let go */
+    return false;
 }
 
 /* Round a launch */
