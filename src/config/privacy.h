@@ -30,3 +30,12 @@ json_t *st_config_masks_json(const struct st_config *config);
 
 /* What the user should know of @mask, for the caller to free; or NULL. */
 char *st_privacy_notice(const struct st_privacy_masks *masks, const struct st_privacy_mask *mask);
+
+/* @text, which is @config's as revised for @rig, with masks that hide the same pixels as before.
+ * Unless @path, where it is to be saved, is @config's own, the drawn masks are added. Logs what it
+ * changes. The caller frees it. */
+char *st_config_revise_masks(const char *text, const struct st_config *config,
+                             const struct st_rig *rig, const char *path, GError **error);
+
+/* Before a new config replaces any file at @path. The error is ST_ERROR_INVALID. */
+bool st_config_file_check_no_masks(const char *path, GError **error);

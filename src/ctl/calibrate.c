@@ -4,6 +4,7 @@
 
 #include "calib/solve/calibrate.h"
 #include "config/parse.h"
+#include "config/privacy.h"
 #include "config/writer.h"
 #include "ctl/render/output.h"
 #include "lib/util/log.h"
@@ -267,9 +268,12 @@ bool st_command_calibrate(int argc, char **argv, GError **error)
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
         memcpy(gains[i], table.cameras[i].gain, sizeof(gains[i]));
 
-    g_autofree char *text =
+    g_autofree char *posed =
         st_config_revise(st_config_as_written(config), &rig, gains, args.output);
-    g_autoptr(StConfig) revised = st_config_parse(text, args.output, error);
+    g_autofree char *text = st_config_revise_masks(posed, config, &rig, args.output, error);
+    g_autoptr(StConfig) revised = text ? st_config_parse(text, args.output, error) : NULL;
+    if (revised)
+        st_config_load_drawn_masks(revised);
     if (!revised ||
         (args.preview && !write_preview(revised, job.device, &last, preview_type, error)) ||
         !st_command_write_copy(config, args.output, text, error))

@@ -5,11 +5,14 @@
 #include <unistd.h>
 
 #include "calib/algebra.h"
+#include "config/privacy.h"
 #include "config/sections.h"
 #include "ctl/commands.h"
 #include "lib/backend/device.h"
 #include "lib/plan/coverage.h"
 #include "lib/plan/plan.h"
+#include "lib/privacy/carry.h"
+#include "lib/privacy/projection.h"
 #include "lib/sync.h"
 #include "lib/util/log.h"
 #include "lib/util/sequence.h"
@@ -126,6 +129,34 @@ static void print_coverage(const struct st_blend_map *map)
     print_overlaps(rig, &coverage);
 }
 
+/* Its angles are not those of the panorama once that is turned or a camera is nudged. */
+static void print_mask(const struct st_config *config, const struct st_privacy_mask *mask)
+{
+    const struct st_privacy_masks *masks = config->context.privacy;
+    const struct st_rig *rig = &config->rig;
+    g_autofree char *notice = st_privacy_notice(masks, mask);
+    struct st_polygon shown;
+    int cameras = 0;
+
+    printf("privacy   %s  %s%s  hides", mask->name, st_privacy_style_name(mask->style),
+           mask->drawn_on ? ", drawn" : "");
+    for (int i = 0; i < rig->camera_count; i++) {
+        const double share = st_privacy_share(masks, mask, i);
+
+        if (share > 0)
+            printf("%s %.1f%% of %s", cameras++ ? "," : "", percent(share), rig->cameras[i].name);
+    }
+    printf("%s", cameras ? "" : " nothing");
+    if (st_privacy_carry(masks, mask, rig, &rig->panorama.rotate, &shown))
+        printf("; its first corner is at [%.1f, %.1f] in the panorama", shown.corners[0].yaw,
+               shown.corners[0].pitch);
+    putchar('\n');
+    if (!cameras)
+        st_log(ST_LOG_WARNING, NULL, "privacy mask \"%s\": no camera sees it", mask->name);
+    if (notice)
+        st_log(ST_LOG_WARNING, NULL, "privacy mask \"%s\": %s", mask->name, notice);
+}
+
 bool st_command_check_source(const struct st_source_config *source, GError **error)
 {
     bool is_local = source->kind == ST_SOURCE_FILE || source->kind == ST_SOURCE_DEVICE;
@@ -177,9 +208,10 @@ static void print_summary(const struct st_config *config, const struct st_output
     for (int i = 0; i < config->context.view_count; i++) {
         const struct st_view *view = &config->context.views[i].view;
 
-        printf("output    %s  %dx%d %s view  yaw %g, pitch %g, roll %g", config->context.views[i].name,
-               view->width, view->height, st_choice_name(st_projection_names, view->projection),
-               view->yaw, view->pitch, view->roll);
+        printf("output    %s  %dx%d %s view  yaw %g, pitch %g, roll %g",
+               config->context.views[i].name, view->width, view->height,
+               st_choice_name(st_projection_names, view->projection), view->yaw, view->pitch,
+               view->roll);
         if (view->hfov > 0)
             printf(", hfov %g", view->hfov);
         putchar('\n');
@@ -235,6 +267,8 @@ bool st_command_check(int argc, char **argv, GError **error)
         return false;
     print_summary(config, setup);
     print_coverage(map);
+    for (int i = 0; config->context.privacy && i < config->context.privacy->count; i++)
+        print_mask(config, &config->context.privacy->masks[i]);
     printf("%s: OK\n", argv[1]);
     return true;
 }

@@ -4,6 +4,7 @@
 #include "calib/hugin.h"
 #include "calib/import/import.h"
 #include "config/adjustments.h"
+#include "config/privacy.h"
 #include "ctl/commands.h"
 #include "lib/util/file.h"
 #include "lib/util/log.h"
@@ -57,7 +58,8 @@ bool st_command_import(int argc, char **argv, GError **error)
     g_autoptr(GPtrArray) inputs = st_rig_files_new();
     for (int i = 1; i < argc; i++)
         st_rig_files_add(inputs, argv[i], true, "being imported");
-    if (!st_overwrite_check(output, ST_FILE_USERS, inputs, force, error))
+    if (!st_overwrite_check(output, ST_FILE_USERS, inputs, force, error) ||
+        !st_config_file_check_no_masks(output, error))
         return false;
 
     g_autoptr(StImport) import = st_import_new();
@@ -125,6 +127,10 @@ bool st_command_export(int argc, char **argv, GError **error)
     if (!text || !st_file_write(output, text, strlen(text), error))
         return false;
     log_warnings(warnings);
+    if (config->context.privacy)
+        st_log(ST_LOG_WARNING, NULL,
+               "the project has no privacy masks: Hugin shows what they hide, and a config that is "
+               "imported from it lacks them");
     printf("Wrote %s: %d image%s\n", output, config->rig.camera_count,
            ST_PLURAL(config->rig.camera_count));
     return true;

@@ -5,6 +5,7 @@
 
 #include "calib/algebra.h"
 #include "config/parse.h"
+#include "config/privacy.h"
 #include "config/writer.h"
 #include "ctl/commands.h"
 #include "ctl/v4l2_node.h"
@@ -297,7 +298,7 @@ bool st_command_init(int argc, char **argv, GError **error)
         !parse_lens(model, hfov, &lens, error) ||
         !st_option_size("--size", size, &wanted.width, &wanted.height, error) ||
         (output && !st_overwrite_check(output, ST_FILE_USERS, NULL, force, error)) ||
-        !st_gst_init(error))
+        (output && !st_config_file_check_no_masks(output, error)) || !st_gst_init(error))
         return false;
 
     g_autoptr(GPtrArray) found = list_cameras(root ? root : "");

@@ -9,6 +9,7 @@
 #include "capture/capture.h"
 #include "config/adjustments.h"
 #include "config/parse.h"
+#include "config/privacy.h"
 #include "config/sections.h"
 #include "config/writer.h"
 #include "control/sockets.h"
@@ -310,6 +311,8 @@ static void print_status(const json_t *status)
         printf("  checked mode: %.0f stitches with a violation\n", number_of(status, "violations"));
     if (*text_of(status, "fallback"))
         printf("  fell back to \"%s\" after repeated GPU faults\n", text_of(status, "fallback"));
+    if (*text_of(json_object_get(status, "privacy"), "error"))
+        printf("  privacy: %s\n", text_of(json_object_get(status, "privacy"), "error"));
     if (*text_of(status, "reload_error"))
         printf("  the last reload was refused: %s\n", text_of(status, "reload_error"));
     printf("panorama: %.0fx%.0f %s, %.1f of %g fps, %.0f frames, %.0f missed\n",
@@ -620,8 +623,12 @@ static bool write_config(struct st_config *config, const json_t *state, const ch
         return st_invalid(error, "%s is not the config that is running; reload it first",
                           config->path);
 
+    st_config_load_drawn_masks(config);
+
     g_autoptr(StConfig) aligned = st_alignment_apply(&wanted, config, error);
-    g_autofree char *text = aligned ? st_config_revise(config, &aligned->rig, NULL, path) : NULL;
+    g_autofree char *posed = aligned ? st_config_revise(config, &aligned->rig, NULL, path) : NULL;
+    g_autofree char *text =
+        posed ? st_config_revise_masks(posed, config, &aligned->rig, path, error) : NULL;
     return text && st_command_write_copy(config, path, text, error);
 }
 

@@ -2,6 +2,7 @@
 
 #include "daemon/feeds.h"
 #include "lib/context.h"
+#include "lib/privacy/masks.h"
 #include "lib/util/image.h"
 #include "lib/util/log.h"
 #include "lib/util/thread.h"
@@ -487,6 +488,7 @@ static struct stats copy_stats(struct st_frame_loop *loop, struct st_panorama_st
     status->rate = config->fps;
     status->format = panorama->setup.video.format;
     status->stitched = panorama->frames;
+    status->privacy_masks = config->context.privacy ? config->context.privacy->count : 0;
     status->view_count = config->context.view_count;
     for (int i = 0; i < status->view_count; i++)
         status->views[i] = (struct st_view_status){ config->context.views[i],
@@ -532,6 +534,9 @@ void st_frame_loop_status(struct st_frame_loop *loop, struct st_panorama_status 
         update_angles(loop->views, &status->views[i].params);
     status->camera_count = st_inputs_status(loop->inputs, status->cameras);
     st_context_get_stats(loop->context, &status->context);
+
+    g_autofree char *failure = st_context_privacy_failure(loop->context);
+    g_strlcpy(status->privacy_error, failure ?: "", sizeof(status->privacy_error));
 }
 
 bool st_frame_loop_describe(struct st_frame_loop *loop, struct st_feed_name name,

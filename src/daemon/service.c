@@ -1,5 +1,6 @@
 #include "daemon/service.h"
 
+#include "config/privacy.h"
 #include "config/rig_files.h"
 #include "daemon/http/http.h"
 #include "daemon/snapshot.h"
@@ -202,6 +203,30 @@ bool st_service_adjust(struct st_service *service, enum st_adjustment_action act
         result->current = result->saved;
     return st_alignment_patch(&result->current, patch, &result->configured, error) &&
            realign(service, result, error);
+}
+
+/* The file is written last of all that can fail, so it never lacks a mask that is on air. */
+bool st_service_draw_mask(struct st_service *service, const char *name, json_t *body,
+                          GError **error)
+{
+    ST_SCOPED_LOCK(&service->change_lock);
+    if (service->ended)
+        return st_fail(error, "stitchd is stopping");
+
+    g_autoptr(StConfig) config = st_config_draw_mask(service->config, name, body, error);
+    bool runs = config && st_frame_loop_prepare(service->loop, config, service->setup, error) &&
+                begin_commit(service, error);
+
+    if (runs) {
+        runs = st_config_store_drawn_masks(config, error);
+        if (runs)
+            st_frame_loop_commit(service->loop);
+        end_commit(service, runs ? config : service->config, &service->adjustments);
+    }
+    st_frame_loop_discard(service->loop);
+    if (runs)
+        st_log(ST_LOG_INFO, NULL, "%s the privacy mask \"%s\"", body ? "drew" : "removed", name);
+    return runs;
 }
 
 /* The control thread */

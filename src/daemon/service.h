@@ -56,6 +56,11 @@ enum st_adjustment_action {
 bool st_service_adjust(struct st_service *service, enum st_adjustment_action action, json_t *patch,
                        struct st_adjustments *result, GError **error);
 
+/* As st_config_draw_mask(). Returns when that is stored and on air. After a failure, nothing has
+ * changed. */
+bool st_service_draw_mask(struct st_service *service, const char *name, json_t *body,
+                          GError **error);
+
 /* The loop stays until it is returned, which must be soon. NULL, with nothing to return, before it
  * starts and once it is stopping. */
 struct st_frame_loop *st_service_borrow_loop(struct st_service *service, GError **error);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "capture/launch_record.h"
+#include "lib/privacy/stencil.h"
 #include "lib/rig/spherical.h"
 #include "lib/util/image.h"
 #include "lib/util/picture.h"
@@ -243,15 +244,34 @@ static void encode(void *data)
                                     job->size.height, job->longest, job->error);
 }
 
+/* A camera's own picture has not been through the context. It gets the masks that are on air after
+ * it was taken. Takes @pixels. */
+static GBytes *mask_camera(const struct job *job, struct st_service *service, GBytes *pixels,
+                           struct st_layout *layout)
+{
+    g_autoptr(StConfig) config = st_service_config(service);
+    const struct st_context_params *params = &config->context;
+
+    if (!params->privacy)
+        return pixels;
+
+    g_autoptr(GBytes) raw = pixels;
+    const struct st_image image = st_image_in_block(g_bytes_get_data(raw, NULL), *layout);
+    return st_privacy_paint_copy(params->privacy, job->request->camera, &image,
+                                 st_colour_black(job->picture.colour), layout, job->error);
+}
+
 /* The copies are made at normal priority, so that the frames are soon back in their pools, and the
  * frame thread never waits for a lock that a starved thread holds. */
-static void copy_and_encode(struct job *job)
+static void copy_and_encode(struct job *job, struct st_service *service)
 {
-    const struct st_layout layout = st_frame_image(job->picture.frame)->layout;
+    struct st_layout layout = st_frame_image(job->picture.frame)->layout;
     bool ready = !is_debug_view(job) || st_render_inputs_copy(&job->inputs, job->error);
     g_autoptr(GBytes) pixels = ready ? st_frame_read(job->picture.frame, job->error) : NULL;
 
     g_clear_pointer(&job->picture.frame, st_frame_unref);
+    if (pixels && job->request->camera)
+        pixels = mask_camera(job, service, pixels, &layout);
     if (pixels) {
         job->copy = st_image_in_block(g_bytes_get_data(pixels, NULL), layout);
         st_run_in_background(encode, job);
@@ -303,7 +323,7 @@ GBytes *st_snapshot_take(struct st_snapshots *snapshots, struct st_service *serv
     if (job.picture.frame && st_frame_capture_ns(job.picture.frame) != ST_NO_TIME)
         *capture_time = st_capture_time_text(st_frame_capture_ns(job.picture.frame));
     if (job.picture.frame)
-        copy_and_encode(&job);
+        copy_and_encode(&job, service);
     st_render_inputs_clear(&job.inputs);
     st_config_unref(job.config);
     st_fault_handler_unref(job.handler);

@@ -36,7 +36,7 @@ enum st_health st_status_health(const struct st_status *status)
         return ST_HEALTH_STALLED;
     if (count.cameras_up < panorama->camera_count || count.streams_up < status->stream_count ||
         count.sinks_up < count.sinks || count.audio_down || count.refused ||
-        panorama->faults.fallback || panorama->faults.violations)
+        panorama->privacy_error[0] || panorama->faults.fallback || panorama->faults.violations)
         return ST_HEALTH_DEGRADED;
     return ST_HEALTH_OK;
 }

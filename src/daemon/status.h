@@ -33,6 +33,9 @@ struct st_panorama_status {
      * from host memory to host memory. */
     struct st_latency_summary pairing, stitch;
 
+    int privacy_masks;
+    char privacy_error[1024]; /* why they keep pictures from being shown; empty if they do not */
+
     int view_count;
     struct st_view_status views[ST_MAX_VIEWS];
     int camera_count;

@@ -210,25 +210,27 @@ json_t *st_status_json(const struct st_status *status)
     for (int i = 0; i < status->stream_count; i++)
         json_array_append_new(streams, stream_json(&status->streams[i]));
 
-    return OBJECT({ "version", json_string(PACKAGE_VERSION) },
-                  { "health", json_string(st_health_name(st_status_health(status))) },
-                  { "uptime_ms", milliseconds(status->uptime_ns) },
-                  { "backend", json_string(panorama->device.backend) },
-                  { "memory", json_string(panorama->device.memory) },
-                  { "device", st_json_text(panorama->device.device) },
-                  { "gpu_paths", gpu_paths_json(panorama) },
-                  { "checked", json_boolean(panorama->device.checked) },
-                  { "fallback", faults->fallback ? json_string(st_fallback_name(faults->fallback))
-                                                 : json_null() },
-                  { "gpu_faults", count(faults->gpu_faults) },
-                  { "gpu_allocations", count(faults->gpu_allocations) },
-                  { "frame_bytes", count(panorama->frame_bytes) },
-                  { "violations", count(faults->violations) },
-                  { "reloads", count(status->reloads) },
-                  { "failed_reloads", count(status->failed_reloads) },
-                  { "reload_error", text_or_null(status->reload_error) },
-                  { "panorama", panorama_json(panorama, st_status_is_idle(status, "")) },
-                  { "cameras", cameras }, { "views", views }, { "streams", streams });
+    json_t *privacy = OBJECT({ "masks", count(panorama->privacy_masks) },
+                             { "error", text_or_null(panorama->privacy_error) });
+    return OBJECT(
+        { "version", json_string(PACKAGE_VERSION) },
+        { "health", json_string(st_health_name(st_status_health(status))) },
+        { "uptime_ms", milliseconds(status->uptime_ns) },
+        { "backend", json_string(panorama->device.backend) },
+        { "memory", json_string(panorama->device.memory) },
+        { "device", st_json_text(panorama->device.device) },
+        { "gpu_paths", gpu_paths_json(panorama) },
+        { "checked", json_boolean(panorama->device.checked) },
+        { "fallback",
+          faults->fallback ? json_string(st_fallback_name(faults->fallback)) : json_null() },
+        { "gpu_faults", count(faults->gpu_faults) },
+        { "gpu_allocations", count(faults->gpu_allocations) },
+        { "frame_bytes", count(panorama->frame_bytes) },
+        { "violations", count(faults->violations) }, { "reloads", count(status->reloads) },
+        { "failed_reloads", count(status->failed_reloads) },
+        { "reload_error", text_or_null(status->reload_error) },
+        { "panorama", panorama_json(panorama, st_status_is_idle(status, "")) },
+        { "privacy", privacy }, { "cameras", cameras }, { "views", views }, { "streams", streams });
 }
 
 /* Metrics */

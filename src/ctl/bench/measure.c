@@ -62,8 +62,10 @@ static struct st_context *new_context(const struct st_bench *bench, enum st_sett
     struct st_context_params params = *own;
     struct st_rig rig = *own->rig;
 
+    /* Its stitches are replayed, and checked against frames that it makes itself. */
+    params.privacy = NULL;
     if (setting == ST_AS_CONFIGURED)
-        return st_context_new(bench->device, own);
+        return st_context_new(bench->device, &params);
     if (rig.blend != ST_BLEND_FEATHER)
         rig.feather = ST_DEFAULT_FEATHER;
     rig.blend = ST_BLEND_FEATHER;

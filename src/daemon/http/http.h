@@ -52,6 +52,9 @@ typedef struct st_response st_api_route(const struct st_request *request);
 st_api_route st_api_get_views, st_api_get_view, st_api_patch_view, st_api_change_preset,
     st_api_change_home;
 
+/* And those of privacy masks, likewise. */
+st_api_route st_api_get_masks, st_api_change_mask;
+
 /* A token bucket for each client limits how much it may ask for. One thread at a time. */
 enum {
     ST_THROTTLE_RATE = 200,  /* points a second */

@@ -80,22 +80,23 @@ static struct st_ray carry_by(const struct carrier *carrier, int camera, struct 
     return st_axes_leave(&carrier->to.axes, st_ray_towards(hit.x, hit.y, hit.z));
 }
 
-/* By the camera that sees it best, or else that looks most nearly that way. */
+/* By the cameras that see it, or else by those that look most nearly that way. They are blended,
+ * since an edge that jumped at a seam could cross itself. */
 static struct st_direction carry(const struct carrier *carrier, struct st_direction direction)
 {
     const struct st_point4 point = point_at(carrier, direction);
-    struct st_ray ray = st_axes_leave(&carrier->to.axes, st_point4_ray(point));
-    double best = -INFINITY;
+    const struct st_ray unmoved = st_axes_leave(&carrier->to.axes, st_point4_ray(point));
+    struct st_ray ray = { 1e-30 * unmoved.x, 1e-30 * unmoved.y, 1e-30 * unmoved.z };
 
     for (int i = 0; i < carrier->count; i++) {
         const struct st_camera_model *model = &carrier->from.models[i];
-        const double quality = st_camera_model_quality_at(model, point);
-        const double score =
-            quality > 0 ? quality : st_ray_dot(model->axes.ahead, st_point4_ray(point)) - 1;
+        const double facing = st_ray_dot(model->axes.ahead, st_point4_ray(point));
+        const double weight =
+            st_camera_model_quality_at(model, point) + 1e-6 * exp(8 * (facing - 1));
+        const struct st_ray own = carry_by(carrier, i, point);
 
-        if (score > best)
-            ray = carry_by(carrier, i, point);
-        best = fmax(best, score);
+        ray = (struct st_ray){ ray.x + weight * own.x, ray.y + weight * own.y,
+                               ray.z + weight * own.z };
     }
 
     const struct st_direction exact = st_direction_of(ray);
@@ -144,7 +145,7 @@ static bool carry_polygon(const struct carrier *carrier, struct st_polygon *poly
         polygon->corner_count = 0;
         for (int edge = 0; edge < old->corner_count; edge++)
             add_corners(carrier, edge, 0, 1, halvings, polygon);
-        if (polygon->corner_count <= ST_MAX_POLYGON_CORNERS)
+        if (st_polygon_close(polygon, NULL) || halvings == 0)
             break;
     }
     return has_moved;

@@ -5,8 +5,9 @@
 #include "lib/privacy/masks.h"
 
 /* Sets @polygon to @mask's as the cameras of @rig show it, in the space that @turn makes of the
- * rig's. It is exact where the cameras have moved together, and else follows the one that sees each
- * corner best. It has corners, but is not closed. False if nothing has moved, and it is the same.
+ * rig's. It is exact where the cameras have moved together, and else follows those that see each
+ * corner. It may be one that st_polygon_close() refuses. False if nothing has moved, and it is the
+ * same.
  */
 bool st_privacy_carry(const struct st_privacy_masks *masks, const struct st_privacy_mask *mask,
                       const struct st_rig *rig, const struct st_pose *turn,

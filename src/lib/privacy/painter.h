@@ -25,7 +25,7 @@ struct st_painter {
 
     pthread_mutex_t lock; /* the frame thread changes what follows under it */
     struct st_frame_kind kinds[ST_MAX_CAMERAS];
-    char failure[256];
+    char failure[1024];
 };
 
 /* @masks may be NULL. Borrows @device. */
