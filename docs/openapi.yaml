@@ -285,6 +285,52 @@ paths:
         "500": { $ref: "#/components/responses/Failed" }
         4XX: { $ref: "#/components/responses/Refused" }
 
+  /api/v1/privacy:
+    get:
+      operationId: getMasks
+      summary: The privacy masks
+      responses:
+        "200": { $ref: "#/components/responses/Masks" }
+        4XX: { $ref: "#/components/responses/Refused" }
+
+  /api/v1/privacy/{mask}:
+    put:
+      operationId: putMask
+      summary: Draw a privacy mask, or replace a drawn one. It is stored and on air when this answers.
+      parameters:
+        - { name: mask, in: path, required: true, schema: { type: string }, example: door }
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: The other members of a mask may be sent back, and are ignored.
+              required: [polygon]
+              properties:
+                polygon: { $ref: "#/components/schemas/Polygon" }
+                style: { enum: [solid, pixelate], default: solid }
+                margin: { type: number, minimum: 0, maximum: 45, default: 0 }
+                nearest: { type: number, minimum: 0.1, maximum: 10000, default: 2 }
+            example: { polygon: [[10, -5], [25, -5], [25, 20], [10, 20]], style: solid }
+      responses:
+        "200": { $ref: "#/components/responses/Masks" }
+        "409": { description: "It is the config's, or the stored file cannot be read", content: { text/plain: {} } }
+        "422": { description: A value is bad or ambiguous, content: { text/plain: {} } }
+        "500": { $ref: "#/components/responses/Failed" }
+        4XX: { $ref: "#/components/responses/Refused" }
+    delete:
+      operationId: deleteMask
+      summary: Remove a drawn privacy mask
+      parameters:
+        - { name: mask, in: path, required: true, schema: { type: string }, example: door }
+      responses:
+        "200": { $ref: "#/components/responses/Masks" }
+        "404": { description: There is no such mask, content: { text/plain: {} } }
+        "409": { description: "It is the config's, or the stored file cannot be read", content: { text/plain: {} } }
+        "500": { $ref: "#/components/responses/Failed" }
+        4XX: { $ref: "#/components/responses/Refused" }
+
 components:
   securitySchemes:
     token:
@@ -329,6 +375,15 @@ components:
     Invalid: { description: A value is wrong; nothing has changed, content: { text/plain: {} } }
     Failed: { description: This machine could not do it; nothing has changed, content: { text/plain: {} } }
     Unavailable: { description: There is nothing to show now, content: { text/plain: {} } }
+    Masks:
+      description: The privacy masks as they now are
+      content:
+        application/json:
+          schema:
+            type: object
+            properties:
+              masks: { type: array, items: { $ref: "#/components/schemas/Mask" } }
+              error: { type: [string, "null"], description: Why the drawn ones cannot be read }
     Refused:
       description: |
         401 without the token; 403 for a page of another site, or a change with the view-only token;
@@ -476,6 +531,25 @@ components:
               autostart: { type: boolean }
               resume_s: { type: number }
 
+    Polygon:
+      description: Corners as yaw and pitch, in degrees of the panorama on air. privacy.md says how they are joined.
+      type: array
+      minItems: 3
+      maxItems: 128
+      items: { type: array, minItems: 2, maxItems: 2, items: { type: number } }
+
+    Mask:
+      type: object
+      properties:
+        name: { type: string }
+        polygon: { $ref: "#/components/schemas/Polygon" }
+        style: { enum: [solid, pixelate] }
+        margin: { type: number, description: Degrees that are hidden round it }
+        nearest: { type: number, description: Metres to the nearest thing that it hides }
+        source: { enum: [config, drawn] }
+        cameras: { type: array, items: { type: string }, description: Those that see it }
+        notice: { type: [string, "null"], description: Why it should be drawn again }
+
     Rig:
       type: object
       properties:
@@ -562,6 +636,11 @@ components:
         reloads: { $ref: "#/components/schemas/Count" }
         failed_reloads: { $ref: "#/components/schemas/Count" }
         reload_error: { $ref: "#/components/schemas/Problem" }
+        privacy:
+          type: object
+          properties:
+            masks: { $ref: "#/components/schemas/Count" }
+            error: { $ref: "#/components/schemas/Problem" }
         panorama: { $ref: "#/components/schemas/Panorama" }
         cameras: { type: array, items: { $ref: "#/components/schemas/Camera" } }
         views: { type: array, items: { $ref: "#/components/schemas/ViewStatus" } }

@@ -241,7 +241,7 @@ bool st_command_check(int argc, char **argv, GError **error)
 {
     const char *summary =
         "Checks a config, and that this machine has the plugins and encoders for it.\n"
-        "Reports coverage, holes, overlaps and each camera's pixels a degree.\n"
+        "Reports coverage, holes, overlaps, pixels a degree and privacy masks.\n"
         "Opens no camera and no port, so it is safe beside a running stitchd.";
 
     if (!st_command_parse(summary, NULL, &argc, &argv, error))
