@@ -78,7 +78,8 @@ ST_DEVICE void st_blend_sample(struct st_checker *checker, const struct st_image
 }
 
 /* Draws the luma of a pair of pixels, and returns four pixels' worth for its chroma. That is sited
- * at the left pixel, so the weights are 1, 2 and 1 round it. */
+ * at the left pixel, so the weights are 1, 2 and 1 round it. They stop at the sprite's edges, so
+ * that two which abut leave no line, and no colour crosses from one face of a cube to another. */
 ST_DEVICE uint64_t st_draw_pair(struct st_checker *checker, const struct st_blitting *blitting,
                                 struct st_blit blit, int pair, int y)
 {
@@ -88,7 +89,10 @@ ST_DEVICE uint64_t st_draw_pair(struct st_checker *checker, const struct st_blit
 
     st_blend_sample(checker, &blitting->panorama, blitting->luma, x, y, left, 1);
     st_blend_sample(checker, &blitting->panorama, blitting->luma, x + 1, y, right, 1);
-    return (x > 0 ? st_blit_pixel(checker, blit, x - 1, y) : left) + 2 * left + right;
+    if (x < blit.x)
+        return 0;
+    return (x > blit.x ? st_blit_pixel(checker, blit, x - 1, y) : left) + 2 * left +
+           (x + 1 < blit.x + blit.width ? right : left);
 }
 
 ST_DEVICE void st_draw_chroma(struct st_checker *checker, const struct st_blitting *blitting,
@@ -110,9 +114,7 @@ ST_DEVICE void st_draw_band(struct st_checker *checker, const struct st_blitting
         if (blit.y >= y + ST_BAND_ROWS || blit.y + blit.height <= y)
             continue;
 
-        /* Its last pixel may count in the chroma of the next pair. */
-        const int first = blit.x / 2, end = blit.x + blit.width;
-        const int last = (end < blitting->panorama.layout.width ? end : end - 1) / 2;
+        const int first = blit.x / 2, last = (blit.x + blit.width - 1) / 2;
         st_check_item(checker, ST_IN_SPRITE, (uint32_t)(i * ST_MAX_SIDE + band));
         ST_FOR_ITEMS (item, last - first + 1) {
             const int pair = first + item;

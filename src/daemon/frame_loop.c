@@ -74,8 +74,8 @@ static void apply_pending(struct st_frame_loop *loop)
 struct batch {
     const struct st_live_set *set;
     struct st_tick tick;
-    int64_t capture_utc_ns; /* one reading of the system's clock for all feeds */
-    bool lacks_frames;      /* a feed that is wanted has no target that it can use */
+    struct st_osd_time captured; /* one reading of the system's clock for all feeds */
+    bool lacks_frames;           /* a feed that is wanted has no target that it can use */
 
     int count;
     struct st_target targets[ST_MAX_FEEDS + 1]; /* each references its frame */
@@ -116,7 +116,7 @@ static void add_target(struct st_frame_loop *loop, struct batch *batch, struct s
 
     batch->targets[batch->count] = (struct st_target){ output, frame };
     if (!delivery.is_bare)
-        st_osd_place(delivery.feed->osd, batch->capture_utc_ns, &batch->targets[batch->count]);
+        st_osd_place(delivery.feed->osd, batch->captured, &batch->targets[batch->count]);
     batch->deliveries[batch->count++] = delivery;
 }
 
@@ -328,7 +328,7 @@ static bool produce(struct st_frame_loop *loop, const struct st_live_set *set)
 {
     struct batch batch = { set,
                            { loop->active->config->fps, set->frames.pts_ns, set->tick },
-                           set->frames.capture_ns + st_to_utc_ns() };
+                           { set->frames.capture_ns + st_to_utc_ns() } };
 
     if (is_warming_up(loop, &set->frames)) {
         st_context_submit(loop->context, &set->frames, ST_MODE_LIVE, NULL, 0, NULL);

@@ -6,8 +6,10 @@
 #include "media/buffer/gpu/route.h"
 #include "media/buffer/gpu/self_test.h"
 #include "media/buffer/ingest.h"
+#include "osd/osd.h"
 
 #define CUDA_CONTEXT "gst.cuda.context"
+#define NTP_TO_UNIX_NS (INT64_C(2208988800) * ST_SECOND) /* from 1900 to 1970 */
 
 enum {
     PROPERTY_CONFIG = 1,
@@ -30,6 +32,7 @@ typedef struct {
     /* The aggregator's thread's own. */
     struct st_context *context;
     struct st_output *output; /* the panorama or the view, which the caps are for */
+    struct st_osd *overlays[1 + ST_MAX_VIEWS]; /* the panorama's, and then each view's */
     struct st_sink_pads *pads;
     struct st_rate fps, preferred_fps;
     bool has_output;
@@ -124,6 +127,25 @@ static GstContext *cuda_context(StStitchElement *self, const struct st_config *c
     return ours ? gst_context_ref(ours) : given;
 }
 
+static void clear_overlays(StStitchElement *self)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(self->overlays); i++)
+        g_clear_pointer(&self->overlays[i], st_osd_unref);
+}
+
+/* Of every output, since `view` may change while it plays. */
+static bool load_overlays(StStitchElement *self, const struct st_config *config,
+                          struct st_device *device, GError **error)
+{
+    for (int view = -1; view < config->context.view_count; view++) {
+        const struct st_osd_params params = st_osd_params_of(config, view, NULL);
+
+        if (!st_osd_new(device, &params, &self->overlays[1 + view], error))
+            return false;
+    }
+    return true;
+}
+
 static bool open_rig(StStitchElement *self, GError **error)
 {
     g_autoptr(StConfig) config = load_config(self, error);
@@ -132,7 +154,8 @@ static bool open_rig(StStitchElement *self, GError **error)
                                      : NULL;
     g_autoptr(StContext) context =
         device ? st_context_new(device, st_config_context_params(config)) : NULL;
-    if (!context || !st_context_prepare(context, error))
+    if (!context || !st_context_prepare(context, error) ||
+        !load_overlays(self, config, device, error))
         return false;
 
     struct st_gpu_memory *gpu = st_gpu_memory_new_tested(
@@ -163,9 +186,11 @@ static gboolean start(GstAggregator *aggregator)
 {
     g_autoptr(GError) error = NULL;
 
-    if (!open_rig((StStitchElement *)aggregator, &error))
-        post_error((StStitchElement *)aggregator, error);
-    return error == NULL;
+    if (open_rig((StStitchElement *)aggregator, &error))
+        return TRUE;
+    clear_overlays((StStitchElement *)aggregator);
+    post_error((StStitchElement *)aggregator, error);
+    return FALSE;
 }
 
 static gboolean stop(GstAggregator *aggregator)
@@ -175,6 +200,7 @@ static gboolean stop(GstAggregator *aggregator)
     g_clear_pointer(&self->pads, st_sink_pads_free);
     g_clear_pointer(&self->buffers, st_src_buffers_free);
     g_clear_pointer(&self->context, st_context_free);
+    clear_overlays(self);
     st_steering_stop(self->steering);
     GST_OBJECT_LOCK(self);
     struct st_gpu_memory *gpu = g_steal_pointer(&self->gpu);
@@ -404,11 +430,31 @@ static bool steer(StStitchElement *self, const struct st_pad_set *set, GError **
     return !st_steering_view(self->steering) || st_output_steer(self->output, &angles, error);
 }
 
+/* As add_capture_time() has it, unless the camera's clock has no known start. */
+static struct st_osd_time overlay_time(const struct st_pad_set *set, bool live, int64_t utc_ns)
+{
+    const GstStructure *clock = set->reference && gst_caps_get_size(set->reference)
+                                    ? gst_caps_get_structure(set->reference, 0)
+                                    : NULL;
+
+    if (clock && gst_structure_has_name(clock, "timestamp/x-ntp"))
+        return (struct st_osd_time){ (int64_t)(set->timestamp - NTP_TO_UNIX_NS) };
+    if (clock && gst_structure_has_name(clock, "timestamp/x-unix"))
+        return (struct st_osd_time){ (int64_t)set->timestamp };
+    if (live)
+        return (struct st_osd_time){ utc_ns == ST_NO_TIME ? ST_NO_TIME
+                                                          : set->frames.capture_ns + utc_ns };
+    return (struct st_osd_time){ MAX(set->frames.capture_ns, 0), .is_position = true };
+}
+
 static GstBuffer *stitch(StStitchElement *self, const struct st_frame_set *set, bool live,
-                         GError **error)
+                         struct st_osd_time time, GError **error)
 {
     g_autoptr(StFrame) frame = st_src_buffers_acquire(self->buffers);
-    const struct st_target target = { self->output, frame };
+    const int view = st_params_find_view(&self->config->context, st_steering_view(self->steering));
+    struct st_target target = { self->output, frame };
+
+    st_osd_place(self->overlays[1 + view], time, &target);
 
     /* With no frame, the GPU has failed, and a submission without a target says how. */
     if (!st_context_submit(self->context, set, live ? ST_MODE_LIVE : ST_MODE_DETERMINISTIC, &target,
@@ -460,7 +506,9 @@ static GstFlowReturn push_panorama(StStitchElement *self, struct st_pad_set *set
         return GST_FLOW_EOS;
     set->frames.pts_ns = (int64_t)set->begins;
 
-    GstBuffer *buffer = steer(self, set, &error) ? stitch(self, &set->frames, live, &error) : NULL;
+    GstBuffer *buffer = steer(self, set, &error) ? stitch(self, &set->frames, live,
+                                                          overlay_time(set, live, utc_ns), &error)
+                                                 : NULL;
     if (!buffer) {
         if (!error)
             g_set_error(&error, ST_ERROR, ST_ERROR_RUNTIME, "there is no memory for the panorama");

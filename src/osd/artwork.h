@@ -45,11 +45,13 @@ struct st_text *st_text_render(struct st_device *device, const struct st_osd_ite
                                int max_width, GError **error);
 void st_text_free(struct st_text *text); /* takes NULL */
 
+bool st_text_shows_time(const struct st_text *text);
+
 /* The most that it may come to. */
 int st_text_sprites(const struct st_text *text);
 struct st_size st_text_size(const struct st_text *text);
 
-/* Fills in the sprites for @utc_ns with their top left corner at 0, 0, and the @width that they
+/* Fills in the sprites for a time with their top left corner at 0, 0, and the @width that they
  * then have. Returns their number. */
-int st_text_place(const struct st_text *text, int64_t utc_ns, struct st_sprite sprites[],
+int st_text_place(const struct st_text *text, struct st_osd_time when, struct st_sprite sprites[],
                   int *width);

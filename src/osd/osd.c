@@ -288,7 +288,7 @@ void st_osd_unref(struct st_osd *osd)
     g_free(osd);
 }
 
-void st_osd_place(struct st_osd *osd, int64_t utc_ns, struct st_target *target)
+void st_osd_place(struct st_osd *osd, struct st_osd_time time, struct st_target *target)
 {
     target->sprites = osd ? osd->sprites : NULL;
     target->sprite_count = 0;
@@ -303,7 +303,7 @@ void st_osd_place(struct st_osd *osd, int64_t utc_ns, struct st_target *target)
             continue;
         }
 
-        const int count = st_text_place(layer->text, utc_ns, sprites, &width);
+        const int count = st_text_place(layer->text, time, sprites, &width);
         const int left = align(layer->across, layer->x, width, osd->picture.width);
         for (int i = 0; i < count; i++) {
             sprites[i].x += left;
@@ -311,6 +311,14 @@ void st_osd_place(struct st_osd *osd, int64_t utc_ns, struct st_target *target)
         }
         target->sprite_count += count;
     }
+}
+
+bool st_osd_shows_time(const struct st_osd *osd)
+{
+    for (int i = 0; osd && i < osd->count; i++)
+        if (osd->layers[i].text && st_text_shows_time(osd->layers[i].text))
+            return true;
+    return false;
 }
 
 /* Checking a config */

@@ -46,9 +46,18 @@ struct st_osd *st_osd_ref(struct st_osd *osd);
 void st_osd_unref(struct st_osd *osd);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StOsd, st_osd_unref)
 
-/* Frame thread; neither waits nor allocates. Gives @target the sprites of a frame that was captured
- * at @utc_ns, from 1970, or at ST_NO_TIME. They last until the next call. Takes NULL. */
-void st_osd_place(struct st_osd *osd, int64_t utc_ns, struct st_target *target);
+/* When a frame was captured. */
+struct st_osd_time {
+    int64_t ns;       /* from 1970 in UTC, or ST_NO_TIME */
+    bool is_position; /* it is from the footage's start instead, and so in no time zone */
+};
+
+/* Frame thread; neither waits nor allocates. Gives @target its sprites, which last until the next
+ * call. Takes NULL. */
+void st_osd_place(struct st_osd *osd, struct st_osd_time time, struct st_target *target);
+
+/* Takes NULL. */
+bool st_osd_shows_time(const struct st_osd *osd);
 
 /* Renders the overlays of every output and stream, for the errors and warnings alone. */
 bool st_osd_check(const struct st_config *config, GError **error);

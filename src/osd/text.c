@@ -494,6 +494,14 @@ void st_text_free(struct st_text *text)
 
 /* Each frame */
 
+bool st_text_shows_time(const struct st_text *text)
+{
+    for (int i = 0; i < text->format->count; i++)
+        if (text->format->parts[i].choices)
+            return true;
+    return false;
+}
+
 int st_text_sprites(const struct st_text *text)
 {
     return text->sprites;
@@ -547,10 +555,11 @@ static struct st_sprite *place_layer(const struct st_text *text, const struct st
 }
 
 /* All outlines come first, or each would cut into the glyph before it. */
-int st_text_place(const struct st_text *text, int64_t utc_ns, struct st_sprite sprites[],
+int st_text_place(const struct st_text *text, struct st_osd_time when, struct st_sprite sprites[],
                   int *width)
 {
-    const struct st_civil_time time = st_civil_time_at(text->format, utc_ns);
+    const struct st_civil_time time =
+        st_civil_time_at(when.is_position ? NULL : text->format->zone, when.ns);
     struct st_sprite *next = sprites;
 
     *width = 0;

@@ -112,7 +112,7 @@ static double level_of(const uint8_t rgb[3], int channel, struct st_colour colou
 static double pixel_over(const struct fixture *fixture, const struct st_sprite *sprite, int channel,
                          int x, int y, double below)
 {
-    const int column = MAX(x, 0) - sprite->x, row = y - sprite->y;
+    const int column = x - sprite->x, row = y - sprite->y;
 
     if (column < 0 || column >= sprite->width || row < 0 || row >= sprite->height)
         return below;
@@ -121,18 +121,23 @@ static double pixel_over(const struct fixture *fixture, const struct st_sprite *
     return below + (level_of(pixel, channel, fixture->colour) - below) * pixel[3] / 255;
 }
 
-/* Chroma is sited on the left pixel of its pair, and in 4:2:0 between two rows. */
+/* Chroma is sited on the left pixel of its pair, and in 4:2:0 between two rows. Its filter repeats
+ * the edges of what shows of a sprite. */
 static double sample_over(const struct fixture *fixture, const struct st_sprite *sprite,
                           int channel, int rows, int x, int y, double below)
 {
+    const int first = MAX(sprite->x, 0), last = sprite->x + sprite->width - 1;
     double sum = 0;
 
     if (channel == ST_Y)
         return pixel_over(fixture, sprite, channel, x, y, below);
+    if (2 * x < first || 2 * x > last)
+        return below;
     for (int row = 0; row < rows; row++)
         for (int side = -1; side <= 1; side++)
-            sum += (side ? 0.25 : 0.5) *
-                   pixel_over(fixture, sprite, channel, 2 * x + side, rows * y + row, below);
+            sum += (side ? 0.25 : 0.5) * pixel_over(fixture, sprite, channel,
+                                                    CLAMP(2 * x + side, first, last),
+                                                    rows * y + row, below);
     return sum / rows;
 }
 

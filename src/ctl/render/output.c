@@ -5,6 +5,7 @@
 #include "lib/rig/spherical.h"
 #include "lib/util/file.h"
 #include "lib/util/image.h"
+#include "lib/util/log.h"
 #include "lib/util/picture.h"
 #include "stitch/sync.h"
 
@@ -16,6 +17,7 @@ struct st_render_output {
     struct st_context *context;
     struct st_output *stitched; /* the panorama, or the view */
     struct st_output_info info;
+    struct st_osd *osd;   /* may be NULL */
     struct st_pool *pool; /* unless the movie takes surfaces */
     struct st_surface_pool *surfaces;
     struct st_movie *movie; /* one of */
@@ -27,6 +29,23 @@ struct st_render_output {
     struct st_frame_set pending_set; /* for a debug view */
     int64_t pending_audio_ns;
 };
+
+/* A debug view has none, so that they hide no seam. */
+static bool load_overlays(struct st_render_output *output, const struct st_config *config,
+                          struct st_device *device, GError **error)
+{
+    const struct st_render_view *view = &output->params.view;
+    const struct st_osd_params params =
+        st_osd_params_of(config, st_params_find_view(&config->context, view->name), NULL);
+
+    if (view->debug.kind == ST_DEBUG_VIEW_PANORAMA &&
+        !st_osd_new(device, &params, &output->osd, error))
+        return false;
+    if (output->params.start.is_position && st_osd_shows_time(output->osd))
+        st_log(ST_LOG_INFO, NULL,
+               "the overlays' time counts from the footage's start; --time says when that was");
+    return true;
+}
 
 struct st_render_output *st_render_output_new(const struct st_render_params *params,
                                               const struct st_config *config,
@@ -43,6 +62,8 @@ struct st_render_output *st_render_output_new(const struct st_render_params *par
     output->stitched = params->view.name ? st_context_find_view(output->context, params->view.name)
                                          : st_context_panorama(output->context);
     output->info = st_output_get_info(output->stitched);
+    if (!load_overlays(output, config, device, error))
+        return NULL;
 
     /* The CPU paints a debug view. */
     if (params->view.debug.kind != ST_DEBUG_VIEW_PANORAMA)
@@ -170,7 +191,11 @@ bool st_render_output_add(struct st_render_output *output, const struct st_frame
     if (!output->pending)
         return false;
 
-    const struct st_target target = { output->stitched, output->pending };
+    const struct st_osd_time start = output->params.start;
+    struct st_target target = { output->stitched, output->pending };
+    st_osd_place(output->osd,
+                 (struct st_osd_time){ MAX(start.ns + set->capture_ns, 0), start.is_position },
+                 &target);
     if (!steer(output, number, error) ||
         !st_context_submit(output->context, set, ST_MODE_DETERMINISTIC, &target, 1, error) ||
         (last && !write_frame(output, last, error)))
@@ -204,6 +229,7 @@ void st_render_output_free(struct st_render_output *output)
         return;
     st_frame_unref(output->pending);
     st_frame_set_clear(&output->pending_set);
+    st_osd_unref(output->osd);
     st_context_free(output->context);
     st_movie_free(output->movie);
     st_draft_free(output->draft);

@@ -7,6 +7,7 @@
 #include "ctl/render/view.h"
 #include "lib/context.h"
 #include "media/encode/movie.h"
+#include "osd/osd.h"
 
 static inline bool st_render_type_is_picture(enum st_file_kind type)
 {
@@ -19,6 +20,7 @@ struct st_render_params {
     struct st_render_view view;
     struct st_rate fps;
     struct st_movie_options movie; /* only for an .mp4 */
+    struct st_osd_time start;      /* of the footage, for overlays */
 };
 
 typedef struct st_render_output StRenderOutput;

@@ -16,6 +16,7 @@
 #include "lib/util/log.h"
 #include "lib/util/sequence.h"
 #include "lib/util/thread.h"
+#include "lib/util/time_format.h"
 #include "media/buffer/gpu/self_test.h"
 #include "media/encode/audio_encoder.h"
 #include "media/init.h"
@@ -41,7 +42,7 @@ struct audio {
 };
 
 static struct {
-    char *path, *backend, *codec_name, *audio_name;
+    char *path, *backend, *codec_name, *audio_name, *time;
     struct st_render_view_options view;
     int start, frames, width, height, bitrate_kbps;
     gboolean checked, force;
@@ -49,6 +50,7 @@ static struct {
 
 typedef struct job {
     struct st_render_view view;
+    struct st_osd_time start;
     int codec; /* enum st_codec */
     enum st_file_kind type;
     struct st_config *config;
@@ -333,6 +335,8 @@ static bool read_command_line(struct job *job, int argc, char **argv, GError **e
         ST_FLAG("checked", &args.checked, "Check every access of the kernel"),
         ST_OPTION(INT, "start", &args.start, "Begin at frame N, counted from 0", "N"),
         ST_OPTION(INT, "frames", &args.frames, "Write at most N frames", "N"),
+        ST_OPTION(STRING, "time", &args.time,
+                  "When the footage began, for overlays: 2027-01-31T12:00:00Z", "TIME"),
         ST_RENDER_VIEW_OPTIONS(&args.view),
         { NULL },
     };
@@ -348,6 +352,12 @@ static bool read_command_line(struct job *job, int argc, char **argv, GError **e
         return st_invalid(error, "name the file to write with -o; see 'stitchctl render --help'");
     if (!st_render_type_of(args.path, &job->type, error))
         return false;
+    job->start.is_position = !args.time;
+    if (args.time && !st_time_parse(args.time, &job->start.ns))
+        return st_invalid(error,
+                          "--time is '%s'; expected such as 2027-01-31T12:00:00, then Z or +01:00 "
+                          "unless it is local",
+                          args.time);
     if (args.start < 0)
         return st_invalid(error, "--start is %d; expected 0 or more", args.start);
     if (args.frames != UNSET && args.frames < 1)
@@ -526,10 +536,14 @@ static void *exit_if_stuck(void *cause)
 
 static bool write_output(struct job *job, GError **error)
 {
-    const struct st_render_params params = { args.path, job->type, job->view, job->info.fps,
+    const struct st_render_params params = { args.path,
+                                             job->type,
+                                             job->view,
+                                             job->info.fps,
                                              .movie = { job->codec, MAX(args.bitrate_kbps, 0),
                                                         job->audio.reader, job->audio.track,
-                                                        job->gpu, job->config->zero_copy } };
+                                                        job->gpu, job->config->zero_copy },
+                                             job->start };
     g_autoptr(StRenderOutput) output =
         st_render_output_new(&params, job->config, job->device, error);
 

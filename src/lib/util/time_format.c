@@ -230,17 +230,20 @@ static int64_t divide_down(int64_t number, int64_t divisor)
 }
 
 /* Not localtime_r(), which takes a lock and may read a file. */
-struct st_civil_time st_civil_time_at(const struct st_time_format *format, int64_t utc_ns)
+struct st_civil_time st_civil_time_at(GTimeZone *zone, int64_t utc_ns)
 {
-    struct st_civil_time time = { utc_ns != ST_NO_TIME };
+    struct st_civil_time time = { utc_ns != ST_NO_TIME, .zone_name = UNKNOWN };
 
     if (!time.is_known)
         return time;
 
     const int64_t utc_ms = divide_down(utc_ns, ST_MS), utc_s = divide_down(utc_ms, 1000);
-    const int interval = g_time_zone_find_interval(format->zone, G_TIME_TYPE_UNIVERSAL, utc_s);
-    time.offset_s = g_time_zone_get_offset(format->zone, interval);
-    time.zone_name = g_time_zone_get_abbreviation(format->zone, interval);
+    if (zone) {
+        const int interval = g_time_zone_find_interval(zone, G_TIME_TYPE_UNIVERSAL, utc_s);
+
+        time.offset_s = g_time_zone_get_offset(zone, interval);
+        time.zone_name = g_time_zone_get_abbreviation(zone, interval);
+    }
 
     const int64_t day = divide_down(utc_s + time.offset_s, DAY_S);
     time.millisecond = (int)(utc_ms - utc_s * 1000);
@@ -308,7 +311,7 @@ int st_time_part_choose(const struct st_time_part *part, const struct st_civil_t
 
 char *st_time_format_print(const struct st_time_format *format, int64_t utc_ns)
 {
-    const struct st_civil_time time = st_civil_time_at(format, utc_ns);
+    const struct st_civil_time time = st_civil_time_at(format->zone, utc_ns);
     GString *text = g_string_new(NULL);
 
     for (int i = 0; i < format->count; i++) {

@@ -41,8 +41,10 @@ struct st_civil_time {
     const char *zone_name;
 };
 
-/* These two neither allocate nor wait. @utc_ns counts from 1970; ST_NO_TIME shows as dashes. */
-struct st_civil_time st_civil_time_at(const struct st_time_format *format, int64_t utc_ns);
+/* These two neither allocate nor wait. @utc_ns counts from 1970; ST_NO_TIME shows as dashes. With
+ * no
+ * @zone it is not shifted, and has no zone's name. */
+struct st_civil_time st_civil_time_at(GTimeZone *zone, int64_t utc_ns);
 int st_time_part_choose(const struct st_time_part *part, const struct st_civil_time *time);
 
 /* The caller frees the text. */
