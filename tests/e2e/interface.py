@@ -73,6 +73,8 @@ def keys_by_the_parser(path, config):
         }
         if "masks" in path:
             rig["cameras"][0]["masks"] = [{"polygon": "([0, 0], [9, 0], [0, 9])"}]
+        if "overlays" in path:
+            rig["panorama"]["overlays"] = [{"text": '"a"'}]
         if "views" in path:
             name, tour = {"name": '"a"'}, {"stops": [{"preset": '"a"'}]}
             rig["views"] = [name | {"presets": [dict(name)], "tours": [name | tour]}]

@@ -218,7 +218,7 @@ def test_the_nadir_logo_is_flat_and_round_in_a_player(tmp_path, panorama, layout
 
     y, x = np.mgrid[:240, :240] - 119.5
     outside = np.hypot(x, y) - 120 * np.tan(np.radians(degrees / 2)) / np.tan(np.radians(60))
-    blur = degrees / 20  # the player enlarges the rim of a large disc
+    blur = 3 if degrees < 90 else 8  # at a large disc's rim, a chroma sample is 6 pixels long
     clear = (np.minimum(abs(x), abs(y)) > 3) & (outside < -blur)
     is_red = (x < 0) & (y < 0)
     assert near(seen, RED, 25)[clear & is_red].all() and near(seen, BLUE, 25)[clear & ~is_red].all()

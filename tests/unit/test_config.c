@@ -21,6 +21,7 @@
 #define OPTICS(text) CAMERA("source = 'sim:'; " SIZE "lens = { " text " };")
 #define DEVICE(text) CAMERA("source = '/dev/video0'; " VIEW "capture = { " text " };")
 #define STREAM(text) TOP("streams = ( { " text " } );")
+#define OVERLAY(keys) STREAM("send = 'a.ts'; overlays = ({ " keys " });")
 #define CONTROL(text) TOP("control = { " text " };")
 
 static const char everything[] =
@@ -357,6 +358,24 @@ TEST(bad_values_are_explained)
           "send[0] is 'udp://127.0.0.1'; expected a p" },
         { STREAM("send = 'a.avi';"), "send is 'a.avi'; expected an rtsp://" },
         { STREAM("send = '%s.mp4';"), "send is '%s.mp4'; expected no % but one %d" },
+        { STREAM("send = '%Y-%m-%d.mp4';"), "or a time in braces such as %{%Y" },
+        { STREAM("send = '%{%F}-%05d.mp4';"), "expected no % outside %{...}" },
+        { STREAM("send = '%{%F %q}.mp4';"), "%q is no field of a time" },
+        { STREAM("send = '%{%F.mp4';"), "expected fields and a } after %{" },
+        { STREAM("send = '%{%F}.m3u8';"), "expected no % in the name of a playlist" },
+        { STREAM("send = 'a.ts'; timezone = 'Europe/Atlantis';"),
+          "a zone that the package tzdata" },
+        { OVERLAY("size = 9;"), "overlays[0] is a group; expected exactly one of text, image" },
+        { OVERLAY("text = 'a'; image = 'a.png';"), "expected exactly one of text, image" },
+        { OVERLAY("text = 'a\\x07';"), "without control characters" },
+        { OVERLAY("text = '%{%-d}';"), "%-d is no field of a time" },
+        { OVERLAY("text = 'a'; size = '101%';"), "size is '101%'; expected pixels from 4 to" },
+        { OVERLAY("text = 'a'; x = -1;"), "x is -1; expected pixels from 0 to" },
+        { OVERLAY("text = 'a'; colour = '#ff';"), "colour is '#ff'; expected '#rrggbb'" },
+        { OVERLAY("text = 'a'; opacity = 50;"), "opacity is 50; expected a number from 0 to 1" },
+        { OVERLAY("image = 'nowhere.png';"), "image is 'nowhere.png'; No such file" },
+        { OVERLAY("image = 'a.png'; font = 'Sans';"), "only text has this key" },
+        { OVERLAY("nadir = 'a.png'; x = 1;"), "a nadir logo lies straight down" },
         { STREAM("send = '%d-%d.mp4';"), "expected no % but one %d" },
         { STREAM("send = '%d/a.mp4';"), "in the file's own name" },
         { STREAM("send = '%d.m3u8';"), "expected no % in the name of a playlist" },
