@@ -360,6 +360,11 @@ bool st_app_pipeline_write(struct st_app_pipeline *app, const struct st_packet *
     return true;
 }
 
+void st_app_pipeline_skip(struct st_app_pipeline *app, int64_t ns)
+{
+    app->origin_ns += ns;
+}
+
 bool st_app_pipeline_finish(struct st_app_pipeline *app, int64_t deadline_ns, GError **error)
 {
     gst_app_src_end_of_stream(GST_APP_SRC(app->head));

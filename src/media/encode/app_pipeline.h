@@ -88,5 +88,8 @@ bool st_app_pipeline_wait(struct st_app_pipeline *app, GError **error);
 bool st_app_pipeline_write(struct st_app_pipeline *app, const struct st_packet *packet,
                            bool must_copy);
 
+/* Leaves @ns out of the pipeline's time, from the next packet on. */
+void st_app_pipeline_skip(struct st_app_pipeline *app, int64_t ns);
+
 /* Ends the stream, and waits until @deadline_ns for the last of it to be written. */
 bool st_app_pipeline_finish(struct st_app_pipeline *app, int64_t deadline_ns, GError **error);

@@ -420,6 +420,11 @@ struct st_packet *st_audio_track_pop(struct st_audio_track *track, int64_t now_n
     return g_queue_pop_head(&track->packets);
 }
 
+void st_audio_track_pause(struct st_audio_track *track)
+{
+    g_clear_pointer(&track->encoder, st_audio_encoder_free);
+}
+
 void st_audio_track_status(struct st_audio_track *track, struct st_audio_status *status)
 {
     *status = (struct st_audio_status){

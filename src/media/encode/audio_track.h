@@ -33,6 +33,9 @@ void st_audio_track_push(struct st_audio_track *track, const struct st_packet *v
 #define ST_NO_WAITING (INT64_MAX / 2)
 struct st_packet *st_audio_track_pop(struct st_audio_track *track, int64_t now_ns);
 
+/* With no video waiting. The audio from here to the next video frame is left out. */
+void st_audio_track_pause(struct st_audio_track *track);
+
 struct st_audio_status {
     bool present;
     char source[512];

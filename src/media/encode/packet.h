@@ -15,6 +15,7 @@ typedef struct st_packet {
     int64_t dts_ns;    /* earlier than that only if the encoder reorders frames */
     int64_t queued_ns; /* when it left the encoder, or when its audio had joined it */
     bool key;          /* a decoder can start here */
+    int64_t idle_ns;   /* how long its stream has been idle in all, up to here */
 
     /* The audio frames that begin during it, timestamped on our clock; or NULL. */
     GstBufferList *audio;

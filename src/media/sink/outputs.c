@@ -27,13 +27,15 @@ struct stream {
     char *name;
     int64_t loop_ns; /* atomic; of the newest frame */
 
-    /* The stream's own thread. */
+    /* The stream's own thread. The input does not change while there is an encoder. */
     struct st_encoder *encoder;
     struct st_raw_video input;
 
     pthread_mutex_t sinks_lock;         /* held to change these, and by the encoder to use them */
     struct st_audio_track *audio_track; /* NULL if there is no audio */
     bool sinks_take_surfaces;
+    bool resumes;            /* the next packet is the first since it was idle */
+    int64_t due_ns, idle_ns; /* when the next would follow the last; and as in a packet */
 
     /* In the config's order, with gaps during a reload. They change with both locks held. */
     struct st_sink *sinks[ST_MAX_SINKS];
@@ -100,11 +102,17 @@ static void give_with_audio(struct stream *stream, int64_t now_ns)
     }
 }
 
-static void fan_out(const struct st_packet *packet, void *data)
+static void fan_out(const struct st_packet *encoded, void *data)
 {
     struct stream *stream = data;
+    struct st_packet own = *encoded, *packet = &own;
 
     pthread_mutex_lock(&stream->sinks_lock);
+    if (stream->resumes && stream->due_ns)
+        stream->idle_ns += MAX(packet->dts_ns - stream->due_ns, 0);
+    stream->resumes = false;
+    stream->due_ns = packet->dts_ns + st_rate_time_ns(stream->input.fps, 1);
+    packet->idle_ns = stream->idle_ns;
     if (stream->audio_track) {
         st_audio_track_push(stream->audio_track, packet,
                             __atomic_load_n(&stream->loop_ns, __ATOMIC_RELAXED));
@@ -202,11 +210,14 @@ static bool keep_encoding(struct stream *stream, GError **error)
 }
 
 /* Video that still waits for its audio would otherwise be the next viewer's first. */
-static void flush_audio_track(struct stream *stream)
+static void pause_stream(struct stream *stream)
 {
     ST_SCOPED_LOCK(&stream->sinks_lock);
-    if (stream->audio_track)
-        give_with_audio(stream, ST_NO_WAITING);
+    stream->resumes = true;
+    if (!stream->audio_track)
+        return;
+    give_with_audio(stream, ST_NO_WAITING);
+    st_audio_track_pause(stream->audio_track);
 }
 
 static bool run(void *owner, GError **error)
@@ -226,7 +237,7 @@ static bool run(void *owner, GError **error)
     pthread_mutex_unlock(&stream->lock);
 
     if (was_idle)
-        flush_audio_track(stream);
+        pause_stream(stream);
     if (!has_frame) {
         st_supervisor_idle(&stream->supervisor);
         return true;

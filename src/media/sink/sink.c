@@ -31,6 +31,7 @@ struct st_sink {
     /* The sink's own thread. */
     struct st_packet *next;      /* out of the queue, not yet written; or NULL */
     GstCaps *caps;               /* of what the connection has been given */
+    int64_t idle_ns;             /* of the last packet */
     uint64_t written;            /* to this connection */
     struct st_task_group *group; /* until it has waited for those that it replaces */
 
@@ -126,6 +127,13 @@ static bool write_next(struct st_sink *sink, GError **error)
     struct st_sink_connection *connection = sink->connection;
     g_autoptr(StPacket) packet = g_steal_pointer(&sink->next);
     int64_t now_ns = st_now_ns();
+
+    /* A muxer keeps the last of what it was given before the stream went idle, and the next viewer
+     * gets that first. So its time stands still meanwhile, or that viewer would begin with a jump.
+     */
+    if (connection->app && sink->written)
+        st_app_pipeline_skip(connection->app, packet->idle_ns - sink->idle_ns);
+    sink->idle_ns = packet->idle_ns;
 
     gst_caps_replace(&sink->caps, packet->caps);
     note_call(sink, now_ns);
