@@ -1,4 +1,4 @@
-"""Steering views: over HTTP, with the view-only token, with stitchctl, in render and the element."""
+"""Steering views: over HTTP, by the view-only token, with stitchctl, in render and the element."""
 
 import http.client
 import io
@@ -197,7 +197,6 @@ def test_the_view_token_may_get_and_nothing_else(stitchd):
 
 def test_dragging_is_not_throttled(stitchd):
     """At a change's usual price, even a full bucket would be empty after 40."""
-    wait_for(lambda: all(over_tcp(stitchd, TOKEN, GATE).status == 200 for _ in range(5)), "points")
     statuses = [over_tcp(stitchd, TOKEN, GATE, "PATCH", '{"yaw": 3}').status for _ in range(100)]
     assert set(statuses) == {200}
 

@@ -279,7 +279,7 @@ TEST(a_tour_dwells_moves_and_repeats_for_years)
 
     MOVE(0, ST_MOVE_TOUR, .name = "t");
     assert_angles(AT(0.625).angles, 155, 0, 0, 60);
-    for (double round = 0; round < 2e7; round = 7 * round + 1) {
+    for (int round = 0; round < 20000000; round = 7 * round + 1) {
         const double start = 1.25 + 8.5 * round;
 
         assert_angles(AT(start + 1.9).angles, 170, 0, 0, 60);
