@@ -102,7 +102,7 @@ def check_is_gate(picture, stitchd):
 # Device and media
 
 
-def test_the_device_lists_its_services_and_a_stable_identity(rig):
+def test_the_device_lists_its_services_and_its_identity(rig):
     services = Client(rig.client.port).call("device", "GetServices", IncludeCapability="true")
     addresses = [each.findtext("XAddr") for each in services]
     assert len(addresses) == 4
@@ -156,6 +156,13 @@ def test_a_setting_can_be_set_only_to_what_it_is(rig):
 
     assert set_width(160).status == 200
     assert fault_of(set_width(320)) == "ConfigModify"
+
+    answer = rig.client.ask("ptz", "GetConfiguration", PTZConfigurationToken="ptz_gate").body
+    same = re.sub(r"\b(tt|tptz):", "", re.search(r"Response>(.*)</tptz:Get", answer.decode())[1])
+    rig.client.call("ptz", "SetConfiguration", same)
+    for old, new in (("PT10S", "PT1S"), ("<Min>-1<", "<Min>0<"), ("TranslationGeneric", "Other")):
+        refusal = rig.client.ask("ptz", "SetConfiguration", same.replace(old, new))
+        assert fault_of(refusal) == "ConfigModify"
 
 
 def test_the_one_login_opens_the_snapshots_and_the_streams(rig):
@@ -257,6 +264,7 @@ def test_presets_and_home_are_those_of_the_http_interface(rig, ptz):
     wait_for(lambda: not any(moving(ptz)), "the preset")
     assert angles_of(rig) == [45, 45, 10]
     ptz("SetHomePosition")
+    assert ptz("SetPreset", PresetName="home", PresetToken=token).findtext("PresetToken") == token
     ptz("RemovePreset", PresetToken=token)
     ptz("AbsoluteMove", vector("Position", (0, 0), 0))
     ptz("GotoHomePosition")

@@ -60,6 +60,15 @@ TEST(an_unsafe_or_unusable_config_is_refused)
     }
 }
 
+TEST(a_rig_keeps_its_uuid_while_its_config_keeps_its_path)
+{
+    g_autoptr(StConfig) edited = st_config_parse(ONVIF_RIG, rig.config->path, NULL);
+    g_autoptr(StConfig) other = st_config_parse(ONVIF_RIG, "/other/rig.conf", NULL);
+
+    assert_string_equal(st_onvif_uuid(edited).text, rig.target.uuid.text);
+    assert_string_not_equal(st_onvif_uuid(other).text, rig.target.uuid.text);
+}
+
 /* @refusal is NULL if it is to be read. @middle may hold the count so far. */
 static void check_xml(const char *start, const char *middle, int count, const char *end,
                       const char *refusal)
@@ -227,6 +236,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_unsafe_or_unusable_config_is_refused),
+        cmocka_unit_test(a_rig_keeps_its_uuid_while_its_config_keeps_its_path),
         cmocka_unit_test(xml_is_read_up_to_each_limit_and_no_further),
         cmocka_unit_test(a_published_token_is_accepted_once),
         cmocka_unit_test(a_login_that_there_was_no_room_to_remember_cannot_be_replayed),

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "config/parse.h"
 #include "control/sockets.h"
 
 #define NS_ADDRESSING "http://www.w3.org/2005/08/addressing"
@@ -133,6 +134,13 @@ void st_call_add_entity(struct st_call *call, const struct st_profile *profile,
         uses += strcmp(call->profiles.all[i].parts[part].text, profile->parts[part].text) == 0;
     st_call_add_name(call, "tt", part_name(profile->stream, part));
     st_xml_add(call->reply, "<tt:UseCount>%d</tt:UseCount>", uses);
+}
+
+bool st_is_kept(const char *text, double value)
+{
+    double given;
+
+    return !text || (st_parse_number(text, &given) && fabs(given - value) < 0.001);
 }
 
 bool st_call_get_capabilities(struct st_call *call)

@@ -137,6 +137,9 @@ void st_call_add_name(struct st_call *call, const char *prefix, const char *name
 void st_call_add_entity(struct st_call *call, const struct st_profile *profile,
                         enum st_profile_part part);
 
+/* Whether setting a number to @text, which is NULL if it is absent, leaves it at @value. */
+bool st_is_kept(const char *text, double value);
+
 /* GetServiceCapabilities of any service. */
 bool st_call_get_capabilities(struct st_call *call);
 

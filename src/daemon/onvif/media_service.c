@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "config/parse.h"
 #include "daemon/onvif/call.h"
 
 #define AUDIO_KHZ 48
@@ -202,14 +201,6 @@ static bool get_configuration(struct st_call *call)
     return true;
 }
 
-/* A value that is absent has not changed. */
-static bool is_kept(const char *text, double value)
-{
-    double given;
-
-    return !text || (st_parse_number(text, &given) && fabs(given - value) < 0.001);
-}
-
 static bool changes_nothing(const struct st_call *call, const struct st_profile *profile,
                             const struct st_xml *wanted)
 {
@@ -222,17 +213,18 @@ static bool changes_nothing(const struct st_call *call, const struct st_profile 
         call->operation->part == ST_AUDIO_ENCODER ? audio_encoding(call, audio) : video.encoding;
 
     return (!encoding || strcmp(encoding, own_encoding) == 0) &&
-           is_kept(st_xml_attribute(bounds, "width"), source.width) &&
-           is_kept(st_xml_attribute(bounds, "height"), source.height) &&
-           is_kept(st_xml_text(wanted, "Resolution/Width"), video.size.width) &&
-           is_kept(st_xml_text(wanted, "Resolution/Height"), video.size.height) &&
-           is_kept(st_xml_text(wanted, "RateControl/FrameRateLimit"),
-                   is_media2(call) ? video.fps : video.whole_fps) &&
-           is_kept(st_xml_text(wanted, "RateControl/BitrateLimit"), video.bitrate_kbps) &&
-           is_kept(st_xml_text(wanted, "H264/GovLength") ?: st_xml_attribute(wanted, "GovLength"),
-                   video.keyframe_frames) &&
-           is_kept(st_xml_text(wanted, "Bitrate"), audio->bitrate_kbps) &&
-           is_kept(st_xml_text(wanted, "SampleRate"), AUDIO_KHZ);
+           st_is_kept(st_xml_attribute(bounds, "width"), source.width) &&
+           st_is_kept(st_xml_attribute(bounds, "height"), source.height) &&
+           st_is_kept(st_xml_text(wanted, "Resolution/Width"), video.size.width) &&
+           st_is_kept(st_xml_text(wanted, "Resolution/Height"), video.size.height) &&
+           st_is_kept(st_xml_text(wanted, "RateControl/FrameRateLimit"),
+                      is_media2(call) ? video.fps : video.whole_fps) &&
+           st_is_kept(st_xml_text(wanted, "RateControl/BitrateLimit"), video.bitrate_kbps) &&
+           st_is_kept(st_xml_text(wanted, "H264/GovLength")
+                          ?: st_xml_attribute(wanted, "GovLength"),
+                      video.keyframe_frames) &&
+           st_is_kept(st_xml_text(wanted, "Bitrate"), audio->bitrate_kbps) &&
+           st_is_kept(st_xml_text(wanted, "SampleRate"), AUDIO_KHZ);
 }
 
 static bool set_configuration(struct st_call *call)

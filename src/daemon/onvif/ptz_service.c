@@ -411,6 +411,44 @@ static bool parse_duration(const char *text, double *seconds)
     return *seconds <= ST_PTZ_MAX_TIMEOUT_S;
 }
 
+/* Recorders send back what they have read. Only that is accepted. */
+static bool set_configuration(struct st_call *call)
+{
+    const struct st_xml *wanted = st_xml_find(call->request, "PTZConfiguration");
+    const char *timeout = st_xml_text(wanted, "DefaultPTZTimeout");
+    const struct st_profile *profile = st_call_part(call, st_xml_attribute(wanted, "token"));
+    g_auto(StPtzView) view = { 0 };
+    double timeout_s = 0;
+
+    if (!open_view(call, profile, &view))
+        return false;
+
+    const struct {
+        const char *path;
+        double value;
+    } limits[] = {
+        { "PanTiltLimits/Range/XRange/Min", -1 },
+        { "PanTiltLimits/Range/XRange/Max", 1 },
+        { "PanTiltLimits/Range/YRange/Min", view.limits.min_pitch / TILT_DEGREES },
+        { "PanTiltLimits/Range/YRange/Max", view.limits.max_pitch / TILT_DEGREES },
+        { "ZoomLimits/Range/XRange/Min", 0 },
+        { "ZoomLimits/Range/XRange/Max", 1 },
+    };
+    bool is_same =
+        !timeout || (parse_duration(timeout, &timeout_s) && timeout_s == ST_PTZ_DEFAULT_TIMEOUT_S);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(limits); i++)
+        is_same &= st_is_kept(st_xml_text(wanted, limits[i].path), limits[i].value);
+    for (const struct space *space = spaces; space < spaces + G_N_ELEMENTS(spaces); space++) {
+        g_autofree char *name = g_strconcat("Default", space->as_default, NULL);
+
+        is_same &= strcmp(st_xml_text(wanted, name) ?: space->uri, space->uri) == 0;
+    }
+    return is_same ||
+           st_call_fail(call, ST_BAD_VALUE "ConfigModify",
+                        "a view's spaces are fixed, and stitchd's config has its limits");
+}
+
 /* Moves */
 
 /* @axes are those that it is about. */
@@ -656,8 +694,7 @@ static const struct st_operation operations[] = {
     { "GetConfiguration", get_configuration, ST_PTZ },
     { "GetCompatibleConfigurations", get_compatible_configurations },
     { "GetConfigurationOptions", get_options, ST_PTZ },
-    { "SetConfiguration", .fault = ST_BAD_VALUE "ConfigModify",
-      .reason = "stitchd's config decides a view's limits" },
+    { "SetConfiguration", set_configuration, ST_PTZ },
     { "GetStatus", get_status },
     { "AbsoluteMove", move_absolutely },
     { "RelativeMove", move_relatively },

@@ -8,6 +8,7 @@
 <PTZConfigurationToken>ptz_gate</PTZConfigurationToken><ConfigurationToken>PART</ConfigurationToken>
 <Type>All</Type><Category>All</Category><IncludeCapability>true</IncludeCapability><Protocol>RTSP</Protocol>
 <Configuration token="PART"><Resolution><Width>160</Width></Resolution></Configuration>
+<PTZConfiguration token="PART"><DefaultPTZTimeout>PT10S</DefaultPTZTimeout></PTZConfiguration>
 <Position><PanTilt x="0.5" y="-0.5"/><Zoom x="1"/></Position>
 <Translation><PanTilt x="1" y="1" space="http://www.onvif.org/ver10/tptz/PanTiltSpaces/TranslationSpaceFov"/><Zoom x="-0.1"/></Translation>
 <Velocity><PanTilt x="-1" y="0.1"/><Zoom x="0.5"/></Velocity><Timeout>PT1M1.5S</Timeout>
