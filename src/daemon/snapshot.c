@@ -150,6 +150,7 @@ struct job {
     struct st_picture picture; /* its frame is NULL after a failure */
     struct st_size size;
     int longest;
+    bool is_of_view;
     struct st_config *config;       /* that it was stitched by; NULL if it was there already */
     struct st_render_inputs inputs; /* of a debug view */
     struct st_image copy;
@@ -223,15 +224,16 @@ static void await_picture(struct job *job, struct st_service *service)
     const struct st_config *config = job->config;
     const struct st_stream_config *stream =
         request->stream ? &config->streams[st_config_find_stream(config, request->stream)] : NULL;
-    const struct st_panorama canvas = st_config_canvas(
-        config, st_params_find_view(&config->context, stream ? stream->view : request->view_name));
+    const int view =
+        st_params_find_view(&config->context, stream ? stream->view : request->view_name);
+    const struct st_panorama canvas = st_config_canvas(config, view);
 
     job->size = st_panorama_size(&canvas);
-    if (stream) {
-        const struct st_size shown = st_stream_picture_size(stream, job->size);
+    job->is_of_view = view != ST_NO_VIEW;
 
+    const struct st_size shown = stream ? st_stream_picture_size(stream, job->size) : job->size;
+    if (shown.width < job->size.width)
         job->longest = MIN(job->longest ?: INT_MAX, MAX(shown.width, shown.height));
-    }
 }
 
 static void encode(void *data)
@@ -329,7 +331,7 @@ GBytes *st_snapshot_take(struct st_snapshots *snapshots, struct st_service *serv
     st_fault_handler_unref(job.handler);
     st_snapshots_leave(snapshots);
 
-    if (job.file && job.longest == 0 && !request->view_name) {
+    if (job.file && job.longest == 0 && !job.is_of_view) {
         g_autoptr(StConfig) config = st_service_config(service);
         g_autoptr(GBytes) plain = job.file;
 

@@ -1,22 +1,38 @@
-"""conf/views.conf on a real ride, filmed by two fisheyes that are served as RTSP cameras. ffmpeg
-plays its streams, and each is held to what `stitchctl render` makes of the same files."""
+"""conf/views.conf on a real ride, filmed by two fisheyes that are served as RTSP cameras. From
+another host, both ONVIF clients find and steer its views, and ffmpeg plays them. Each picture is held
+to what `stitchctl render` makes of the same files. All of it is in network namespaces of its own."""
 
 import contextlib
+import json
 import re
+import shlex
 import subprocess
 
 import numpy as np
 import pictures
 from footage import ffmpeg, ffmpeg_command
-from harness import SOURCE, free_port, need_element, need_shared, run, slow, stitchctl
+from harness import SOURCE, need_element, need_shared, run, slow, stitchctl
 from mediamtx import MediaMTX
+from onvif_clients import (
+    RIG_ADDRESS,
+    entering,
+    give_address,
+    libonvif_client,
+    npm_client,
+    other_host,
+)
+from PIL import Image
+from streams import in_namespace
 from viewing import named, steer
 
 SECONDS = 2
+LOGIN = ("nvr", "choose-a-secret")
+
+# The two cameras begin at different times, so each of these keeps to one of them.
 STEERED = {
-    "gate": {"yaw": 172, "pitch": -15, "hfov": 60},
-    "drive": {"yaw": -179, "pitch": 5, "hfov": 100},
-    "yard": {"yaw": 20, "pitch": -20, "hfov": 80},
+    "gate": {"yaw": 172, "pitch": 3},
+    "drive": {"yaw": -179, "pitch": 5},
+    "yard": {"yaw": 30, "pitch": -10, "hfov": 80},  # with a part of the privacy mask
     "door": {"yaw": 150, "pitch": 15, "hfov": 40},
 }
 # Of a stream, after its encoding. A neighbouring frame of the ride gives about 30.
@@ -32,10 +48,12 @@ def with_sources(config, sources):
     return re.sub(r'source = "[^"]*";', lambda _: f'source = "{next(sources)}";', config)
 
 
-def lumas(place, width, height, *options, frames=1000):
-    command = ffmpeg_command(*pictures.QUICK_START, *options, "-i", place, "-frames:v", frames)
-    command += ["-vf", "extractplanes=y", "-fps_mode", "passthrough", "-f", "rawvideo", "-"]
-    return np.frombuffer(run(*command, text=False).stdout, np.uint8).reshape(-1, height, width)
+def play(place, uri, width, height):
+    """The luma of its twentieth frame."""
+    command = ffmpeg_command(*pictures.QUICK_START, "-rtsp_transport", "tcp", "-i", uri)
+    command += ["-frames:v", 20, "-vf", "extractplanes=y", "-fps_mode", "passthrough"]
+    frames = run(*place, *command, "-f", "rawvideo", "-", text=False).stdout
+    return np.frombuffer(frames, np.uint8).reshape(20, height, width)[-1]
 
 
 def make_cameras(folder):
@@ -50,65 +68,95 @@ def make_cameras(folder):
     return clips, section((folder / "imported.conf").read_text(), "cameras")
 
 
-@contextlib.contextmanager
-def published(relay, clip):
+def start_relay(stack, relay, place):
+    script = relay.config.with_suffix(".sh")
+    script.write_text(f'#!/bin/sh\nexec {shlex.join([*place, relay.program])} "$@"\n')
+    script.chmod(0o755)
+    relay.program = script
+    stack.enter_context(relay)
+
+
+def publish(stack, relay, place, clip):
     output = ("-c", "copy", "-f", "rtsp", "-rtsp_transport", "tcp", relay.rtsp_uri(clip.stem))
-    with subprocess.Popen(ffmpeg_command("-re", "-stream_loop", -1, "-i", clip, *output)) as camera:
-        try:
-            relay.wait_for_publisher(clip.stem)
-            yield camera
-        finally:
-            camera.kill()
+    command = ffmpeg_command("-re", "-stream_loop", -1, "-i", clip, *output)
+    camera = stack.enter_context(subprocess.Popen([*place, *command]))
+    stack.callback(camera.kill)
+    relay.wait_for_publisher(clip.stem)
+    return camera
+
+
+def steer_by_onvif(stitchd, recorder):
+    """Returns the URIs that the two clients were given."""
+    gate = json.loads(run(*recorder, *npm_client(), *LOGIN, "gate", "token").stdout)["stream"]
+    assert named(stitchd.status()["views"], "gate")["yaw"] == -90
+
+    libonvif = (*recorder, *libonvif_client(stitchd.folder), *LOGIN, 1)
+    drive = run(*libonvif, "in").stdout.splitlines()[1]
+    stitchd.wait_for_status(lambda now: named(now["views"], "drive")["hfov"] < 85, "the zoom")
+    run(*libonvif, "stop")
+    return {"gate": gate, "drive": drive}
+
+
+def best_match_db(folder, config, view, picture):
+    """Against any frame of the files. view is from the status, or None for the panorama."""
+    options, part = (), np.s_[:, 400:624]
+    if view:
+        keys = " ".join(f"{key} = {view[key]};" for key in ("yaw", "pitch", "hfov"))
+        config = re.sub(
+            rf'("{view["name"]}"; width.*?) yaw = .*?hfov = \d+;', rf"\1 {keys}", config
+        )
+        options, part = ("--view", view["name"]), np.s_[len(picture) // 6 :]  # below the time
+    (folder / "files.conf").write_text(config)
+    stitchctl("render", folder / "files.conf", *options, "-o", folder / "out.uyvy")
+    frames = np.fromfile(folder / "out.uyvy", np.uint8)[1::2].reshape(-1, *picture.shape)
+    (folder / "out.uyvy").unlink()
+    return max(pictures.psnr(picture[part], frame[part]) for frame in frames)
 
 
 @slow
 def test_the_sample_gives_a_panorama_and_four_steered_views_of_rtsp_cameras(daemon, tmp_path):
     need_element("avdec_h264", "x264enc", "rtspsrc")
     clips, cameras = make_cameras(tmp_path)
-    sample, port = (SOURCE / "conf/views.conf").read_text(), free_port()
-    sample = re.sub(r"(?m)^#.*", "", sample).replace(section(sample, "cameras"), cameras)
-    sample = re.sub(r"127\.0\.0\.1:(?!8554)\d+", lambda _: f"127.0.0.1:{free_port()}", sample)
-    sample = sample.replace(":8554", f":{port}").replace("fps = 30", "fps = 24")
-    sample += 'backend = "cpu";'
+    sample = re.sub(r"(?m)^#.*", "", (SOURCE / "conf/views.conf").read_text())
+    sample = sample.replace(section(sample, "cameras"), cameras).replace("fps = 30", "fps = 24")
+    sample = re.sub(r"127\.0\.0\.1(?!:8080)", "0.0.0.0", sample) + 'backend = "cpu";'
+    sample = sample.replace("discovery = false", "discovery = true")
+    # Cameras that are out of step get other gains than their files do.
+    sample = sample.replace("match_exposure = true", "match_exposure = false")
 
-    def play(name, frames=20):
+    relay = MediaMTX(tmp_path)
+    config = with_sources(sample, (relay.rtsp_uri(clip.stem) for clip in clips))
+    stitchd = daemon(config, program=in_namespace(tmp_path, "--net", "ip link set lo up"))
+
+    def watch(name):
         size = named(stitchd.status()["streams"], name)
-        uri = f"rtsp://127.0.0.1:{port}/{name}"
-        played = lumas(uri, size["width"], size["height"], "-rtsp_transport", "tcp", frames=frames)
-        assert len(played) == frames
-        return played[-1]
+        uri = uris.get(name, f"rtsp://{RIG_ADDRESS}:8554/{name}")
+        return play(recorder, uri, size["width"], size["height"])
 
     with contextlib.ExitStack() as stack:
-        relay = stack.enter_context(MediaMTX(tmp_path))
-        publishers = [stack.enter_context(published(relay, clip)) for clip in clips]
-        stitchd = daemon(with_sources(sample, (relay.rtsp_uri(clip.stem) for clip in clips)))
+        rig = entering(stitchd.process.pid)
+        recorder = stack.enter_context(other_host(stitchd))
+        give_address(stitchd)
+        start_relay(stack, relay, rig)
+        publishers = [publish(stack, relay, rig, clip) for clip in clips]
         stitchd.wait_for_status(lambda now: now["health"] == "ok", "both cameras")
-        played = {}
+
+        uris, played = steer_by_onvif(stitchd, recorder), {}
         for name, angles in STEERED.items():
             steer(stitchd, name, **angles)
-            played[name] = play(name)
-            snapshot = stitchd.request(f"/api/v1/snapshot.jpg?view={name}")[1]
-            (tmp_path / f"{name}.jpg").write_bytes(snapshot)
-        played["main"] = play("main")  # last, when the exposure has settled
+            played[name] = watch(name)
+        played["main"] = watch("main")
+        for name, picture in played.items():
+            Image.fromarray(picture).save(tmp_path / f"{name}.png")
 
         publishers[0].kill()
-        stitchd.wait_for_status(lambda now: now["cameras"][0]["state"] == "lost", "the loss")
-        assert pictures.psnr(play("yard"), played["yard"]) < 20
+        status = stitchd.wait_for_status(lambda now: now["cameras"][0]["state"] == "lost", "a loss")
+        assert pictures.psnr(watch("yard"), played["yard"]) < 20
         assert not any(each["restarts"] for each in stitchd.status()["streams"])
 
+    assert stitchd.stop() == 0
     for name, picture in played.items():
-        config, options = with_sources(sample, clips), ()
-        if angles := STEERED.get(name):
-            keys = " ".join(f"{key} = {value};" for key, value in angles.items())
-            config = re.sub(rf'(name = "{name}"; width.*?) yaw = [^}}]*', rf"\1 {keys} ", config)
-            options = ("--view", name)
-        (tmp_path / "files.conf").write_text(config)
-        stitchctl("render", tmp_path / "files.conf", *options, "-o", tmp_path / "out.uyvy")
-        expected = np.fromfile(tmp_path / "out.uyvy", np.uint8)[1::2].reshape(-1, *picture.shape)
-        (tmp_path / "out.uyvy").unlink()
-
-        # The two cameras began at different times, so only one of them shows each rendered frame.
-        middle = np.s_[:, 400:624] if name == "main" else np.s_[:]
-        *others, db = sorted(pictures.psnr(picture[middle], frame[middle]) for frame in expected)
-        print(f"{name}: {db:.1f} dB; the next best frame has {others[-1]:.1f}")
+        view = named(status["views"], name) if name in STEERED else None
+        db = best_match_db(tmp_path, with_sources(sample, clips), view, picture)
+        print(f"{name}: {db:.1f} dB")
         assert db > GOOD_DB, name
