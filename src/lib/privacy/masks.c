@@ -18,6 +18,26 @@ static void free_rig(struct st_rig *rig)
     g_free(rig);
 }
 
+static struct st_projection_cache *share_cache(struct st_projection_cache *cache)
+{
+    if (!cache) {
+        cache = g_new0(struct st_projection_cache, 1);
+        pthread_mutex_init(&cache->lock, NULL);
+    }
+    __atomic_add_fetch(&cache->references, 1, __ATOMIC_RELAXED);
+    return cache;
+}
+
+static void drop_cache(struct st_projection_cache *cache)
+{
+    if (__atomic_sub_fetch(&cache->references, 1, __ATOMIC_ACQ_REL) > 0)
+        return;
+    for (int i = 0; i < ST_MAX_CAMERAS; i++)
+        g_clear_pointer(&cache->boxes[i], g_array_unref);
+    pthread_mutex_destroy(&cache->lock);
+    g_free(cache);
+}
+
 void st_privacy_mask_set_rigs(struct st_privacy_mask *mask, const struct st_rig *drawn_on,
                               const struct st_rig *configured)
 {
@@ -28,6 +48,7 @@ void st_privacy_mask_set_rigs(struct st_privacy_mask *mask, const struct st_rig 
 void st_privacy_mask_clear(struct st_privacy_mask *mask)
 {
     g_clear_pointer(&mask->name, g_free);
+    g_clear_pointer(&mask->cache, drop_cache);
     g_clear_pointer(&mask->drawn_on, free_rig);
     g_clear_pointer(&mask->configured, free_rig);
 }
@@ -67,6 +88,7 @@ void st_privacy_masks_add(struct st_privacy_masks *masks, const struct st_privac
     struct st_privacy_mask *copy = &masks->masks[masks->count++];
     *copy = *mask;
     copy->name = g_strdup(mask->name);
+    copy->cache = share_cache(mask->cache);
     st_privacy_mask_set_rigs(copy, mask->drawn_on, mask->configured);
 }
 

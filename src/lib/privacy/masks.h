@@ -2,6 +2,8 @@
  * changes that geometry. Immutable once shared, and reference-counted, so any thread may use it. */
 #pragma once
 
+#include <pthread.h>
+
 #include "lib/privacy/polygon.h"
 #include "lib/rig/rig.h"
 
@@ -18,6 +20,14 @@ enum st_privacy_style {
     ST_PRIVACY_SOLID,
 };
 
+/* What projection.c has found of a mask, for all its copies. Each part is set once. */
+struct st_projection_cache {
+    int references;
+    pthread_mutex_t lock;
+    GArray *boxes[ST_MAX_CAMERAS];
+    double shares[ST_MAX_CAMERAS];
+};
+
 /* Owns all that it points to. */
 typedef struct st_privacy_mask {
     char *name;
@@ -30,6 +40,8 @@ typedef struct st_privacy_mask {
      * poses. A drawn one's is in that of its panorama. */
     struct st_rig *drawn_on;   /* the rig that was on air then */
     struct st_rig *configured; /* and what the config said of it */
+
+    struct st_projection_cache *cache; /* NULL until it has been added to a rig's masks */
 } StPrivacyMask;
 
 void st_privacy_mask_clear(struct st_privacy_mask *mask);
@@ -51,7 +63,7 @@ typedef struct st_privacy_masks {
 /* With no masks yet. Cameras with equal @sources and different crops share their frames. */
 struct st_privacy_masks *st_privacy_masks_new(const struct st_rig *rig, const int sources[]);
 
-/* Adds a copy of @mask. */
+/* Adds a copy of @mask, which is new, or is from other masks of the same config. */
 void st_privacy_masks_add(struct st_privacy_masks *masks, const struct st_privacy_mask *mask);
 
 /* Both take NULL. */

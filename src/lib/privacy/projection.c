@@ -4,6 +4,8 @@
  * that no mask is too thin to be found. Distances between rays are chords. */
 #include "lib/privacy/projection.h"
 
+#include "lib/util/thread.h"
+
 /* Metres between two cameras whose positions the config does not tell. */
 #define ASSUMED_BASELINE 0.05
 
@@ -402,9 +404,10 @@ static void project(const struct st_privacy_masks *masks, const struct st_privac
 
 /* A camera that the config has changed may have been calibrated anew, or may have been moved. So a
  * drawn mask hides both the pixels that it did and the direction. */
-void st_privacy_project(const struct st_privacy_masks *masks, const struct st_privacy_mask *mask,
-                        int camera, GArray *boxes)
+static GArray *find_boxes(const struct st_privacy_masks *masks, const struct st_privacy_mask *mask,
+                          int camera)
 {
+    GArray *boxes = g_array_new(FALSE, FALSE, sizeof(struct st_box));
     const struct st_camera *now = &masks->rig.cameras[camera];
     const struct st_rig *rig = st_privacy_mask_rig(masks, mask);
     const int index = st_rig_find_camera(rig, now->name);
@@ -413,18 +416,16 @@ void st_privacy_project(const struct st_privacy_masks *masks, const struct st_pr
         project(masks, mask, camera, rig, index, boxes);
     if (st_privacy_mask_is_outdated(mask, now))
         project(masks, mask, camera, &masks->rig, camera, boxes);
+    return boxes;
 }
 
-double st_privacy_share(const struct st_privacy_masks *masks, const struct st_privacy_mask *mask,
-                        int camera)
+static double find_share(const struct st_camera *camera, const GArray *boxes)
 {
     const struct st_camera_model model =
-        model_of(&masks->rig.cameras[camera], (struct st_size){ SHARE_SAMPLES, SHARE_SAMPLES });
-    g_autoptr(GArray) boxes = g_array_new(FALSE, FALSE, sizeof(struct st_box));
+        model_of(camera, (struct st_size){ SHARE_SAMPLES, SHARE_SAMPLES });
     bool is_hidden[SHARE_SAMPLES][SHARE_SAMPLES] = { { false } }, touches = false;
     int hidden = 0, all = 0;
 
-    st_privacy_project(masks, mask, camera, boxes);
     for (guint i = 0; i < boxes->len; i++) {
         const struct st_box box = g_array_index(boxes, struct st_box, i);
         const struct st_point middle = { (box.left + box.right) / 2 * SHARE_SAMPLES - 0.5,
@@ -443,4 +444,25 @@ double st_privacy_share(const struct st_privacy_masks *masks, const struct st_pr
                 hidden += is_hidden[y][x];
             }
     return touches || hidden ? (double)MAX(hidden, 1) / MAX(all, 1) : 0;
+}
+
+const GArray *st_privacy_project(const struct st_privacy_masks *masks,
+                                 const struct st_privacy_mask *mask, int camera)
+{
+    struct st_projection_cache *cache = mask->cache;
+
+    ST_SCOPED_LOCK(&cache->lock);
+    if (!cache->boxes[camera]) {
+        GArray *boxes = cache->boxes[camera] = find_boxes(masks, mask, camera);
+
+        cache->shares[camera] = boxes->len ? find_share(&masks->rig.cameras[camera], boxes) : 0;
+    }
+    return cache->boxes[camera];
+}
+
+double st_privacy_share(const struct st_privacy_masks *masks, const struct st_privacy_mask *mask,
+                        int camera)
+{
+    st_privacy_project(masks, mask, camera);
+    return mask->cache->shares[camera];
 }

@@ -42,8 +42,8 @@ static void mark(const struct cells *cells, struct st_size size, struct st_box b
     }
 }
 
-/* Pixels. It goes by the whole mask, since a camera may see a mere corner of it; but a wide lens
- * enlarges its rim, so also by the @boxes, at least as far as to fit a square of their area. */
+/* Pixels. It goes by the whole mask, since a camera may see a mere corner of it; and by the area of
+ * the @boxes, since a lens may enlarge its rim. */
 static double block_side(const struct st_privacy_mask *mask, const struct st_camera *camera,
                          struct st_size size, const GArray *boxes)
 {
@@ -123,15 +123,14 @@ struct st_stencil *st_stencil_new(const struct st_privacy_masks *masks, int came
 {
     struct cells cells = { (size.width + 1) / 2, (size.height + 1) / 2 };
     cells.styles = g_malloc0((size_t)cells.columns * cells.rows);
-    g_autoptr(GArray) boxes = g_array_new(FALSE, FALSE, sizeof(struct st_box));
     double side = MAX(MIN_BLOCK_PIXELS, MAX(size.width, size.height) / MAX_BLOCKS_ACROSS_FRAME);
 
     for (uint32_t cameras = masks->frames[camera]; cameras; cameras &= cameras - 1)
         for (int m = 0; m < masks->count; m++) {
             const struct st_privacy_mask *mask = &masks->masks[m];
             const int each = __builtin_ctz(cameras);
+            const GArray *boxes = st_privacy_project(masks, mask, each);
 
-            st_privacy_project(masks, mask, each, g_array_set_size(boxes, 0));
             for (guint i = 0; i < boxes->len; i++)
                 mark(&cells, size, g_array_index(boxes, struct st_box, i), (uint8_t)mask->style);
             if (boxes->len > 0 && mask->style == ST_PRIVACY_PIXELATE)
@@ -165,16 +164,12 @@ struct st_paint st_stencil_tables(const struct st_stencil *stencil)
 
 uint32_t st_privacy_masked_cameras(const struct st_privacy_masks *masks)
 {
-    g_autoptr(GArray) boxes = g_array_new(FALSE, FALSE, sizeof(struct st_box));
     uint32_t cameras = 0;
 
-    for (int i = 0; i < masks->rig.camera_count; i++) {
-        g_array_set_size(boxes, 0);
-        for (int m = 0; m < masks->count && boxes->len == 0; m++)
-            st_privacy_project(masks, &masks->masks[m], i, boxes);
-        if (boxes->len > 0)
-            cameras |= masks->frames[i];
-    }
+    for (int i = 0; i < masks->rig.camera_count; i++)
+        for (int m = 0; m < masks->count; m++)
+            if (st_privacy_project(masks, &masks->masks[m], i)->len > 0)
+                cameras |= masks->frames[i];
     return cameras;
 }
 
