@@ -37,6 +37,7 @@ struct st_gpu_size {
 #define st_admit_next_kernel() ((void)0)
 #define st_find_before_wait(value) ((void)0)
 #define st_shared_add(address, value) ((void)(*(address) += (value)))
+#define st_atomic_add(address, value) __atomic_fetch_add(address, value, __ATOMIC_RELAXED)
 #define st_load(address) (*(address))
 #define st_load_early(address) (*(address))
 #define st_reload(address) (*(address))
@@ -310,6 +311,11 @@ ST_DEVICE uint64_t st_peek(const uint64_t *address)
 ST_DEVICE uint64_t st_atomic_max(uint64_t *address, uint64_t value)
 {
     return atomicMax(reinterpret_cast<unsigned long long *>(address), value);
+}
+
+ST_DEVICE uint32_t st_atomic_add(uint32_t *address, uint32_t value)
+{
+    return atomicAdd(address, value);
 }
 
 /* Filters bilinearly and clamps at the edges. Texel centres are at +0.5; levels are 0 to 1. */

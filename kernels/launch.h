@@ -100,7 +100,8 @@ struct st_launch {
     int32_t black;            /* the luma of its black */
     /* Only the reference heeds this: gains and offsets clip, with no tone curve. Captures of
      * version 1 were made so. */
-    int32_t clips;
+    int16_t clips;
+    int16_t is_steered; /* its tables have just been made, by view_mesh.h */
     struct st_coding coding;
     uint32_t local_cameras;       /* a bit for each that has a local correction */
     uint32_t array_cameras;       /* and for each whose planes are CUDA arrays */

@@ -8,10 +8,11 @@
 #include "kernels/sprites_kernel.h"
 #include "kernels/stitch_kernel.h"
 #include "kernels/strips_kernel.h"
+#include "kernels/view_kernel.h"
 #include "kernels/warp_kernel.h"
 
 static_assert(sizeof(st_launch) <= 4096 && sizeof(tile_launch) <= 4096 &&
-                  sizeof(st_blitting) <= 4096,
+                  sizeof(st_blitting) <= 4096 && sizeof(st_view_pass) <= 4096,
               "a kernel's arguments must fit CUDA's 4 KB");
 
 template <st_format Format>
@@ -198,6 +199,21 @@ cudaError_t st_cuda_paint(const st_paint *paint, cudaStream_t stream)
                                       ST_PAINT_THREADS, stream, own);
     }
     return status;
+}
+
+/* Never early: the kernels before may still write what these read, and read what they write. */
+cudaError_t st_cuda_make_view(const st_view_pass *pass, cudaStream_t stream)
+{
+    const int columns = pass->tiles.columns, rows = pass->tiles.rows;
+    cudaError_t status = cudaSuccess;
+
+    if (pass->work == ST_VIEW_REMAKE)
+        status = st_launch_kernel(lay_out_view,
+                                  dim3((columns + LAYOUT_THREADS - 1) / LAYOUT_THREADS, rows),
+                                  LAYOUT_THREADS, stream, *pass);
+    if (status != cudaSuccess || pass->work == ST_VIEW_KEEP)
+        return status;
+    return st_launch_blocks(fill_view, dim3(columns, rows), FILL_THREADS, stream, *pass);
 }
 
 cudaError_t st_cuda_check_kernel()

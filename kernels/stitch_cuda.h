@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include "kernels/launch.h"
+#include "kernels/view.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -15,6 +16,9 @@ extern "C" {
  * If launch->violation is set, to a zeroed one, every access is checked. Where that leaves a
  * precedence in it, a second stitch of the same launch fills in the rest. */
 cudaError_t st_cuda_stitch(const struct st_launch *launch, cudaStream_t stream);
+
+/* Queues the work of @pass, which is copied, ahead of the stitch that reads its tables. */
+cudaError_t st_cuda_make_view(const struct st_view_pass *pass, cudaStream_t stream);
 
 /* The first and the last pass of parallax matching alone, for a launch that has an atlas. */
 cudaError_t st_cuda_sample_strips(const struct st_launch *launch, cudaStream_t stream);

@@ -415,7 +415,7 @@ static inline tile_schedule schedule_of(const st_launch &launch, st_gpu_size gpu
         !is_small && gpu.cache_bytes >= LARGE_CACHE && !launch.violation && lead <= UINT8_MAX;
     const tile_schedule schedule = {
         is_small,
-        tiles.parallax.atlas.width > 0,
+        tiles.parallax.atlas.width > 0 || launch.is_steered,
         uint8_t(prefetches ? (tiles.rows + group_rows - 1) / group_rows : 0),
         uint8_t(lead),
     };

@@ -14,15 +14,27 @@
 #include "lib/util/json.h"
 #include "lib/util/tone_curve.h"
 
+static void size_plan(struct st_capture *capture, int width, int height)
+{
+    capture->rig.panorama.crop = (struct st_rect){ 0, width, 0, height };
+    capture->tiles.columns = (width + ST_TILE_WIDTH - 1) / ST_TILE_WIDTH;
+    capture->tiles.rows = (height + ST_TILE_HEIGHT - 1) / ST_TILE_HEIGHT;
+}
+
 struct st_capture *st_capture_new(struct st_layout panorama)
 {
     struct st_capture *capture = g_new0(struct st_capture, 1);
 
     capture->panorama = panorama;
-    capture->rig.panorama.crop = (struct st_rect){ 0, panorama.width, 0, panorama.height };
-    capture->tiles.columns = (panorama.width + ST_TILE_WIDTH - 1) / ST_TILE_WIDTH;
-    capture->tiles.rows = (panorama.height + ST_TILE_HEIGHT - 1) / ST_TILE_HEIGHT;
+    size_plan(capture, panorama.width, panorama.height);
     return capture;
+}
+
+void st_capture_set_view(struct st_capture *capture, struct st_captured_view view)
+{
+    capture->view = view;
+    if (view.lookup)
+        size_plan(capture, view.lookup->rig.panorama.width, view.lookup->rig.panorama.height);
 }
 
 void st_capture_free(struct st_capture *capture)
@@ -36,6 +48,7 @@ void st_capture_free(struct st_capture *capture)
     g_bytes_unref(capture->panorama_pixels);
     g_bytes_unref(capture->previous_flow);
     st_captured_sprites_clear(&capture->sprites);
+    st_captured_view_clear(&capture->view);
     g_free(capture->local);
     st_tiles_free_tables(&capture->tiles);
     st_rig_clear(&capture->rig);
@@ -295,7 +308,7 @@ struct header {
 
 struct section {
     char tag[4];
-    uint32_t camera; /* of a frame; else 0 */
+    uint32_t camera; /* of a frame, or the number of a view's section; else 0 */
     uint32_t bytes;  /* that follow */
 };
 
@@ -499,6 +512,17 @@ static bool append_local(GByteArray *file, const struct st_capture *capture)
     return true;
 }
 
+static bool append_view(GByteArray *file, const struct st_captured_view *view)
+{
+    for (int i = 0; i < ST_VIEW_SECTIONS; i++) {
+        g_autoptr(GBytes) section = st_captured_view_section(view, i);
+
+        if (!append_block(file, "VIEW", i, section))
+            return false;
+    }
+    return true;
+}
+
 static bool append_flow(GByteArray *file, const struct st_capture *capture)
 {
     return !capture->previous_flow ||
@@ -527,6 +551,7 @@ GBytes *st_capture_encode(const struct st_capture *capture, GError **error)
     char *manifest = write_manifest(capture);
     bool fits = append(file, "INFO", 0, manifest, strlen(manifest)) &&
                 append_tables(file, &capture->tiles) && append_local(file, capture) &&
+                append_view(file, &capture->view) &&
                 append_block(file, "SPRT", 0, capture->sprites.places);
 
     free(manifest);
@@ -676,6 +701,22 @@ static bool read_flow(GBytes *file, struct st_capture *capture, GError **error)
     return true;
 }
 
+static bool read_view(GBytes *file, struct st_capture *capture, GError **error)
+{
+    const struct st_size frame = { capture->panorama.width, capture->panorama.height };
+    GBytes *sections[ST_VIEW_SECTIONS];
+    struct st_captured_view view = { NULL };
+
+    for (int i = 0; i < ST_VIEW_SECTIONS; i++)
+        sections[i] = find_section(file, "VIEW", i);
+
+    const bool is_read = st_captured_view_read(&view, sections, frame, error);
+    st_capture_set_view(capture, view);
+    for (int i = 0; i < ST_VIEW_SECTIONS; i++)
+        g_bytes_unref(sections[i]);
+    return is_read;
+}
+
 static bool read_sections(GBytes *file, struct st_capture **result, GError **error)
 {
     g_autoptr(GBytes) text = find_section(file, "INFO", 0);
@@ -696,7 +737,8 @@ static bool read_sections(GBytes *file, struct st_capture **result, GError **err
     capture->sprites = (struct st_captured_sprites){ find_section(file, "SPRT", 0),
                                                      find_section(file, "SPIX", 0) };
     return st_captured_sprites_check(&capture->sprites, error) &&
-           read_local(file, capture, error) && read_flow(file, capture, error) &&
+           read_local(file, capture, error) && read_view(file, capture, error) &&
+           read_flow(file, capture, error) &&
            read_block(file, "PANO", 0, &capture->panorama, &capture->panorama_pixels, error);
 }
 

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "capture/sprites.h"
+#include "capture/view.h"
 #include "lib/backend/device.h"
 
 #define ST_CAPTURE_SUFFIX ".stcap"
@@ -32,6 +33,7 @@ typedef struct st_capture {
     struct st_layout panorama;
     struct st_colour colour;
     struct st_captured_sprites sprites;
+    struct st_captured_view view; /* with one, the layout is the view's, and the tiles are not */
 
     /* Whole blocks; NULL where they were not allowed or not to be had. */
     GBytes *frames[ST_MAX_CAMERAS], *panorama_pixels;
@@ -42,6 +44,9 @@ typedef struct st_capture {
 struct st_capture *st_capture_new(struct st_layout panorama);
 void st_capture_free(struct st_capture *capture); /* takes NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StCapture, st_capture_free)
+
+/* Takes @view, and gives the tiles and the rig the size of its panorama. */
+void st_capture_set_view(struct st_capture *capture, struct st_captured_view view);
 
 /* Copies the arrays of @tiles. */
 void st_capture_set_tables(struct st_capture *capture, const struct st_tiles *tiles);

@@ -28,6 +28,7 @@ struct st_launch_record {
     struct st_held_flow previous_flow;
     bool continues_flow;
     struct st_held_sprites sprites;
+    struct st_captured_view view;
 };
 
 struct st_launch_record *st_launch_record_take(struct st_device *device, struct st_config *config,
@@ -47,6 +48,7 @@ struct st_launch_record *st_launch_record_take(struct st_device *device, struct 
         .panorama_layout = st_frame_image(stitch->panorama)->layout,
         .colour = stitch->colour,
         .previous_flow = st_hold_previous_flow(stitch->map),
+        .view = st_captured_view_of(&stitch->steering),
     };
     st_sprites_hold(&record->sprites, stitch);
     record->continues_flow = record->previous_flow.history != NULL;
@@ -72,6 +74,7 @@ void st_launch_record_free(struct st_launch_record *record)
     st_frame_unref(record->panorama);
     st_held_flow_clear(&record->previous_flow);
     st_held_sprites_clear(&record->sprites);
+    st_captured_view_clear(&record->view);
     st_blend_map_unref(record->map);
     st_config_unref(record->config);
     g_free(record->local);
@@ -154,6 +157,7 @@ GBytes *st_launch_record_capture(const struct st_launch_record *record, const ch
         capture->sizes[i] = remap->sizes[i];
         capture->refusals[i] = refusal[0] ? g_strdup(refusal) : NULL;
     }
+    st_capture_set_view(capture, st_captured_view_copy(&record->view));
     st_capture_set_tables(capture, &record->map->tiles);
     capture->sprites = st_sprites_capture(&record->sprites, record->panorama != NULL);
     add_pixels(capture, record);

@@ -16,6 +16,7 @@ typedef struct run {
     struct st_frame *frames[ST_MAX_CAMERAS], *panorama;
     struct st_camera_table table;
     struct st_held_sprites sprites;
+    struct st_steering steering;
 } Run;
 
 static void clear_run(struct run *run)
@@ -24,6 +25,8 @@ static void clear_run(struct run *run)
         st_frame_unref(run->frames[i]);
     st_frame_unref(run->panorama);
     st_held_sprites_clear(&run->sprites);
+    st_view_tables_unref(run->steering.tables);
+    st_loaded_lookup_unref(run->steering.lookup);
     st_loaded_map_unref(run->map);
     st_device_unref(run->device);
 }
@@ -103,14 +106,19 @@ static bool stitch_capture(struct run *run, const struct st_capture *capture,
     run->table.local = capture->local;
     run->map =
         st_device_load_tables(run->device, &capture->tiles, &capture->rig, capture->sizes, error);
+    if (!run->map || !st_captured_view_load(&capture->view, run->device, run->map, &capture->tiles,
+                                            &run->steering, error))
+        return false;
+
     st_device_set_frame_number(run->device, capture->frame_number);
     const struct st_stitch stitch = { run->map,
                                       &run->table,
                                       run->panorama,
                                       capture->colour,
                                       .sprites = run->sprites.sprites,
-                                      .sprite_count = run->sprites.count };
-    if (!run->map || !restore_flow(run->map, capture, error) ||
+                                      .sprite_count = run->sprites.count,
+                                      .steering = run->steering };
+    if (!restore_flow(run->map, capture, error) ||
         !st_device_submit(run->device, &stitch, NULL, error))
         return false;
 

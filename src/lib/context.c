@@ -6,28 +6,33 @@
 #include "lib/overlay/renderer.h"
 #include "lib/planner.h"
 #include "lib/privacy/painter.h"
+#include "lib/rig/canvas.h"
 #include "lib/seam/updater.h"
 #include "lib/util/image.h"
 
+/* A view has no plan of its own. It is stitched with the panorama's, and with tables that the
+ * device makes of that. */
 struct st_output {
     struct st_context *context;
-    struct st_view view; /* of any but the panorama */
-    struct st_rig *rig;  /* with that in place of the panorama */
-    struct st_planner planner;
-    struct st_seam_updater seams;
-    struct st_debug_renderer debug_renderer;
-
-    /* Of the last set. */
-    struct st_analysis_input input;
-    struct st_stitch stitch;
-    struct st_flow_clock flow_clock;
+    struct st_view start, view; /* as it was given, and as it is steered; zeroed in the panorama */
+    struct st_view_tables *tables; /* NULL until they are needed */
+    struct st_stitch stitch;       /* of the last set */
 };
 
 struct st_context {
     struct st_device *device;
-    struct st_output *outputs[ST_MAX_OUTPUTS]; /* the panorama first */
-    int output_count, prepared_count;
+    struct st_output panorama;
+    struct st_output *added[ST_MAX_OUTPUTS - 1];
+    int added_count;
     struct st_output *views[ST_MAX_VIEWS]; /* as in the params */
+
+    struct st_rig *rig;
+    struct st_planner planner;
+    struct st_seam_updater seams;
+    struct st_debug_renderer debug_renderer;
+    struct st_analysis_input input; /* of the last set */
+    struct st_flow_clock flow_clock;
+    const struct st_loaded_map *analysed; /* whose flow and pyramid are this set's; may be NULL */
     struct st_compensator compensator;
     struct st_painter painter;
     struct st_log_limit size_limit;
@@ -35,16 +40,20 @@ struct st_context {
 
     /* The frame thread changes what follows under the lock, and reads it without. */
     pthread_mutex_t lock;
-    struct st_context_params params; /* its rig is the panorama's */
+    struct st_context_params params; /* with the rig above */
     struct st_active_cameras active;
     struct st_context_stats stats;
 };
 
 struct st_context_change {
     struct st_context_params params;
-    struct st_rig *rigs[ST_MAX_OUTPUTS];
-    struct st_blend_maps maps[ST_MAX_OUTPUTS]; /* empty where the rig is unchanged */
-    struct st_output *views[ST_MAX_VIEWS];     /* the new ones; once applied, those that are gone */
+    struct st_rig *rig;
+    bool is_new_rig, has_views, had_views;
+    struct st_blend_maps maps; /* of a new rig, or for the first views; else empty */
+
+    /* Tables are NULL where an output's own will do. Once applied, these are what is gone. */
+    struct st_view_tables *added[ST_MAX_OUTPUTS - 1];
+    struct st_output *views[ST_MAX_VIEWS];
     struct st_active_cameras active;
     struct st_paint_plan *paint_plan;
 };
@@ -57,12 +66,12 @@ static bool views_equal(const struct st_view *a, const struct st_view *b)
            a->hfov == b->hfov && a->yaw == b->yaw && a->pitch == b->pitch && a->roll == b->roll;
 }
 
-/* @view is NULL for the panorama. */
-static struct st_rig *new_rig(const struct st_rig *rig, const struct st_view *view, GError **error)
+static struct st_rig *new_rig(const struct st_rig *rig)
 {
-    g_autofree struct st_rig *copy = g_new0(struct st_rig, 1);
+    struct st_rig *copy = g_new0(struct st_rig, 1);
 
-    return st_rig_for_view(copy, rig, view, error) ? g_steal_pointer(&copy) : NULL;
+    st_rig_copy(copy, rig);
+    return copy;
 }
 
 static void free_rig(struct st_rig *rig)
@@ -72,37 +81,58 @@ static void free_rig(struct st_rig *rig)
     g_free(rig);
 }
 
-/* Takes @rig. */
-static struct st_output *new_output(struct st_context *context, struct st_rig *rig,
-                                    struct st_view view)
+static bool is_view(const struct st_output *output)
+{
+    return output != &output->context->panorama;
+}
+
+static bool check_view(const struct st_rig *rig, const struct st_view *view, GError **error)
+{
+    return st_panorama_of_view(&(struct st_panorama){ 0 }, &rig->panorama, view, error);
+}
+
+static struct st_view_shape shape_of(const struct st_rig *rig, const struct st_view *view)
+{
+    struct st_view_shape shape = { { view->width, view->height },
+                                   rig->camera_count,
+                                   .has_filters = rig->antialias,
+                                   .has_offsets = rig->blend == ST_BLEND_MULTIBAND };
+
+    for (int i = 0; i < rig->camera_count; i++)
+        shape.has_shading |= st_vignetting_is_set(&rig->cameras[i].lens.vignetting);
+    return shape;
+}
+
+static struct st_output *new_view(struct st_context *context, const struct st_view *view)
 {
     struct st_output *output = g_new(struct st_output, 1);
 
-    *output = (struct st_output){ context, view, rig, { context->device } };
-    st_seam_updater_init(&output->seams, context->device);
+    *output = (struct st_output){ context, *view, *view };
     return output;
 }
 
-static struct st_output *add_output(struct st_context *context, struct st_rig *rig,
-                                    struct st_view view)
+static void free_view(struct st_output *output)
 {
-    return context->outputs[context->output_count++] = new_output(context, rig, view);
+    if (output)
+        st_view_tables_unref(output->tables);
+    g_free(output);
 }
 
-static void free_output(struct st_output *output)
+/* Gives a view its tables, unless it has them, and has the planner keep a lookup from now on. */
+static bool ready_view(struct st_output *output, GError **error)
 {
-    if (!output)
-        return;
-    st_debug_renderer_clear(&output->debug_renderer);
-    st_analyser_clear(&output->seams.analyser);
-    st_planner_clear(&output->planner);
-    free_rig(output->rig);
-    g_free(output);
+    struct st_context *context = output->context;
+
+    if (!output->tables && check_view(context->rig, &output->view, error))
+        output->tables =
+            st_view_tables_new(context->device, shape_of(context->rig, &output->view), error);
+    context->planner.has_views |= output->tables != NULL;
+    return output->tables != NULL;
 }
 
 struct st_output *st_context_panorama(struct st_context *context)
 {
-    return context->outputs[0];
+    return &context->panorama;
 }
 
 struct st_output *st_context_add_output(struct st_context *context, const struct st_view *view,
@@ -111,12 +141,12 @@ struct st_output *st_context_add_output(struct st_context *context, const struct
     if (!view)
         return st_invalid_null(error,
                                "an added output needs a view; the panorama is an output already");
-    if (context->output_count == ST_MAX_OUTPUTS)
+    if (context->added_count == ST_MAX_OUTPUTS - 1)
         return st_invalid_null(error, "a context has at most %d outputs beside its panorama",
                                ST_MAX_OUTPUTS - 1);
-
-    struct st_rig *rig = new_rig(context->params.rig, view, error);
-    return rig ? add_output(context, rig, *view) : NULL;
+    if (!check_view(context->rig, view, error))
+        return NULL;
+    return context->added[context->added_count++] = new_view(context, view);
 }
 
 struct st_output *st_context_find_view(struct st_context *context, const char *name)
@@ -126,37 +156,6 @@ struct st_output *st_context_find_view(struct st_context *context, const char *n
     return number < 0 ? NULL : context->views[number];
 }
 
-static bool prepare_output(struct st_output *output, GError **error)
-{
-    struct st_context *context = output->context;
-    struct st_blend_maps maps;
-
-    if (!st_analyser_start(&output->seams.analyser, error) ||
-        !st_planner_start(&output->planner, error))
-        return false;
-    if (output->planner.maps.full)
-        return true;
-    if (!st_blend_maps_build(&maps, context->device, output->rig, &context->active, error))
-        return false;
-    st_planner_swap(&output->planner, &maps);
-    return true;
-}
-
-/* Gives @output @view of the present rig, with no plan. */
-static bool set_view(struct st_output *output, const struct st_view *view, GError **error)
-{
-    struct st_rig *rig = new_rig(output->context->params.rig, view, error);
-
-    if (!rig)
-        return false;
-    if (!st_rig_equal(rig, output->rig))
-        st_blend_maps_clear(&output->planner.maps);
-    free_rig(output->rig);
-    output->rig = rig;
-    output->view = *view;
-    return true;
-}
-
 bool st_output_steer(struct st_output *output, const struct st_view_angles *angles, GError **error)
 {
     const struct st_view view = {
@@ -164,9 +163,12 @@ bool st_output_steer(struct st_output *output, const struct st_view_angles *angl
         angles->pitch,           angles->roll
     };
 
-    if (output == output->context->outputs[0])
+    if (!is_view(output))
         return st_invalid(error, "the panorama cannot be steered; only a view can");
-    return set_view(output, &view, error);
+    if (!check_view(output->context->rig, &view, error))
+        return false;
+    output->view = view;
+    return true;
 }
 
 struct st_view st_output_get_view(const struct st_output *output)
@@ -176,7 +178,8 @@ struct st_view st_output_get_view(const struct st_output *output)
 
 struct st_output_info st_output_get_info(const struct st_output *output)
 {
-    const struct st_panorama *panorama = &output->rig->panorama;
+    const struct st_panorama whole = { .crop = { 0, output->view.width, 0, output->view.height } };
+    const struct st_panorama *panorama = is_view(output) ? &whole : &output->context->rig->panorama;
 
     return (struct st_output_info){ st_panorama_size(panorama), st_panorama_frame_size(panorama),
                                     output->context->params.colour };
@@ -191,14 +194,17 @@ bool st_output_paint_debug_view(struct st_output *output, const struct st_debug_
                                 GError **error)
 {
     const struct st_stitch *stitch = &output->stitch;
+    struct st_context *context = output->context;
     g_auto(StRenderInputs) inputs = { 0 };
 
     if (view->kind == ST_DEBUG_VIEW_PANORAMA)
         return true;
-    if (!st_render_inputs_begin(&inputs, view, output->context->device, stitch, error) ||
+    if (is_view(output))
+        return st_invalid(error, "only the panorama has debug views");
+    if (!st_render_inputs_begin(&inputs, view, context->device, stitch, error) ||
         !st_render_inputs_copy(&inputs, error))
         return false;
-    st_debug_renderer_paint(&output->debug_renderer, &inputs, st_frame_image(stitch->panorama),
+    st_debug_renderer_paint(&context->debug_renderer, &inputs, st_frame_image(stitch->panorama),
                             stitch->colour);
     return true;
 }
@@ -261,14 +267,14 @@ struct st_context *st_context_new(struct st_device *device, const struct st_cont
     context->device = st_device_ref(device);
     st_compensator_init(&context->compensator, device);
     st_painter_init(&context->painter, device, params->privacy);
-    own.rig = add_output(context, new_rig(params->rig, NULL, NULL), (struct st_view){ 0 })->rig;
+    st_seam_updater_init(&context->seams, device);
+    context->panorama.context = context;
+    context->planner.device = device;
+    own.rig = context->rig = new_rig(params->rig);
     set_params(context, &own, &none);
     context->active.live = st_rig_all_cameras(own.rig);
-    for (int i = 0; i < own.view_count; i++) {
-        struct st_rig *rig = new_rig(own.rig, &own.views[i].view, NULL);
-
-        context->views[i] = rig ? new_output(context, rig, own.views[i].view) : NULL;
-    }
+    for (int i = 0; i < own.view_count; i++)
+        context->views[i] = new_view(context, &own.views[i].view);
     return context;
 }
 
@@ -277,10 +283,14 @@ void st_context_free(struct st_context *context)
     if (!context)
         return;
     st_analyser_clear(&context->compensator.analyser);
-    for (int i = 0; i < context->output_count; i++)
-        free_output(context->outputs[i]);
-    for (int i = 0; i < ST_MAX_VIEWS; i++)
-        free_output(context->views[i]);
+    st_debug_renderer_clear(&context->debug_renderer);
+    st_analyser_clear(&context->seams.analyser);
+    st_planner_clear(&context->planner);
+    for (int i = 0; i < context->added_count; i++)
+        free_view(context->added[i]);
+    for (int i = 0; i < context->params.view_count; i++)
+        free_view(context->views[i]);
+    free_rig(context->rig);
     st_painter_clear(&context->painter);
     st_active_cameras_clear(&context->active);
     st_device_unref(context->device);
@@ -290,11 +300,61 @@ void st_context_free(struct st_context *context)
 
 bool st_context_prepare(struct st_context *context, GError **error)
 {
-    for (; context->prepared_count < context->output_count; context->prepared_count++)
-        if (!st_analyser_start(&context->compensator.analyser, error) ||
-            !prepare_output(context->outputs[context->prepared_count], error))
+    struct st_planner *planner = &context->planner;
+
+    if (!st_analyser_start(&context->compensator.analyser, error) ||
+        !st_analyser_start(&context->seams.analyser, error) || !st_planner_start(planner, error))
+        return false;
+    for (int i = 0; i < context->added_count; i++)
+        if (!ready_view(context->added[i], error))
             return false;
-    return st_painter_prepare(&context->painter, error);
+    for (int i = 0; i < context->params.view_count; i++)
+        if (!ready_view(context->views[i], error))
+            return false;
+    if (!planner->maps.full) {
+        struct st_blend_maps maps;
+
+        if (!st_blend_maps_build(&maps, context->device, context->rig, &context->active,
+                                 planner->has_views, error))
+            return false;
+        st_planner_swap(planner, &maps);
+    }
+    return (!planner->has_views || st_planner_add_lookup(planner, error)) &&
+           st_painter_prepare(&context->painter, error);
+}
+
+/* Sets @tables for @view of @rig, unless those of the view that it @was, which may be NULL, do. */
+static bool plan_view(const struct st_context *context, const struct st_rig *rig,
+                      const struct st_view *view, const struct st_view *was,
+                      struct st_view_tables **tables, GError **error)
+{
+    if (!check_view(rig, view, error))
+        return false;
+    if (was && st_view_shape_equal(shape_of(rig, view), shape_of(context->rig, was)))
+        return true;
+    *tables = st_view_tables_new(context->device, shape_of(rig, view), error);
+    return *tables != NULL;
+}
+
+static bool plan_views(struct st_context *context, struct st_context_change *change, GError **error)
+{
+    for (int i = 0; i < context->added_count; i++) {
+        const struct st_view *view = &context->added[i]->start;
+
+        if (!plan_view(context, change->rig, view, view, &change->added[i], error))
+            return false;
+    }
+    for (int i = 0; i < change->params.view_count; i++) {
+        const struct st_view_params *own = &change->params.views[i];
+        const int was = st_params_find_view(&context->params, own->name);
+
+        change->views[i] = new_view(context, &own->view);
+        if (!plan_view(context, change->rig, &own->view,
+                       was < 0 ? NULL : &context->params.views[was].view, &change->views[i]->tables,
+                       error))
+            return st_fail_in(error, "view \"%s\": ", own->name);
+    }
+    return true;
 }
 
 struct st_context_change *st_context_change_new(struct st_context *context,
@@ -308,73 +368,81 @@ struct st_context_change *st_context_change_new(struct st_context *context,
     g_auto(StActiveCameras) active = carry_over(context, params->rig, before);
     pthread_mutex_unlock(&context->lock);
 
-    for (int i = 0; i < context->output_count; i++) {
-        const struct st_output *output = context->outputs[i];
-
-        change->rigs[i] = new_rig(params->rig, i > 0 ? &output->view : NULL, error);
-        if (!change->rigs[i] || (!st_rig_equal(change->rigs[i], output->rig) &&
-                                 !st_blend_maps_build(&change->maps[i], context->device,
-                                                      change->rigs[i], &active, error)))
-            return NULL;
-    }
-    for (int i = 0; i < params->view_count; i++) {
-        struct st_rig *rig = new_rig(params->rig, &params->views[i].view, error);
-
-        if (!rig)
-            return NULL;
-        change->views[i] = new_output(context, rig, params->views[i].view);
-    }
-    if (!st_painter_plan(&context->painter, params->privacy, before, &change->paint_plan, error))
-        return NULL;
     change->params = *params;
-    change->params.rig = change->rigs[0];
+    change->params.rig = change->rig = new_rig(params->rig);
+    change->is_new_rig = !st_rig_equal(change->rig, context->rig);
+    change->had_views = context->added_count + context->params.view_count > 0;
+    change->has_views = context->added_count + params->view_count > 0;
+    if (!plan_views(context, change, error) ||
+        ((change->is_new_rig || (change->has_views && !change->had_views)) &&
+         !st_blend_maps_build(&change->maps, context->device, change->rig, &active,
+                              change->has_views, error)) ||
+        !st_painter_plan(&context->painter, params->privacy, before, &change->paint_plan, error))
+        return NULL;
     return g_steal_pointer(&change);
+}
+
+/* Unless @fresh is NULL. */
+static void swap_tables(struct st_output *output, struct st_view_tables **fresh)
+{
+    struct st_view_tables *old = output->tables;
+
+    if (!*fresh)
+        return;
+    output->tables = *fresh;
+    *fresh = old;
+}
+
+/* A view that keeps its name keeps its output, and its angles too unless it was given others. */
+static void apply_views(struct st_context *context, struct st_context_change *change)
+{
+    struct st_output *gone[ST_MAX_VIEWS];
+
+    memcpy(gone, context->views, sizeof(gone));
+    memcpy(context->views, change->views, sizeof(gone));
+    for (int i = 0; i < change->params.view_count; i++) {
+        const int was = st_params_find_view(&context->params, change->params.views[i].name);
+        struct st_output *fresh = change->views[i];
+
+        if (was < 0)
+            continue;
+        context->views[i] = gone[was];
+        gone[was] = fresh;
+        if (!views_equal(&context->views[i]->start, &fresh->start))
+            context->views[i]->start = context->views[i]->view = fresh->start;
+        swap_tables(context->views[i], &fresh->tables);
+    }
+    memcpy(change->views, gone, sizeof(gone));
+    for (int i = 0; i < context->added_count; i++)
+        swap_tables(context->added[i], &change->added[i]);
 }
 
 void st_context_apply(struct st_context *context, struct st_context_change *change)
 {
-    const struct st_context_params before = context->params;
-    struct st_output *old_views[ST_MAX_VIEWS];
+    struct st_rig *old = context->rig;
 
-    memcpy(old_views, context->views, sizeof(old_views));
+    apply_views(context, change);
     set_params(context, &change->params, &change->active);
     st_painter_apply(&context->painter, change->params.privacy, &change->paint_plan);
-    for (int i = 0; i < ST_MAX_VIEWS; i++) {
-        const struct st_view_params *now = &context->params.views[i];
-        const int was =
-            i < context->params.view_count ? st_params_find_view(&before, now->name) : -1;
-
-        context->views[i] = change->views[i];
-        if (was < 0 || !old_views[was])
-            continue;
-        context->views[i] = old_views[was];
-        old_views[was] = change->views[i];
-        if (!views_equal(&before.views[was].view, &now->view))
-            context->views[i]->view = now->view;
-        set_view(context->views[i], &context->views[i]->view, NULL);
-    }
-    memcpy(change->views, old_views, sizeof(old_views));
-    for (int i = 0; i < context->output_count; i++) {
-        struct st_output *output = context->outputs[i];
-        struct st_rig *old = output->rig;
-
-        output->rig = change->rigs[i];
-        change->rigs[i] = old;
-        if (change->maps[i].full)
-            st_planner_swap(&output->planner, &change->maps[i]);
-    }
+    context->rig = change->rig;
+    change->rig = old;
+    context->planner.has_views = change->has_views;
+    if (change->is_new_rig)
+        st_planner_swap(&context->planner, &change->maps);
+    else if (change->has_views != change->had_views)
+        st_planner_swap_lookup(&context->planner, &change->maps);
 }
 
 void st_context_change_free(struct st_context_change *change)
 {
     if (!change)
         return;
-    for (int i = 0; i < ST_MAX_OUTPUTS; i++) {
-        st_blend_maps_clear(&change->maps[i]);
-        free_rig(change->rigs[i]);
-    }
+    st_blend_maps_clear(&change->maps);
+    free_rig(change->rig);
+    for (int i = 0; i < ST_MAX_OUTPUTS - 1; i++)
+        st_view_tables_unref(change->added[i]);
     for (int i = 0; i < ST_MAX_VIEWS; i++)
-        free_output(change->views[i]);
+        free_view(change->views[i]);
     st_paint_plan_free(change->paint_plan);
     st_active_cameras_clear(&change->active);
     g_free(change);
@@ -460,14 +528,13 @@ static bool update_active(struct st_context *context, const struct st_frame_set 
     return true;
 }
 
-/* Returns @output's fixed map, and fills its camera table with the frames that the map expects. */
-static struct st_loaded_map *plan_output(struct st_output *output, const struct st_frame_set *set,
-                                         enum st_mode mode, GError **error)
+/* Returns the fixed map, and fills the camera table with the frames that the map expects. */
+static struct st_loaded_map *plan_set(struct st_context *context, const struct st_frame_set *set,
+                                      enum st_mode mode, GError **error)
 {
-    const struct st_context *context = output->context;
-    struct st_analysis_input *input = &output->input;
+    struct st_analysis_input *input = &context->input;
     struct st_loaded_map *fixed =
-        st_planner_get(&output->planner, output->rig, &context->active, mode, error);
+        st_planner_get(&context->planner, context->rig, &context->active, mode, error);
 
     if (!fixed)
         return NULL;
@@ -477,7 +544,7 @@ static struct st_loaded_map *plan_output(struct st_output *output, const struct 
 
     const struct st_remap *remap = input->map->remap;
     input->params.rig = &remap->rig;
-    for (int i = 0; i < output->rig->camera_count; i++)
+    for (int i = 0; i < context->rig->camera_count; i++)
         if (context->active.live >> i & 1 &&
             st_size_equal(remap->sizes[i], context->active.sizes[i]))
             input->table.cameras[i] = st_camera_entry_of(
@@ -485,62 +552,96 @@ static struct st_loaded_map *plan_output(struct st_output *output, const struct 
                 st_camera_colour(&context->params.cameras[i], set->pictures[i].colour),
                 context->compensator.gains[i]);
     input->table.local = context->params.exposure.enabled ? &context->compensator.local : NULL;
-    output->stitch =
-        (struct st_stitch){ fixed, &input->table, NULL, context->params.colour, set->capture_ns };
     return fixed;
 }
 
-/* The gains are solved once, on the panorama, so that all outputs have the same colours. */
 static bool match_exposure(struct st_context *context, const struct st_frame_set *set,
                            enum st_mode mode, GError **error)
 {
-    struct st_output *panorama = context->outputs[0];
     const bool enabled = context->params.exposure.enabled;
 
-    return (!enabled || plan_output(panorama, set, mode, error)) &&
-           st_compensator_update(&context->compensator, enabled ? &panorama->input : NULL, mode,
+    return (!enabled || plan_set(context, set, mode, error)) &&
+           st_compensator_update(&context->compensator, enabled ? &context->input : NULL, mode,
                                  error);
 }
 
+/* Does nothing for the panorama. */
+static bool steer_stitch(struct st_output *output, GError **error)
+{
+    struct st_context *context = output->context;
+    struct st_panorama panorama;
+
+    if (!is_view(output))
+        return true;
+    if (!st_panorama_of_view(&panorama, &context->rig->panorama, &output->view, error) ||
+        !st_planner_add_lookup(&context->planner, error))
+        return false;
+    output->stitch.steering =
+        (struct st_steering){ output->tables, context->planner.maps.lookup, st_canvas_of(&panorama),
+                              context->input.map->live, context->analysed != NULL };
+    return true;
+}
+
+/* The first stitch of a set moves the seams on, and finds the flow and the pyramid, whether it is
+ * the panorama's or a view's. */
+static bool submit_first(struct st_output *output, struct st_loaded_map *fixed, enum st_mode mode,
+                         uint32_t *refused, GError **error)
+{
+    struct st_context *context = output->context;
+    struct st_stitch *stitch = &output->stitch;
+    struct st_loaded_map *map =
+        st_seam_updater_update(&context->seams, fixed, &context->input, mode, error);
+
+    if (!map)
+        return false;
+    context->analysed = stitch->map = map;
+    stitch->flow_start =
+        st_flow_clock_tick(&context->flow_clock, context->stitched_sets, context->input.time_ns);
+    if (!st_device_submit(context->device, stitch, refused, error)) {
+        st_seam_updater_follow(&context->seams, fixed, NULL, mode, NULL);
+        return false;
+    }
+    map = st_seam_updater_follow(&context->seams, fixed, stitch, mode, error);
+    if (!map || map == stitch->map)
+        return map != NULL;
+
+    /* This set's own flow has moved the seams, so it is stitched again. */
+    context->analysed = stitch->map = map;
+    if (stitch->flow_start == ST_FLOW_CONTINUE)
+        stitch->flow_start = ST_FLOW_REPEAT;
+    st_device_set_frame_number(context->device, context->stitched_sets);
+    return st_device_submit(context->device, stitch, refused, error);
+}
+
+/* The stitch has a map once it has gone to the device. */
 static bool submit_target(const struct st_target *target, const struct st_frame_set *set,
                           enum st_mode mode, uint32_t *refused, GError **error)
 {
     struct st_output *output = target->output;
     struct st_context *context = output->context;
+    struct st_loaded_map *fixed = NULL;
 
-    if (mode == ST_MODE_LIVE && !prepare_output(output, error))
+    output->stitch = (struct st_stitch){ NULL,
+                                         &context->input.table,
+                                         target->frame,
+                                         context->params.colour,
+                                         set->capture_ns,
+                                         ST_FLOW_REPEAT,
+                                         .sprites = target->sprites,
+                                         .sprite_count = target->sprite_count };
+    if ((is_view(output) && !ready_view(output, error)) ||
+        (!context->analysed && !(fixed = plan_set(context, set, mode, error))) ||
+        !steer_stitch(output, error))
         return false;
-
-    struct st_loaded_map *fixed = plan_output(output, set, mode, error), *map;
-
-    output->stitch.panorama = target->frame;
-    output->stitch.sprites = target->sprites;
-    output->stitch.sprite_count = target->sprite_count;
-    if (!fixed ||
-        !(map = st_seam_updater_update(&output->seams, fixed, &output->input, mode, error)))
-        return false;
-    output->stitch.map = map;
-    output->stitch.flow_start =
-        st_flow_clock_tick(&output->flow_clock, context->stitched_sets, set->pts_ns);
-    if (!st_device_submit(context->device, &output->stitch, refused, error)) {
-        st_seam_updater_follow(&output->seams, fixed, NULL, mode, NULL);
-        return false;
-    }
-    map = st_seam_updater_follow(&output->seams, fixed, &output->stitch, mode, error);
-    if (!map || map == output->stitch.map)
-        return map != NULL;
-
-    /* This set's own flow has moved the seams, so it is stitched again. */
-    output->stitch.map = map;
-    if (output->stitch.flow_start == ST_FLOW_CONTINUE)
-        output->stitch.flow_start = ST_FLOW_REPEAT;
-    st_device_set_frame_number(context->device, context->stitched_sets);
+    if (fixed)
+        return submit_first(output, fixed, mode, refused, error);
+    output->stitch.map = context->analysed;
     return st_device_submit(context->device, &output->stitch, refused, error);
 }
 
 static void count_set(struct st_context *context, uint32_t refused)
 {
-    const struct st_seam_updater *seams = &context->outputs[0]->seams;
+    const struct st_seam_updater *seams = &context->seams;
     struct st_context_stats *stats = &context->stats;
 
     ST_SCOPED_LOCK(&context->lock);
@@ -566,12 +667,12 @@ static bool submit_set(struct st_context *context, const struct st_frame_set *se
                                  context->stitched_sets == 0, error)) ||
         !update_active(context, set, mode, error) || !match_exposure(context, set, mode, error))
         return false;
+    context->analysed = NULL;
     for (int i = 0; i < count; i++) {
         uint32_t its_refused;
 
         /* Reports then number frames by their sets. */
         st_device_set_frame_number(context->device, context->stitched_sets);
-        targets[i].output->stitch.map = NULL;
 
         const bool is_started = submit_target(&targets[i], set, mode, &its_refused, error);
         if (stitches && targets[i].output->stitch.map) {

@@ -1,5 +1,6 @@
 #include "lib/planner.h"
 
+#include "lib/plan/lookup.h"
 #include "lib/util/image.h"
 
 void st_active_cameras_clear(struct st_active_cameras *active)
@@ -34,15 +35,17 @@ void st_blend_maps_clear(struct st_blend_maps *maps)
 {
     g_clear_pointer(&maps->full, st_loaded_map_unref);
     g_clear_pointer(&maps->partial, st_loaded_map_unref);
+    g_clear_pointer(&maps->lookup, st_loaded_lookup_unref);
 }
 
 static struct st_plan_request request_for(struct st_device *device, const struct st_rig *rig,
                                           struct st_remap *remap,
-                                          const struct st_active_cameras *active)
+                                          const struct st_active_cameras *active, bool has_views)
 {
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
         st_bitmap_mask_ref(active->alpha_masks[i]);
-    return (struct st_plan_request){ device, rig, remap ? st_remap_ref(remap) : NULL, *active };
+    return (struct st_plan_request){ device, rig, remap ? st_remap_ref(remap) : NULL, *active,
+                                     has_views };
 }
 
 /* Returns false if the request had failed, and passes that on. */
@@ -65,6 +68,14 @@ static struct st_loaded_map *build_map(struct st_plan_request *request, struct s
     return map ? st_device_load(request->device, map, &request->error) : NULL;
 }
 
+static bool build_lookup(struct st_blend_maps *maps, GError **error)
+{
+    g_autoptr(StLookup) lookup = st_lookup_new(remap_of(maps));
+
+    maps->lookup = st_device_load_lookup(maps->full, lookup, error);
+    return maps->lookup != NULL;
+}
+
 static void build(void *data)
 {
     struct st_plan_request *request = data;
@@ -76,6 +87,8 @@ static void build(void *data)
 
     if (!request->error && !reused)
         request->maps.full = build_map(request, remap, ST_ALL_CAMERAS);
+    if (!request->error && !reused && request->has_views)
+        build_lookup(&request->maps, &request->error);
     if (!request->error && is_partial(request->rig, active->live))
         request->maps.partial = build_map(request, remap, active->live);
     if (request->error)
@@ -84,9 +97,9 @@ static void build(void *data)
 
 bool st_blend_maps_build(struct st_blend_maps *maps, struct st_device *device,
                          const struct st_rig *rig, const struct st_active_cameras *active,
-                         GError **error)
+                         bool has_views, GError **error)
 {
-    struct st_plan_request request = request_for(device, rig, NULL, active);
+    struct st_plan_request request = request_for(device, rig, NULL, active, has_views);
 
     st_run_in_background(build, &request);
     *maps = request.maps;
@@ -135,13 +148,40 @@ void st_planner_swap(struct st_planner *planner, struct st_blend_maps *maps)
     *maps = old;
 }
 
+void st_planner_swap_lookup(struct st_planner *planner, struct st_blend_maps *maps)
+{
+    const struct st_remap *theirs = remap_of(maps);
+    struct st_loaded_lookup *old = planner->maps.lookup;
+    struct st_active_cameras planned = { 0 };
+
+    for (int i = 0; theirs && i < theirs->rig.camera_count; i++) {
+        planned.sizes[i] = theirs->sizes[i];
+        planned.alpha_masks[i] = theirs->alpha_masks[i];
+    }
+    if (theirs && !suits_frames(remap_of(&planner->maps), &planned)) {
+        st_planner_swap(planner, maps);
+        return;
+    }
+    planner->maps.lookup = maps->lookup;
+    maps->lookup = old;
+}
+
+bool st_planner_add_lookup(struct st_planner *planner, GError **error)
+{
+    return planner->maps.lookup || build_lookup(&planner->maps, error);
+}
+
 /* Leaves what they replace in @request. A reload may have overtaken it. */
 static void take_maps(struct st_planner *planner, struct st_plan_request *request)
 {
     if (request->error || request->remap != remap_of(&planner->maps))
         return;
-    if (!request->maps.full)
+    if (!request->maps.full) {
         request->maps.full = g_steal_pointer(&planner->maps.full);
+        request->maps.lookup = g_steal_pointer(&planner->maps.lookup);
+    } else if (planner->has_views && !request->has_views) {
+        return;
+    }
     st_planner_swap(planner, &request->maps);
 }
 
@@ -173,7 +213,8 @@ static void update_live(struct st_planner *planner, const struct st_rig *rig,
     if (planner->building) {
         struct st_remap *remap = remap_of(&planner->maps);
 
-        planner->request = request_for(planner->device, &remap->rig, remap, active);
+        planner->request =
+            request_for(planner->device, &remap->rig, remap, active, planner->has_views);
     }
     st_job_thread_post(&planner->job);
 }
@@ -186,7 +227,7 @@ struct st_loaded_map *st_planner_get(struct st_planner *planner, const struct st
         update_live(planner, rig, active);
     } else if (!choose(planner, rig, active)) {
         struct st_plan_request request =
-            request_for(planner->device, rig, remap_of(&planner->maps), active);
+            request_for(planner->device, rig, remap_of(&planner->maps), active, planner->has_views);
 
         build(&request);
         take_maps(planner, &request);

@@ -196,6 +196,14 @@ ST_DEVICE uint64_t st_atomic_max(uint64_t *address, uint64_t value)
     return before;
 }
 
+ST_DEVICE uint32_t st_atomic_add(uint32_t *address, uint32_t value)
+{
+    const uint32_t before = st_load(address);
+
+    st_store(address, before + value);
+    return before;
+}
+
 template <typename T>
 ST_DEVICE T st_texture(cudaTextureObject_t texture, float x, float y)
 {

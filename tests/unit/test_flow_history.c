@@ -230,13 +230,13 @@ static void assert_started_from(const struct st_output *output, GBytes *flow)
     assert_true(previous && flow ? g_bytes_equal(previous, flow) : previous == flow);
 }
 
-static void each_outputs_flow_outlasts_seam_moves_and_a_lost_camera(void **state)
+static void one_flow_outlasts_seam_moves_and_a_lost_camera(void **state)
 {
     const struct st_view view = { ST_PROJECTION_RECTILINEAR, 48, 32, .hfov = 80, .yaw = 60 };
     g_auto(Fixture) fixture = set_up(*state, EVERYTHING);
     struct st_output *outputs[] = { fixture.panorama,
                                     st_context_add_output(fixture.context, &view, NULL) };
-    GBytes *flows[2] = { NULL };
+    g_autoptr(GBytes) flow = NULL;
     struct st_context_stats stats;
 
     for (int number = 0; number < 4; number++) {
@@ -248,11 +248,11 @@ static void each_outputs_flow_outlasts_seam_moves_and_a_lost_camera(void **state
         submit(&fixture, targets, 3);
         for (int i = 2; i >= 0; i--)
             wait_for(targets[i].frame);
-        for (int i = 0; i < 2; i++) {
-            assert_started_from(outputs[i], flows[i]);
-            assert_follows(&fixture, outputs[i], &flows[i]);
-        }
-        assert_true(has_disparity(outputs[0], flows[0]));
+        assert_started_from(outputs[0], flow);
+        assert_follows(&fixture, outputs[0], &flow);
+        assert_ptr_equal(st_output_last_stitch(outputs[1])->map,
+                         st_output_last_stitch(outputs[0])->map);
+        assert_true(has_disparity(outputs[0], flow));
         assert_int_equal(
             largest_difference(st_frame_image(targets[0].frame), st_frame_image(targets[2].frame)),
             0);
@@ -261,8 +261,6 @@ static void each_outputs_flow_outlasts_seam_moves_and_a_lost_camera(void **state
     }
     st_context_get_stats(fixture.context, &stats);
     assert_true(stats.seam_moves > 0);
-    g_bytes_unref(flows[0]);
-    g_bytes_unref(flows[1]);
 }
 
 static void stitches_in_flight_hand_on_their_flows_in_order(void **state)
@@ -530,8 +528,8 @@ int main(void)
         slow(ON(managed, submitting_does_not_wait_for_the_gpu)),
         slow(ON(cuda, a_load_that_fails_anywhere_leaves_nothing)),
 #else
-        ON(cpu, each_outputs_flow_outlasts_seam_moves_and_a_lost_camera),
-        slow(ON(checked_cpu, each_outputs_flow_outlasts_seam_moves_and_a_lost_camera)),
+        ON(cpu, one_flow_outlasts_seam_moves_and_a_lost_camera),
+        slow(ON(checked_cpu, one_flow_outlasts_seam_moves_and_a_lost_camera)),
         slow(ON(cpu, stitches_in_flight_hand_on_their_flows_in_order)),
         ON(cpu, only_a_seek_or_a_new_plan_starts_afresh),
         slow(ON(cpu, held_flows_are_left_alone)),
@@ -539,8 +537,8 @@ int main(void)
         ON(cpu, a_flow_is_as_private_as_the_frames),
         slow(ON(checked_cpu, what_the_kernels_write_is_guarded)),
 #endif
-        SLOW_ON_STANDIN(ON(cuda, each_outputs_flow_outlasts_seam_moves_and_a_lost_camera)),
-        SLOW_ON_STANDIN(ON(managed, each_outputs_flow_outlasts_seam_moves_and_a_lost_camera)),
+        SLOW_ON_STANDIN(ON(cuda, one_flow_outlasts_seam_moves_and_a_lost_camera)),
+        SLOW_ON_STANDIN(ON(managed, one_flow_outlasts_seam_moves_and_a_lost_camera)),
         ON(checked_cuda, stitches_in_flight_hand_on_their_flows_in_order),
         SLOW_ON_STANDIN(ON(cuda, a_capture_replays_from_the_flow_before)),
         SLOW_ON_STANDIN(ON(checked_cuda, what_the_kernels_write_is_guarded)),

@@ -29,15 +29,17 @@ enum {
     ST_MAX_OUTPUTS = 17 /* of a context, with its panorama but without the config's views */
 };
 
-/* Frame thread. Another output, sampled from the cameras with the panorama's gains and blend. */
+/* Frame thread. Another output: a view, which is sampled from the cameras, with the panorama's
+ * colours, seams and alignment. */
 ST_API struct st_output *st_context_add_output(struct st_context *context,
                                                const struct st_view *view, GError **error);
 
 /* Frame thread. The output of the config's view called @name, or NULL. */
 ST_API struct st_output *st_context_find_view(struct st_context *context, const char *name);
 
-/* Frame thread. Turns and zooms any output but the panorama, from the next submit on. Angles that
- * its projection cannot have are ST_ERROR_INVALID, and change nothing. */
+/* Frame thread. Turns and zooms any output but the panorama, from the next submit on. It neither
+ * waits nor allocates. Angles that its projection cannot have are ST_ERROR_INVALID, and change
+ * nothing. */
 ST_API bool st_output_steer(struct st_output *output, const struct st_view_angles *angles,
                             GError **error);
 
@@ -53,8 +55,8 @@ struct st_output_info {
 /* Frame thread. */
 ST_API struct st_output_info st_output_get_info(const struct st_output *output);
 
-/* Frame thread. Plans every output for all cameras at their calibrated sizes, which takes long. A
- * live caller does this before its first set, which otherwise does it. */
+/* Frame thread. Plans for all cameras at their calibrated sizes and makes room for every view,
+ * which takes long. A live caller does this before its first set, which otherwise does it. */
 ST_API bool st_context_prepare(struct st_context *context, GError **error);
 
 enum st_mode {
@@ -67,7 +69,9 @@ enum st_mode {
 };
 
 /* Where to stitch one output: a UYVY, NV12 or I420 frame of its frame_size, not submitted. An
- * output may be in several targets, as for two formats; a frame only in one. */
+ * output may be in several targets, as for two formats; a frame only in one. Views use what the
+ * set's first target finds of parallax and multiband. The panorama finds it anew, so list it first.
+ */
 struct st_target {
     struct st_output *output;
     struct st_frame *frame;

@@ -35,11 +35,11 @@ struct st_device {
     struct st_device_info info;
     int gpu_number;
     bool is_integrated;
-    unsigned fork_count;                   /* when it was opened */
-    int references;                        /* atomic */
-    uint64_t sampler_violations, families; /* atomic */
-    GError *failure; /* atomic; the first, from which there is no recovering */
-    bool is_hung;    /* atomic; nothing may then call CUDA, even to free */
+    unsigned fork_count;                  /* when it was opened */
+    int references;                       /* atomic */
+    uint64_t sampler_violations, serials; /* atomic */
+    GError *failure;                      /* atomic; the first, from which there is no recovering */
+    bool is_hung;                         /* atomic; nothing may then call CUDA, even to free */
 
     GArray *recorded_passes; /* NULL but in a benchmark; see timing.h */
 
@@ -79,6 +79,15 @@ struct st_overrun {
     size_t bytes;       /* of the buffer */
 };
 
+/* What comes before the tiles of a view. Zeroed, the job is no view's. */
+struct st_view_job {
+    struct st_view_tables *tables; /* referenced while it is pending, as the next is */
+    struct st_loaded_lookup *lookup;
+    bool analyses;             /* the next is launched first */
+    struct st_launch analysis; /* the panorama's flow and pyramid, without its tiles */
+    struct st_view_pass pass;
+};
+
 /* One stitch, or one sampling pass. */
 struct st_job {
     struct st_device *device;
@@ -90,6 +99,7 @@ struct st_job {
     uint64_t number;
     GList link;
 
+    struct st_view_job view;
     struct st_blitting blitting;
     struct st_sprite_sheet *sheets[ST_MAX_BLITS]; /* of its blits, referenced */
 
@@ -102,6 +112,7 @@ struct st_job {
         GList link;
         int stage, items, taken, done;
         bool is_finished;
+        uint32_t used[ST_USED_COUNTS]; /* of a view's tables */
     } queued;
 };
 
@@ -175,8 +186,9 @@ static inline struct st_frame *st_frame_take_original(struct st_frame *frame)
 struct st_buffer {
     const char *name; /* for reports, such as "flow" */
     size_t bytes;
-    void *data;   /* as the kernel sees it */
-    void *handle; /* the backend's */
+    void *data;      /* as the kernel sees it */
+    void *handle;    /* the backend's */
+    bool is_scratch; /* it need not start zeroed */
 };
 
 /* The buffers of a flow history begin with its flows. */
@@ -203,6 +215,8 @@ struct st_loaded_map {
     struct st_device *device;
     struct st_tiles source, kernel;  /* with the host's addresses, and the kernel's */
     uint64_t family;                 /* from 1; maps that differ only in their seams share it */
+    uint64_t serial;                 /* another whenever its tables are loaded */
+    uint64_t analyses;               /* launches of its flow and pyramid; under the submit lock */
     struct st_blend_map *map;        /* may be NULL */
     const struct st_rig *rig;        /* NULL in a sampler's */
     struct st_flow_history *history; /* NULL without an atlas */
@@ -337,6 +351,12 @@ static inline bool st_device_is_hung(const struct st_device *device)
            (device->info.architecture && st_device_is_forked(device));
 }
 
+/* From 1, and never the same twice. */
+static inline uint64_t st_device_next_serial(struct st_device *device)
+{
+    return __atomic_add_fetch(&device->serials, 1, __ATOMIC_RELAXED);
+}
+
 /* With the device's lock held. */
 void st_device_wake_collector(struct st_device *device);
 
@@ -359,6 +379,36 @@ void st_flow_history_unref(struct st_flow_history *history); /* takes NULL; neve
 /* Gives the next stitch its atlas, scratch memory and flows. Stitches must run in this order. */
 void st_flow_history_advance(struct st_flow_history *history, enum st_flow_start start,
                              struct st_parallax_memory *memory);
+
+/* view.c */
+
+enum st_view_buffer {
+    ST_VIEW_PATCHES,
+    ST_VIEW_NOTES,
+    ST_VIEW_NODES,
+    ST_VIEW_WEIGHTS,
+    ST_VIEW_SHADING,
+    ST_VIEW_FILTERS,
+    ST_VIEW_OFFSETS,
+    ST_VIEW_USED,
+    ST_VIEW_BUFFERS
+};
+
+/* One that the view does without has no data. */
+const struct st_buffer *st_view_tables_buffer(const struct st_view_tables *tables,
+                                              enum st_view_buffer number);
+
+/* Whether the steering of @stitch, which is a view's, suits its map. */
+bool st_steering_check(const struct st_stitch *stitch, GError **error);
+
+/* Whether it launches its map's flow and pyramid, as the panorama's always does. */
+bool st_stitch_analyses(const struct st_stitch *stitch);
+
+/* Turns a job that is ready to stitch the panorama into that of the view. This and the next are
+ * called with the submit lock held. */
+void st_job_steer(struct st_job *job, const struct st_stitch *stitch);
+bool st_demand_view_footprints(const struct st_job *job, GError **error);
+void st_job_drop_view(struct st_job *job);
 
 /* local_store.c */
 
@@ -393,7 +443,8 @@ bool st_frames_overlap(const struct st_frame *a, const struct st_frame *b);
 /* Sees to it that the kernel finds each camera's footprint in the inputs of @job. That much is then
  * uploaded of each frame of the same pool as it is submitted: until stitches demand something else
  * or, since several samplers may take turns, until any of those is freed. */
-bool st_demand_footprints(const struct st_job *job, GError **error);
+bool st_demand_footprints(const struct st_job *job, const struct st_footprint footprints[],
+                          GError **error);
 
 /* The same for all of one backing frame. */
 bool st_demand_whole(struct st_frame *frame, GError **error);

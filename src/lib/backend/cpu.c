@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "kernels/cpu/view.h"
 #include "lib/backend/backend.h"
 #include "lib/backend/stages.h"
 #include "lib/util/image.h"
@@ -134,6 +135,12 @@ static void check_all_guards(struct st_job *job)
 
         check_guards(job, buffer->data, buffer->bytes, buffer->name);
     }
+    for (int i = 0; job->view.tables && i < ST_VIEW_BUFFERS; i++) {
+        const struct st_buffer *buffer = st_view_tables_buffer(job->view.tables, i);
+
+        if (buffer->data)
+            check_guards(job, buffer->data, buffer->bytes, buffer->name);
+    }
     for (int i = 0; i < job->blitting.count; i++) {
         const struct st_buffer *buffer = st_sprite_sheet_buffer(job->sheets[i]);
 
@@ -145,7 +152,7 @@ static bool take_buffer(struct st_device *device, struct st_buffer *buffer,
                         uint64_t family G_GNUC_UNUSED, GError **error)
 {
     buffer->data = new_guarded(device, buffer->bytes, &buffer->handle, error);
-    return buffer->data && memset(buffer->data, 0, buffer->bytes);
+    return buffer->data && (buffer->is_scratch || memset(buffer->data, 0, buffer->bytes));
 }
 
 static void drop_buffer(struct st_device *device G_GNUC_UNUSED, struct st_buffer *buffer)
@@ -215,18 +222,50 @@ static void unload(struct st_loaded_map *loaded)
         free(loaded->buffers[i]);
 }
 
-/* A job's items */
+/* A job's items. A view's stages begin with any of the panorama's, and one that makes its tables.
+ */
+
+static int analysis_stages(const struct st_job *job)
+{
+    return job->view.analyses ? st_count_stages(&job->view.analysis) : 0;
+}
+
+static int view_stages(const struct st_job *job)
+{
+    return analysis_stages(job) + (job->view.pass.work != ST_VIEW_KEEP);
+}
+
+static int count_stages(const struct st_job *job)
+{
+    return view_stages(job) + st_count_stages(&job->launch);
+}
+
+/* Makes @stage count from the first of the launch that it returns; NULL for a view's tables. */
+static const struct st_launch *launch_at(const struct st_job *job, int *stage)
+{
+    if (*stage < analysis_stages(job))
+        return &job->view.analysis;
+    *stage -= view_stages(job);
+    return *stage < 0 ? NULL : &job->launch;
+}
 
 static int count_items(const struct st_job *job, int stage)
 {
-    return st_count_items(&job->launch, job->device->info.checked, stage);
+    const struct st_launch *launch = launch_at(job, &stage);
+
+    return launch ? st_count_items(launch, job->device->info.checked, stage)
+                  : job->view.pass.tiles.rows;
 }
 
 static struct st_violation run_item(const struct st_job *job, int stage, int item)
 {
     const struct cpu_device *cpu = (struct cpu_device *)job->device;
+    const struct st_launch *launch = launch_at(job, &stage);
 
-    return st_run_item(&job->launch, cpu->isa, cpu->base.info.checked, stage, item);
+    if (launch)
+        return st_run_item(launch, cpu->isa, cpu->base.info.checked, stage, item);
+    st_view_make_row(&job->view.pass, item);
+    return (struct st_violation){ 0 };
 }
 
 static void note_violation(struct st_job *job, struct st_violation violation)
@@ -244,7 +283,7 @@ static void advance(struct cpu_device *cpu)
 
     while ((job = g_queue_peek_head(&cpu->jobs)) && job->queued.done == job->queued.items) {
         job->queued.taken = job->queued.done = 0;
-        job->queued.is_finished = ++job->queued.stage == st_count_stages(&job->launch);
+        job->queued.is_finished = ++job->queued.stage == count_stages(job);
         if (!job->queued.is_finished) {
             job->queued.items = count_items(job, job->queued.stage);
             continue;
@@ -292,6 +331,7 @@ static bool start(struct st_job *job, GError **error G_GNUC_UNUSED)
 {
     struct cpu_device *cpu = (struct cpu_device *)job->device;
 
+    job->view.pass.tiles.used = job->queued.used;
     job->queued.link.data = job;
     job->queued.items = count_items(job, 0);
     ST_SCOPED_LOCK(&cpu->lock);

@@ -254,6 +254,7 @@ static bool load_source(struct st_loaded_map *loaded, const struct st_loaded_map
 {
     struct st_device *device = loaded->device;
 
+    loaded->serial = st_device_next_serial(device);
     loaded->kernel = loaded->source;
     loaded->kernel.shrink.shrunk = &loaded->shrunk;
     if (st_device_is_hung(device) ? !st_device_check(device, error)
@@ -276,8 +277,7 @@ static struct st_loaded_map *load(struct st_device *device, const struct st_tile
                                   GError **error)
 {
     g_autoptr(StLoadedMap) loaded = g_new(struct st_loaded_map, 1);
-    const uint64_t family =
-        sibling ? sibling->family : __atomic_add_fetch(&device->families, 1, __ATOMIC_RELAXED);
+    const uint64_t family = sibling ? sibling->family : st_device_next_serial(device);
 
     *loaded = (struct st_loaded_map){ 1, st_device_ref(device), *tiles, .family = family,
                                       .map = map ? st_blend_map_ref(map) : NULL };

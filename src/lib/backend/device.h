@@ -5,6 +5,7 @@
 #include "kernels/tiles.h"
 #include "lib/backend/camera_table.h"
 #include "lib/backend/flow_history.h"
+#include "lib/backend/view.h"
 #include "lib/rig/rig.h"
 #include "stitch/sprites.h"
 
@@ -87,6 +88,7 @@ struct st_stitch {
     enum st_flow_start flow_start; /* if the map matches parallax */
     const struct st_sprite *sprites; /* drawn after the tiles */
     int sprite_count;
+    struct st_steering steering; /* of a view, whose frame then takes the place of the panorama */
 };
 
 /* Validates the camera table and queues the stitch, without waiting or allocating; st_frame_wait()

@@ -28,7 +28,7 @@ struct st_flow_history *st_flow_history_new(struct st_device *device, const stru
                                             GError **error)
 {
     struct st_flow_history *history = g_new(struct st_flow_history, 1);
-    const uint64_t family = __atomic_add_fetch(&device->families, 1, __ATOMIC_RELAXED);
+    const uint64_t family = st_device_next_serial(device);
 
     *history =
         (struct st_flow_history){ 1, st_device_ref(device), .previous = NONE, .latest = NONE };

@@ -798,9 +798,9 @@ bool st_demand_whole(struct st_frame *frame, GError **error)
 
 /* Cameras that share a source share its pool, and its frames must serve them all. A staging pool
  * serves any camera, so its frames go up whole. */
-bool st_demand_footprints(const struct st_job *job, GError **error)
+bool st_demand_footprints(const struct st_job *job, const struct st_footprint footprints[],
+                          GError **error)
 {
-    const struct st_footprint *footprints = job->map->footprints;
     struct st_frame *const *inputs = job->inputs;
 
     for (int i = 0; i < ST_MAX_CAMERAS; i++) {

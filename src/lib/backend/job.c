@@ -7,6 +7,7 @@
 #include "lib/backend/sampler.h"
 #include "lib/plan/bounds.h"
 #include "lib/plan/plan.h"
+#include "lib/rig/canvas.h"
 #include "lib/util/image.h"
 
 /* Validation */
@@ -169,10 +170,15 @@ static bool take_target(struct st_device *device, const struct st_stitch *stitch
 {
     if (stitch->map->device != device)
         return st_fail(error, "the plan was loaded by another device");
+    if (stitch->steering.tables && !st_steering_check(stitch, error))
+        return false;
+
+    const struct st_size size = stitch->steering.tables
+                                    ? st_canvas_frame_size(&stitch->steering.canvas)
+                                    : st_panorama_frame_size(&stitch->map->rig->panorama);
     return st_device_check_target(device, stitch->panorama, error) &&
            st_device_check_sprites(device, stitch->sprites, stitch->sprite_count, error) &&
-           check_size(&st_frame_image(stitch->panorama)->layout,
-                      st_panorama_frame_size(&stitch->map->rig->panorama), error) &&
+           check_size(&st_frame_image(stitch->panorama)->layout, size, error) &&
            st_frame_change_state(stitch->panorama, ST_FRAME_HOST, ST_FRAME_PENDING, error);
 }
 
@@ -205,12 +211,21 @@ static void end_stitch(struct st_frame *target)
 
     drop_inputs(job);
     st_job_drop_local(job);
+    st_job_drop_view(job);
     for (int i = 0; i < job->blitting.count; i++)
         g_clear_pointer(&job->sheets[i], st_sprite_sheet_unref);
     g_clear_pointer(&job->map, st_loaded_map_unref);
     ST_SCOPED_LOCK(&job->device->lock);
     g_queue_unlink(&job->device->pending, &job->link);
     target->state = ST_FRAME_HOST;
+}
+
+static bool ready_tables(struct st_job *job, const struct st_stitch *stitch, GError **error)
+{
+    if (!stitch->steering.tables)
+        return st_demand_footprints(job, job->map->footprints, error);
+    st_job_steer(job, stitch);
+    return st_demand_view_footprints(job, error);
 }
 
 static bool start_stitch(struct st_device *device, const struct st_stitch *stitch,
@@ -242,13 +257,14 @@ static bool start_stitch(struct st_device *device, const struct st_stitch *stitc
 
     *refused = add_inputs(job, stitch);
     st_launch_drop_partial_pyramid(&job->launch);
-    if (job->map->history)
+    job->map->analyses += st_stitch_analyses(stitch);
+    if (job->map->history && st_stitch_analyses(stitch))
         st_flow_history_advance(job->map->history, stitch->flow_start,
                                 &job->launch.tiles.parallax.memory);
     if (!st_device_is_ok(device))
         return false;
     if (st_job_hold_local(job, stitch->table->local, &failure) &&
-        st_demand_footprints(job, &failure) && device->ops->start(job, &failure))
+        ready_tables(job, stitch, &failure) && device->ops->start(job, &failure))
         return true;
     st_device_fail(device, failure);
     return false;
@@ -420,7 +436,8 @@ bool st_sampler_run(struct st_sampler *sampler, const struct st_camera_table *ta
             add_input(&job, i, entry, entry.colour, NULL, NULL))
             *read |= 1u << i;
     }
-    if (!st_demand_footprints(&job, &failure) || !device->ops->sample(&job, samples, &failure))
+    if (!st_demand_footprints(&job, job.map->footprints, &failure) ||
+        !device->ops->sample(&job, samples, &failure))
         st_device_fail(device, failure);
     if (device->recorded_passes)
         g_array_append_vals(device->recorded_passes,

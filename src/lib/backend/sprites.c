@@ -39,9 +39,7 @@ struct st_sprite_sheet *st_sprite_sheet_load(struct st_device *device, GBytes *p
     *sheet = (struct st_sprite_sheet){
         1, st_device_ref(device), size, g_bytes_ref(pixels), { "sprite sheet", bytes }
     };
-    if (!device->ops->take_buffer(device, &sheet->buffer,
-                                  __atomic_add_fetch(&device->families, 1, __ATOMIC_RELAXED),
-                                  error) ||
+    if (!device->ops->take_buffer(device, &sheet->buffer, st_device_next_serial(device), error) ||
         !device->ops->send(device, sheet->buffer.data, g_bytes_get_data(pixels, NULL), bytes,
                            error))
         return NULL;

@@ -13,9 +13,7 @@
 #include "lib/plan/shrink_filter.h"
 #include "lib/util/thread.h"
 
-#define MIN_BLUR 0.15    /* source pixels; less is not worth a second tap */
-#define MAX_TAP_STEP 1.6 /* source pixels between taps; further apart, they let detail through */
-#define MAX_SHRUNK_TAP_STEP 1.2 /* likewise, over the scale that a level suits */
+#define MAX_SHRUNK_TAP_STEP 1.2 /* as ST_MAX_TAP_STEP, over the scale that a level suits */
 #define MAX_MASK_GUARD 0.1 /* of the frame's shorter side, that is given up for a filter's sake */
 
 /* Shrunk pixels to one of the panorama, along the axis that shrinks most. With fewer, no filter
@@ -170,11 +168,7 @@ static struct st_point scale_for(struct jacobian jacobian)
 /* The standard deviation of so many taps, in steps. */
 static double deviation_of(int taps)
 {
-    double sum = 0;
-
-    for (int i = 0; i < taps; i++)
-        sum += st_tap_weight(i, taps) * st_tap_place(i, taps) * st_tap_place(i, taps) / 4.0;
-    return sqrt(sum / st_tap_total(taps));
+    return sqrt(st_tap_variance(taps) / 12.0);
 }
 
 /* The filter along one axis of the panorama. */
@@ -187,7 +181,7 @@ static struct axis fit_axis(struct st_point way, double blur, double max_step)
 {
     int taps = 2;
 
-    if (blur < MIN_BLUR)
+    if (blur < ST_MIN_BLUR)
         return (struct axis){ 1 };
     while (taps < ST_MAX_TAPS && blur > max_step * deviation_of(taps))
         taps++;
@@ -200,7 +194,7 @@ static struct axis fit_axis(struct st_point way, double blur, double max_step)
 static struct axis fit_unshrunk(struct st_point way)
 {
     return fit_axis(way, st_antialias_blur(sqrt(squared(way)), ST_MAX_UNFILTERED_SCALE),
-                    MAX_TAP_STEP);
+                    ST_MAX_TAP_STEP);
 }
 
 /* What is left to do in a level whose filters suit @scale. It is in the camera's pixels too. */
@@ -210,7 +204,7 @@ static struct axis fit_shrunk(struct st_point way, struct st_point scale)
     const double done = fmax(scale_along(scale, way), ST_MAX_UNFILTERED_SCALE);
 
     return fit_axis(way, wanted > MAX_MISFIT * done ? st_antialias_blur(wanted, done) : 0,
-                    fmax(MAX_SHRUNK_TAP_STEP * done, MAX_TAP_STEP));
+                    fmax(MAX_SHRUNK_TAP_STEP * done, ST_MAX_TAP_STEP));
 }
 
 /* With its steps times @factor. */

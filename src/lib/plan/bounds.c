@@ -27,8 +27,7 @@ static struct st_rect enclose(struct st_rect a, struct st_rect b)
     return a.right == 0 ? b : b.right == 0 ? a : st_rect_union(a, b);
 }
 
-/* What @box has outside the picture counts as the nearest pixels inside, as a clamped tap does. */
-static void add_box(struct st_footprint *footprint, struct st_size picture, struct st_rect box)
+void st_footprint_add(struct st_footprint *footprint, struct st_size picture, struct st_rect box)
 {
     const int left = CLAMP(box.left, 0, picture.width - 1) / COLUMN_STEP * COLUMN_STEP;
     const int right = MIN((int)st_round_up(MAX(box.right, 1), COLUMN_STEP), picture.width);
@@ -46,7 +45,7 @@ struct st_footprint st_footprint_whole(struct st_size picture)
 {
     struct st_footprint whole = { 0 };
 
-    add_box(&whole, picture, (struct st_rect){ 0, picture.width, 0, picture.height });
+    st_footprint_add(&whole, picture, (struct st_rect){ 0, picture.width, 0, picture.height });
     return whole;
 }
 
@@ -194,7 +193,8 @@ static void trace_strips(const struct st_atlas *atlas, int side, const struct st
 
         for (int y = section->first_row; y < section->end_row; y += ST_ATLAS_CELL)
             if (cell_is_seen(atlas, side, x, y))
-                add_box(&footprints[camera], sizes[camera], box_of_cell(atlas, side, x, y));
+                st_footprint_add(&footprints[camera], sizes[camera],
+                                 box_of_cell(atlas, side, x, y));
     }
 }
 
@@ -203,8 +203,8 @@ void st_trace_patch(const struct st_tiles *tiles, const struct st_patch *patch,
                     struct st_footprint footprints[])
 {
     if (patch->source < ST_MAX_CAMERAS && !st_patch_filter_of(tiles, patch).level)
-        add_box(&footprints[patch->source], sizes[patch->source],
-                box_read_by(tiles, patch, effects));
+        st_footprint_add(&footprints[patch->source], sizes[patch->source],
+                         box_read_by(tiles, patch, effects));
 }
 
 void st_trace_point(const struct st_sample_point *point, int32_t reach,
@@ -213,7 +213,7 @@ void st_trace_point(const struct st_sample_point *point, int32_t reach,
     const struct st_node taps =
         st_tap_reach(point->tap_step, ST_SAMPLE_LUMA_TAPS, ST_SAMPLE_LUMA_TAPS);
 
-    add_box(
+    st_footprint_add(
         &footprints[point->source], sizes[point->source],
         box_between(point->at, point->at, st_node_plus(taps, (struct st_node){ reach, reach })));
 }
@@ -224,7 +224,7 @@ void st_trace_blocks(const struct st_shrink *shrink, const struct st_size sizes[
     for (uint32_t i = 0; i < shrink->block_count; i++) {
         const struct st_shrink_block block = shrink->blocks[i];
 
-        add_box(&footprints[block.camera], sizes[block.camera], st_shrink_box(block));
+        st_footprint_add(&footprints[block.camera], sizes[block.camera], st_shrink_box(block));
     }
 }
 

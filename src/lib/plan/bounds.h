@@ -22,6 +22,9 @@ struct st_footprint {
 
 struct st_footprint st_footprint_whole(struct st_size picture);
 
+/* What @box has outside the picture counts as the nearest pixels inside, as a clamped tap does. */
+void st_footprint_add(struct st_footprint *footprint, struct st_size picture, struct st_rect box);
+
 /* Grows @footprint to hold @wanted too, which is of a picture of the same size. Returns the strips
  * that had to grow, at their new size. */
 struct st_footprint st_footprint_grow(struct st_footprint *footprint,

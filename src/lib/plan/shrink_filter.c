@@ -5,7 +5,6 @@
 #include <glib.h>
 #include <math.h>
 
-#define BLUR 0.45       /* its standard deviation in panorama pixels, where the scale is great */
 #define DETAIL 0.4      /* cycles a panorama pixel, at which the contrast is matched */
 #define SQUARENESS 1.07 /* a grid of taps loses as much of that as a Gaussian so much wider */
 #define RADIUS 1.75     /* panorama pixels */
@@ -26,7 +25,7 @@ enum {
 
 double st_antialias_blur(double scale, double done)
 {
-    return BLUR * sqrt(fmax(scale * scale - done * done, 0));
+    return ST_BLUR * sqrt(fmax(scale * scale - done * done, 0));
 }
 
 static double sinc(double x)

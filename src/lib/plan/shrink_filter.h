@@ -1,11 +1,8 @@
 /* Designs the low-pass filters with which pictures are shrunk. Any thread. */
 #pragma once
 
+#include "kernels/blur.h"
 #include "kernels/shrink.h"
-
-/* A scale is the source pixels to one of the panorama. Up to this one, a bilinear tap is filter
- * enough. From there the blur grows smoothly, so that no tile is visibly softer than the next. */
-#define ST_MAX_UNFILTERED_SCALE 1.1
 
 /* What a filter's window has room for. Taps must do the rest. */
 #define ST_MAX_SHRINK_SCALE 5.0

@@ -14,7 +14,7 @@ enum {
 };
 
 /* Cells of about the flow's own size. At twice that, the edges of near things lose a decibel. */
-static int usual_cell_shift(const struct st_atlas_plan *plan)
+int st_usual_warp_cell_shift(const struct st_atlas_plan *plan)
 {
     return plan->pitch < COARSE_PITCH ? 2 : 3;
 }
@@ -37,7 +37,7 @@ int st_warp_cell_shift(const struct st_atlas_plan *plan, const struct st_tile_ra
                       plan->pitch * plan->scale <
                   0.5;
     }
-    return usual_cell_shift(plan) + crowded;
+    return st_usual_warp_cell_shift(plan) + crowded;
 }
 
 /* Entries */
@@ -136,7 +136,7 @@ static int free_rows(const struct start *start, const struct st_warp_entry *entr
 static bool measure_start(struct start *start)
 {
     /* Its cell's pixels go with it, and a filter's taps reach one panorama pixel further. */
-    const double spread = ((1 << usual_cell_shift(start->plan)) + 1) / start->plan->pitch;
+    const double spread = ((1 << st_usual_warp_cell_shift(start->plan)) + 1) / start->plan->pitch;
     struct st_point across, down;
 
     if (!exact_source(start, 0, 0, &start->source) || !exact_source(start, 1, 0, &across) ||

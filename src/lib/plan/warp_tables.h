@@ -5,6 +5,9 @@
 #include "lib/plan/atlas.h"
 #include "lib/plan/multiband.h"
 
+/* Of most meshes that follow the flow. */
+int st_usual_warp_cell_shift(const struct st_atlas_plan *plan);
+
 /* Of a tile's meshes that follow the flow, unless their lenses need finer ones. */
 int st_warp_cell_shift(const struct st_atlas_plan *plan, const struct st_tile_rays *tile);
 

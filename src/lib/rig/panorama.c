@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "lib/rig/canvas.h"
+
 /* Cubemaps: 3 by 2 faces, laid out as ffmpeg's "c3x2" and "eac". Points are of the canvas. */
 
 /* An equi-angular cubemap has this many pixels more round each of its two rows, so that a player's
@@ -449,4 +451,43 @@ bool st_panorama_project(const struct st_panorama *panorama, struct st_point4 po
     default:
         return project_on_cube(panorama, ray, pixel);
     }
+}
+
+/* For the kernels */
+
+static void set_face_axis(int8_t out[4], struct st_ray axis)
+{
+    out[0] = (int8_t)axis.x;
+    out[1] = (int8_t)axis.y;
+    out[2] = (int8_t)axis.z;
+}
+
+struct st_canvas st_canvas_of(const struct st_panorama *panorama)
+{
+    const bool has_longitudes = panorama->projection == ST_PROJECTION_EQUIRECTANGULAR ||
+                                panorama->projection == ST_PROJECTION_CYLINDRICAL;
+    const struct st_axes turn = st_pose_axes(&panorama->rotate);
+    const struct st_size size = st_panorama_size(panorama);
+    const double scale = st_panorama_scale(panorama);
+    struct st_canvas canvas = {
+        .middle = { (float)((panorama->width - 1) / 2.0 - panorama->crop.left),
+                    (float)((panorama->height - 1) / 2.0 - panorama->crop.top) },
+        .face_size = { (float)face_size(panorama).x, (float)face_size(panorama).y },
+        .face_offset = (float)panorama->height / 4,
+        .scale = (float)scale,
+        .unit = (float)(1 / scale),
+        .circle = has_longitudes ? (float)(2 * M_PI * scale) : 0,
+        .projection = panorama->projection,
+        .width = size.width,
+        .height = size.height,
+        .wraps = has_longitudes && fabs(2 * M_PI * scale - size.width) < 0.5,
+    };
+
+    st_axes_to_xyz(&turn, canvas.turn);
+    for (int face = 0; face < COLUMNS * ROWS; face++) {
+        set_face_axis(canvas.faces[face][0], face_axes(panorama, face)->right);
+        set_face_axis(canvas.faces[face][1], face_axes(panorama, face)->down);
+        set_face_axis(canvas.faces[face][2], face_axes(panorama, face)->ahead);
+    }
+    return canvas;
 }

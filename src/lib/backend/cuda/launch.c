@@ -9,9 +9,9 @@ enum {
     MAX_TIMED_BACKLOG = 128 /* launches */
 };
 
-static size_t value_bytes(const struct st_job *job)
+static size_t value_bytes(const struct st_tiles *tiles)
 {
-    return st_pyramid_values(&job->launch.tiles.pyramid) * sizeof(struct st_sample);
+    return st_pyramid_values(&tiles->pyramid) * sizeof(struct st_sample);
 }
 
 static bool prepare_frames(struct st_job *job, GError **error)
@@ -46,12 +46,35 @@ static bool fail_when_idle(struct st_cuda *cuda)
     return false;
 }
 
+static bool queue_view(struct st_cuda *cuda, const struct st_job *job, GError **error)
+{
+    const struct st_view_pass *pass = &job->view.pass;
+
+    if (job->view.analyses) {
+        struct st_launch analysis = job->view.analysis;
+
+        analysis.local = job->launch.local;
+        analysis.violation = job->launch.violation;
+        if (!ST_CUDA(error, st_cuda_stitch, &analysis, cuda->kernels))
+            return false;
+    }
+    return (pass->work != ST_VIEW_REMAKE ||
+            ST_CUDA(error, cudaMemsetAsync, pass->tiles.used, 0,
+                    ST_USED_COUNTS * sizeof(*pass->tiles.used), cuda->kernels)) &&
+           ST_CUDA(error, st_cuda_make_view, pass, cuda->kernels);
+}
+
+static bool queue_kernels(struct st_cuda *cuda, const struct st_job *job, GError **error)
+{
+    return (!job->launch.is_steered || queue_view(cuda, job, error)) &&
+           ST_CUDA(error, st_cuda_stitch, &job->launch, cuda->kernels);
+}
+
 /* Checked mode */
 
 static bool launch_and_fetch(struct st_cuda *cuda, struct st_job *job, GError **error)
 {
-    return st_device_check(&cuda->base, error) &&
-           ST_CUDA(error, st_cuda_stitch, &job->launch, cuda->kernels) &&
+    return st_device_check(&cuda->base, error) && queue_kernels(cuda, job, error) &&
            st_cuda_await_stream(cuda, cuda->kernels, true, error) &&
            st_cuda_fetch(cuda, &job->violation, cuda->violation, sizeof(job->violation),
                          cuda->kernels, error);
@@ -71,7 +94,8 @@ static bool check_frame_guards(struct st_job *job, const struct st_frame *frame,
 
 static bool check_all_guards(struct st_job *job, GError **error)
 {
-    const struct st_tiles *tiles = &job->launch.tiles;
+    const struct st_tiles *tiles =
+        job->view.tables ? &job->view.analysis.tiles : &job->launch.tiles;
 
     for (int i = 0; i < ST_MAX_CAMERAS; i++)
         if (job->inputs[i] && !check_frame_guards(job, st_frame_backing(job->inputs[i]), i, error))
@@ -89,6 +113,12 @@ static bool check_all_guards(struct st_job *job, GError **error)
         if (!st_cuda_check_guards(job, buffer->data, buffer->bytes, buffer->name, -1, error))
             return false;
     }
+    for (int i = 0; job->view.tables && i < ST_VIEW_BUFFERS; i++) {
+        const struct st_buffer *buffer = st_view_tables_buffer(job->view.tables, i);
+
+        if (!st_cuda_check_guards(job, buffer->data, buffer->bytes, buffer->name, -1, error))
+            return false;
+    }
     for (int i = 0; i < job->blitting.count; i++) {
         const struct st_buffer *buffer = st_sprite_sheet_buffer(job->sheets[i]);
 
@@ -101,7 +131,7 @@ static bool check_all_guards(struct st_job *job, GError **error)
                               st_layout_bytes(&job->map->shrunk_frame->kernel_image.layout),
                               "shrunk picture", -1, error))
         return false;
-    return st_cuda_check_guards(job, tiles->pyramid.values, value_bytes(job), "pyramid's values",
+    return st_cuda_check_guards(job, tiles->pyramid.values, value_bytes(tiles), "pyramid's values",
                                 -1, error) &&
            (!job->launch.local_cameras ||
             st_cuda_check_guards(job, job->launch.local, ST_CUDA_LOCAL_BYTES, "local correction",
@@ -132,16 +162,16 @@ static bool run(struct st_cuda *cuda, struct st_job *job, GError **error)
 {
     return (cuda->base.info.checked
                 ? run_checked(cuda, job, error)
-                : send_local(cuda, job, error) &&
-                      ST_CUDA(error, st_cuda_stitch, &job->launch, cuda->kernels)) &&
+                : send_local(cuda, job, error) && queue_kernels(cuda, job, error)) &&
            (!job->target || st_cuda_after_launch(job->target, error));
 }
 
 /* Checked mode has to wait between its steps, so it leaves them to st_cuda_finish(). But stitches
- * may be waited for in any order, and those that hand on a flow must run in their own. */
+ * may be waited for in any order, and those that hand on a flow or a view's tables must run in
+ * their own. */
 static bool runs_late(const struct st_job *job)
 {
-    return job->device->info.checked && !job->map->history;
+    return job->device->info.checked && !job->map->history && !job->view.tables;
 }
 
 bool st_cuda_start(struct st_job *job, GError **error)
@@ -166,15 +196,16 @@ static bool fetch_samples(struct st_cuda *cuda, const struct st_job *job,
 {
     const struct st_cuda_buffer *readback = job->map->readback;
     const struct st_sample *values = job->launch.tiles.pyramid.values;
+    const size_t bytes = value_bytes(&job->launch.tiles);
 
     if (!readback)
-        return st_cuda_fetch(cuda, samples, values, value_bytes(job), cuda->kernels, error);
-    if (!ST_CUDA(error, cudaMemcpyAsync, readback->data, values, value_bytes(job),
-                 cudaMemcpyDeviceToHost, cuda->kernels) ||
+        return st_cuda_fetch(cuda, samples, values, bytes, cuda->kernels, error);
+    if (!ST_CUDA(error, cudaMemcpyAsync, readback->data, values, bytes, cudaMemcpyDeviceToHost,
+                 cuda->kernels) ||
         !ST_CUDA(error, cudaEventRecord, readback->event, cuda->kernels) ||
         !st_cuda_await_imminent(cuda, readback->event, false, error))
         return false;
-    memcpy(samples, readback->data, value_bytes(job));
+    memcpy(samples, readback->data, bytes);
     return true;
 }
 
@@ -200,8 +231,7 @@ struct timed_work {
 static bool queue_step(struct st_cuda *cuda, const struct timed_work *work, int set, GError **error)
 {
     if (work->stitches)
-        return ST_CUDA(error, st_cuda_stitch, &work->stitches[set].panorama->job.launch,
-                       cuda->kernels);
+        return queue_kernels(cuda, &work->stitches[set].panorama->job, error);
     return ST_CUDA(error, cudaMemcpyAsync, work->block + work->half, work->block, work->half,
                    cudaMemcpyDeviceToDevice, cuda->kernels);
 }

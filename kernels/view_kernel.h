@@ -1,0 +1,27 @@
+/* Making a view's tables as CUDA kernels. C++ only. */
+#pragma once
+
+#include "kernels/view_mesh.h"
+
+enum {
+    LAYOUT_THREADS = 32, /* few, since a view's tiles are too few to fill a large GPU */
+    FILL_THREADS = ST_TILE_RUNS,
+};
+
+/* A thread for each tile. */
+ST_KERNEL(LAYOUT_THREADS, 1)
+lay_out_view(const st_view_pass pass)
+{
+    const int column = int(blockIdx.x * LAYOUT_THREADS + threadIdx.x);
+
+    if (column < pass.tiles.columns)
+        st_lay_out_tile(&pass, column, int(blockIdx.y));
+}
+
+/* A block for each tile. */
+ST_KERNEL(FILL_THREADS, 16)
+fill_view(const st_view_pass pass)
+{
+    if (st_tile_is_due(&pass, blockIdx.y * pass.tiles.columns + blockIdx.x))
+        st_fill_tile(&pass, int(blockIdx.x), int(blockIdx.y));
+}

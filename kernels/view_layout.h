@@ -1,0 +1,590 @@
+/* The first half of making a view's tables: one thread lays out a tile. From a few probes it
+ * chooses the cameras, the size of their cells and their filters, and takes room for them. A tile
+ * that one camera fills plainly is finished here, and view_mesh.h fills in the others.
+ *
+ * It is the C reference and the body of the CUDA kernel alike. Whatever the probes find, a patch
+ * lies within the tables, its nodes are positions, and it clamps unless its box lies inside. */
+#pragma once
+
+#include "kernels/blur.h"
+#include "kernels/view_lookup.h"
+
+/* Source pixels. Of the 1/8 promised, the rest is for the lens's table and for rounding. */
+#define ST_VIEW_TOLERANCE 0.06F
+
+#define ST_LARGE_TILE 0.6F /* radians across; its corners then say little of what lies between */
+
+enum {
+    /* The nodes of the coarsest mesh, and the tile's middle. */
+    ST_MIDDLE_PROBE = ST_COARSE_NODES,
+    ST_PROBES,
+    ST_PROBE_STEP = 1 << ST_MAX_CELL_SHIFT,
+
+    ST_MAX_SURVEYED_TILES = 128, /* of the panorama, under one of the view */
+    ST_MASKED_CELL = 3,          /* source pixels; a mask's guard grows by about this */
+    ST_LEAST_WARP_SHIFT = 2,     /* as in a panorama */
+    ST_TAP_PIXELS = 4,           /* from a position to beyond the last pixel of its chroma taps */
+};
+
+struct st_probes {
+    struct st_xyz rays[ST_PROBES];
+    float step;  /* radians: no pixel lies further than this from a probe */
+    int is_torn; /* the tile lies on several faces of a cube */
+};
+
+/* Negative if the tile at @left, @top lies on several. */
+ST_DEVICE int st_tile_face(const struct st_canvas *view, int left, int top)
+{
+    const int face = st_face_at(view, left, top);
+
+    return face == st_face_at(view, left + ST_TILE_WIDTH - 1, top + ST_TILE_HEIGHT - 1) ? face : -1;
+}
+
+ST_DEVICE float st_square_between(struct st_xyz a, struct st_xyz b)
+{
+    const struct st_xyz way = st_xyz_plus(a, -1, b);
+
+    return st_xyz_dot(way, way);
+}
+
+ST_DEVICE void st_probe_tile(const struct st_canvas *view, int left, int top,
+                             struct st_probes *probes)
+{
+    const int face = st_tile_face(view, left, top);
+    const struct st_xyz *rays = probes->rays;
+
+    probes->is_torn = face < 0;
+    for (int i = 0; i < ST_COARSE_NODES; i++)
+        probes->rays[i] =
+            st_canvas_ray(view, face, left + i % 3 * ST_PROBE_STEP - (face < 0 && i % 3 == 2),
+                          top + i / 3 * (ST_PROBE_STEP - (face < 0)));
+    probes->rays[ST_MIDDLE_PROBE] =
+        st_canvas_ray(view, face, left + ST_TILE_WIDTH / 2, top + ST_TILE_HEIGHT / 2);
+
+    /* A pixel is widest at a canvas's middle. In a tiny view, chords tell nothing. */
+    probes->step = ST_PROBE_STEP * view->unit;
+    if (face >= 0 && probes->step < ST_LARGE_TILE)
+        probes->step = sqrtf(st_maxf(
+            st_maxf(st_square_between(rays[0], rays[1]), st_square_between(rays[4], rays[5])),
+            st_square_between(rays[1], rays[4])));
+}
+
+/* What the panorama has under a tile */
+
+struct st_survey {
+    uint32_t cameras, warped; /* as bits */
+    int has_offsets;
+    int is_inside; /* the panorama has all the say */
+    int is_known;  /* else it may have anything there */
+};
+
+ST_DEVICE void st_survey_tile(const struct st_view_pass *pass, int tile, struct st_survey *survey)
+{
+    uint32_t index = tile, cameras = 0;
+
+    do {
+        const struct st_patch patch = st_load(pass->panorama.patches + index);
+
+        if (patch.source < pass->rig.camera_count) {
+            cameras |= 1u << patch.source;
+            if (pass->panorama.values)
+                survey->has_offsets |= st_load(pass->panorama.patch_filters + index).offsets != 0;
+        }
+        index = patch.next;
+    } while (index);
+    survey->cameras |= cameras;
+    if (!pass->lookup.first_rest_mesh)
+        return;
+
+    const uint32_t end = st_load(pass->lookup.first_rest_mesh + tile + 1);
+    for (uint32_t i = st_load(pass->lookup.first_rest_mesh + tile); i < end; i++)
+        survey->warped |= cameras & 1u << st_load(pass->lookup.rest_meshes + i).camera;
+}
+
+/* Of the pixels from @low to @high, which may run past a wrap. */
+ST_DEVICE void st_survey_box(const struct st_view_pass *pass, struct st_xy low, struct st_xy high,
+                             struct st_survey *survey)
+{
+    const struct st_canvas *canvas = &pass->rig.panorama;
+    const float last_x = (float)(canvas->width - 1), last_y = (float)(canvas->height - 1);
+    const int top = (int)st_clampf(low.y, 0, last_y) / ST_TILE_HEIGHT;
+    const int bottom = (int)st_clampf(high.y, 0, last_y) / ST_TILE_HEIGHT;
+    const int columns = pass->panorama.columns;
+    const int before = canvas->wraps && low.x < 0, after = canvas->wraps && high.x > last_x;
+    const int left = (int)st_clampf(before ? low.x + last_x : low.x, 0, last_x) / ST_TILE_WIDTH -
+                     before * columns;
+    const int right = (int)st_clampf(after ? high.x - last_x : high.x, 0, last_x) / ST_TILE_WIDTH +
+                      after * columns;
+
+    survey->is_known &= (right - left + 1) * (bottom - top + 1) <= ST_MAX_SURVEYED_TILES;
+    for (int row = top; row <= bottom && survey->is_known; row++)
+        for (int column = left; column <= right; column++)
+            st_survey_tile(pass,
+                           row * columns + column + ((column < 0) - (column >= columns)) * columns,
+                           survey);
+}
+
+/* Under the box round the tile's @corners, which are the panorama's own rays, on one @face. */
+ST_DEVICE void st_survey_face(const struct st_view_pass *pass, int face,
+                              const struct st_xyz corners[4], float step, struct st_survey *survey)
+{
+    const struct st_canvas *canvas = &pass->rig.panorama;
+    const struct st_xy first = st_canvas_pixel(canvas, face, corners[0]);
+    struct st_xy low = first, high = first;
+
+    for (int i = 1; i < 4; i++) {
+        const struct st_xy at = st_canvas_pixel(canvas, face, corners[i]);
+        const float x = st_column_near(canvas, at.x, first.x);
+
+        low = st_xy_of(st_minf(low.x, x), st_minf(low.y, at.y));
+        high = st_xy_of(st_maxf(high.x, x), st_maxf(high.y, at.y));
+    }
+
+    /* The tile's sides bend, and the more so the more longitudes they span. */
+    const float spread = canvas->circle > 0 ? (high.x - low.x) * canvas->unit : 0;
+    const float margin = 1 + step * canvas->scale * (spread / 2 + step);
+
+    survey->is_known &= spread < ST_PI / 2;
+    survey->is_inside &= st_beyond_panorama(canvas, high, low) <= 0;
+    if (st_beyond_panorama(canvas, low, high) < margin + ST_FADE_ANGLE * canvas->scale)
+        st_survey_box(pass, st_xy_of(low.x - margin, low.y - margin),
+                      st_xy_of(high.x + margin, high.y + margin), survey);
+}
+
+ST_DEVICE struct st_survey st_survey_of(const struct st_view_pass *pass,
+                                        const struct st_probes *probes)
+{
+    const struct st_canvas *canvas = &pass->rig.panorama;
+    struct st_survey survey = { 0, 0, 0, 1, !probes->is_torn && 2 * probes->step < ST_LARGE_TILE };
+    struct st_xyz corners[4];
+    unsigned faces = 0;
+
+    for (int i = 0; i < 4; i++) {
+        corners[i] = st_xyz_leave(canvas->turn, probes->rays[i / 2 * 3 + i % 2 * 2]);
+        faces |= 1u << st_face_towards(canvas, corners[i]);
+    }
+    for (int face = 0; faces >> face && survey.is_known; face++)
+        if (faces >> face & 1)
+            st_survey_face(pass, face, corners, probes->step, &survey);
+    if (!survey.is_known) {
+        survey.is_inside = 0;
+        survey.warped = pass->lookup.first_rest_mesh ? ~0u : 0;
+        survey.has_offsets = pass->panorama.values != 0;
+    }
+    return survey;
+}
+
+/* What a camera has there */
+
+struct st_candidate {
+    struct st_patch_filter filter;
+    struct st_patch_note note; /* its cell is that of the coarsest mesh */
+    int camera, cell_shift;
+    float share; /* at all the probes together */
+};
+
+/* The filter along one axis of the view, on which a pixel goes @way. Returns its further taps. */
+ST_DEVICE uint8_t st_fit_taps(struct st_xy way, float most_blur, int16_t *x, int16_t *y)
+{
+    const float square = way.x * way.x + way.y * way.y;
+    const float excess = square - (float)(ST_MAX_UNFILTERED_SCALE * ST_MAX_UNFILTERED_SCALE);
+    int taps = 2;
+
+    if (!(excess > (float)(ST_MIN_BLUR * ST_MIN_BLUR / (ST_BLUR * ST_BLUR))))
+        return 0;
+
+    const float variance = 12 * st_minf((float)(ST_BLUR * ST_BLUR) * excess, most_blur * most_blur);
+    while (taps < ST_MAX_TAPS &&
+           variance > (float)(ST_MAX_TAP_STEP * ST_MAX_TAP_STEP) * (float)st_tap_variance(taps))
+        taps++;
+
+    const float scale =
+        sqrtf(variance / (float)st_tap_variance(taps) / square) * ST_POSITION_ONE / 2;
+    *x = (int16_t)st_whole(way.x * scale, -0x7fff, 0x7fff);
+    *y = (int16_t)st_whole(way.y * scale, -0x7fff, 0x7fff);
+    return (uint8_t)(taps - 1);
+}
+
+ST_DEVICE struct st_patch_filter st_no_filter(void)
+{
+    const struct st_patch_filter none = { { 0, 0, 0, 0 }, 0, 0, 0, 0 };
+
+    return none;
+}
+
+ST_DEVICE struct st_patch_filter st_filter_for(const struct st_view_pass *pass, int camera,
+                                               struct st_xy across, struct st_xy down)
+{
+    const float most = st_most_blur(&pass->rig.cameras[camera], pass->view.unit);
+    struct st_patch_filter filter = st_no_filter();
+    struct st_tap_step *step = &filter.tap_step;
+
+    if (pass->rig.antialias) {
+        filter.more_across = st_fit_taps(across, most, &step->across_x, &step->across_y);
+        filter.more_down = st_fit_taps(down, most, &step->down_x, &step->down_y);
+    }
+    return filter;
+}
+
+/* In source pixels. */
+ST_DEVICE float st_filter_radius(struct st_patch_filter filter)
+{
+    if (!(filter.more_across | filter.more_down))
+        return 0;
+
+    const struct st_node reach = st_patch_filter_reach(filter);
+    return st_xy_length(st_xy_of((float)reach.x, (float)reach.y)) / ST_POSITION_ONE;
+}
+
+/* The largest, up to @cell_shift, whose cells are no more than @most where a pixel is @pitch. */
+ST_DEVICE int st_shift_within(int cell_shift, float pitch, float most)
+{
+    while (cell_shift > 0 && pitch * (float)(1 << cell_shift) > most)
+        cell_shift--;
+    return cell_shift;
+}
+
+/* Source pixels by which the coarsest mesh may miss: the bend of its rows, that of its columns, and
+ * what a bend that changes its sign at the probes can hide. */
+ST_DEVICE float st_coarse_error(const struct st_xy at[ST_PROBES], float step, float scale)
+{
+    float rows = 0;
+
+    for (int i = 0; i < ST_COARSE_NODES; i += 3) {
+        const struct st_xy bend =
+            st_xy_less(st_xy_less(at[i + 2], at[i + 1]), st_xy_less(at[i + 1], at[i]));
+
+        rows = st_maxf(rows, bend.x * bend.x + bend.y * bend.y);
+    }
+
+    const struct st_xy middle = st_xy_of((at[1].x + at[4].x) / 2, (at[1].y + at[4].y) / 2);
+    const float error = sqrtf(rows) / 8 + st_xy_length(st_xy_less(at[ST_MIDDLE_PROBE], middle)) +
+                        scale * step * step * step / 2;
+    return error > 4 * ST_VIEW_TOLERANCE ? 2 * error : error;
+}
+
+/* For a tile with a probe at which the lens has no table, or one that is torn. Returns whether the
+ * camera may see some of it. */
+ST_DEVICE int st_judge_roughly(const struct st_view_pass *pass, const struct st_probes *probes,
+                               const struct st_xy at[ST_PROBES], struct st_candidate *candidate)
+{
+    const int camera = candidate->camera;
+    const struct st_view_camera *own = &pass->rig.cameras[camera];
+    const float cell = probes->step * own->scale, pitch = cell / ST_PROBE_STEP;
+    const float cosine = st_sine_cosine(st_minf(own->reach + 2 * probes->step, ST_PI)).y;
+    int may_see = 0;
+
+    for (int i = 0; i < ST_PROBES; i++) {
+        if (cell > st_lens_margin(own))
+            may_see |= st_xyz_unit(st_camera_way(&pass->rig, camera, probes->rays[i])).z >= cosine;
+        else if (st_is_source(at[i]))
+            may_see |= st_picture_at(pass, camera, at[i]).edge > -4 * cell;
+        if (st_is_source(at[i])) {
+            candidate->note.x = (int16_t)st_whole(at[i].x, 0, own->width);
+            candidate->note.y = (int16_t)st_whole(at[i].y, 0, own->height);
+        }
+    }
+    candidate->note.cell = cell;
+    candidate->cell_shift = 0;
+    candidate->filter = st_filter_for(pass, camera, st_xy_of(pitch, 0), st_xy_of(0, pitch));
+    return may_see;
+}
+
+/* Finds whether the camera sees all of a tile whose mesh may miss by @error. Returns whether it may
+ * see any. The clearance from the edges is concave, so the least of it is at a node. */
+ST_DEVICE int st_judge_cover(const struct st_view_pass *pass, const struct st_xy at[ST_PROBES],
+                             float error, struct st_candidate *candidate)
+{
+    const float cell = candidate->note.cell + error, reach = st_filter_radius(candidate->filter);
+    const struct st_picture_sample middle =
+        st_picture_at(pass, candidate->camera, at[ST_MIDDLE_PROBE]);
+    float edge = middle.edge, mask = middle.mask, most = st_minf(edge, mask);
+
+    if (st_minf(edge, mask - reach) > 2 * cell) {
+        candidate->note.flags |= ST_PATCH_WHOLE;
+        return 1;
+    }
+    for (int i = 0; i < ST_COARSE_NODES; i++) {
+        const struct st_picture_sample sample = st_picture_at(pass, candidate->camera, at[i]);
+
+        edge = st_minf(edge, sample.edge);
+        mask = st_minf(mask, sample.mask);
+        most = st_maxf(most, st_minf(sample.edge, sample.mask));
+    }
+    if (mask < reach + cell)
+        candidate->cell_shift =
+            st_shift_within(candidate->cell_shift, cell / ST_PROBE_STEP, ST_MASKED_CELL);
+    else if (edge > error)
+        candidate->note.flags |= ST_PATCH_WHOLE;
+    return most > -cell;
+}
+
+/* Returns whether @camera may see some of the tile. @at gets its positions at the probes. */
+ST_DEVICE int st_judge_camera(const struct st_view_pass *pass, const struct st_probes *probes,
+                              int camera, struct st_xy at[ST_PROBES],
+                              struct st_candidate *candidate)
+{
+    const struct st_patch_note blank = { 0, 0, 0, 0, 0 };
+    int is_smooth = !probes->is_torn && probes->step < ST_LARGE_TILE;
+
+    candidate->camera = camera;
+    candidate->note = blank;
+    candidate->share = 0;
+    for (int i = 0; i < ST_PROBES; i++) {
+        at[i] = st_source_at(pass, camera, probes->rays[i]);
+        is_smooth &= st_is_source(at[i]);
+    }
+    if (!is_smooth)
+        return st_judge_roughly(pass, probes, at, candidate);
+
+    const struct st_xy across = st_xy_of((at[2].x - at[0].x + at[5].x - at[3].x) / 64,
+                                         (at[2].y - at[0].y + at[5].y - at[3].y) / 64);
+    const struct st_xy down = st_xy_of((at[4].x - at[1].x) / 16, (at[4].y - at[1].y) / 16);
+    const float error = st_coarse_error(at, probes->step, pass->rig.cameras[camera].scale);
+
+    /* Halving a cell quarters its error. */
+    candidate->cell_shift = ST_MAX_CELL_SHIFT;
+    while (candidate->cell_shift > 0 &&
+           error > ST_VIEW_TOLERANCE * (float)(256 >> 2 * candidate->cell_shift))
+        candidate->cell_shift--;
+    if (candidate->cell_shift == 0)
+        return st_judge_roughly(pass, probes, at, candidate);
+    candidate->note.cell = ST_PROBE_STEP * sqrtf(st_maxf(across.x * across.x + across.y * across.y,
+                                                         down.x * down.x + down.y * down.y));
+    candidate->filter = st_filter_for(pass, camera, across, down);
+    return st_judge_cover(pass, at, error, candidate);
+}
+
+/* Choosing among several */
+
+/* Sets its share, and makes its cells small enough for its weights. @pitch is the panorama's pixels
+ * to one of the tile. */
+ST_DEVICE int st_weigh_candidate(const struct st_view_pass *pass, const struct st_probes *probes,
+                                 const struct st_panorama_place places[ST_PROBES], uint32_t cameras,
+                                 struct st_candidate *candidate)
+{
+    const float pitch = probes->step * pass->rig.panorama.scale / ST_PROBE_STEP;
+    float shares[ST_COARSE_NODES], rise = 0;
+
+    for (int i = 0; i < ST_COARSE_NODES; i++) {
+        shares[i] = st_share_at(pass, cameras, candidate->camera, probes->rays[i], places[i]);
+        candidate->share += shares[i];
+        rise = st_maxf(rise, i % 3 > 0 ? fabsf(shares[i] - shares[i - 1]) : 0);
+        rise = st_maxf(rise, i >= 3 ? fabsf(shares[i] - shares[i - 3]) : 0);
+    }
+
+    /* In a narrow overlap, or near a pole, the weights rise faster than the feather says. */
+    return st_shift_within(
+        st_shift_within(candidate->cell_shift, pitch, st_maxf(pass->rig.feather / 6, 1)),
+        rise / ST_PROBE_STEP, 0.2F);
+}
+
+ST_DEVICE int st_can_be_last(const struct st_view_pass *pass, const struct st_candidate *candidate)
+{
+    return (candidate->note.flags & ST_PATCH_WHOLE) && (pass->live >> candidate->camera & 1);
+}
+
+/* Whether a camera with no share at the probes has none between them. A seam that moves has detail
+ * as fine as a tile of the panorama, and the flow can take a share away for one frame. */
+ST_DEVICE int st_probes_suffice(const struct st_view_pass *pass, const struct st_probes *probes,
+                                const struct st_survey *survey)
+{
+    return survey->is_known && !(survey->warped && (survey->warped & (survey->warped - 1))) &&
+           (!pass->rig.dynamic_seams ||
+            probes->step * pass->rig.panorama.scale <= ST_TILE_HEIGHT + 1);
+}
+
+/* Puts last the heaviest of those that see all, which takes what the others leave, and drops those
+ * that have no share. Returns how many are left. */
+ST_DEVICE int st_order_candidates(const struct st_view_pass *pass, const struct st_probes *probes,
+                                  const struct st_survey *survey, uint32_t cameras,
+                                  struct st_candidate candidates[], int count)
+{
+    struct st_panorama_place places[ST_PROBES];
+    uint8_t shifts[ST_MAX_CAMERAS];
+    int last = -1, kept = 0;
+
+    for (int i = 0; i < ST_COARSE_NODES; i++)
+        places[i] = st_panorama_place_of(&pass->rig.panorama, probes->rays[i]);
+    for (int i = 0; i < count; i++) {
+        shifts[i] = (uint8_t)st_weigh_candidate(pass, probes, places, cameras, &candidates[i]);
+        if (st_can_be_last(pass, &candidates[i]) &&
+            (last < 0 || candidates[i].share > candidates[last].share))
+            last = i;
+    }
+
+    const struct st_candidate rest = candidates[last < 0 ? 0 : last];
+    const int drops = last >= 0 && st_probes_suffice(pass, probes, survey);
+    for (int i = 0; i < count; i++)
+        if (i != last && (candidates[i].share > 0 || !drops)) {
+            candidates[kept] = candidates[i];
+            candidates[kept++].cell_shift = shifts[i];
+        }
+    if (last >= 0)
+        candidates[kept++] = rest;
+    return kept;
+}
+
+/* Writing the chain */
+
+/* Takes @count of table @which, and sets @first. Returns false if it has no room for them. */
+ST_DEVICE int st_take_room(const struct st_view_pass *pass, int which, uint32_t count,
+                           uint32_t *first)
+{
+    *first = count ? st_atomic_add(pass->tiles.used + which, count) : 0;
+    return *first <= pass->tiles.room[which] && count <= pass->tiles.room[which] - *first;
+}
+
+ST_DEVICE void st_write_patch(const struct st_view_pass *pass, uint32_t index,
+                              struct st_patch patch, struct st_patch_filter filter,
+                              struct st_patch_note note)
+{
+    st_store(pass->tiles.patches + index, patch);
+    st_store(pass->tiles.notes + index, note);
+    if (pass->tiles.patch_filters)
+        st_store(pass->tiles.patch_filters + index, filter);
+}
+
+ST_DEVICE void st_write_fill(const struct st_view_pass *pass, uint32_t index, uint8_t source)
+{
+    const struct st_patch patch = { 0, 0, 0, source, 0, 0, 0 };
+    const struct st_patch_note note = { 0, 0, 0, 0, 0 };
+
+    st_write_patch(pass, index, patch, st_no_filter(), note);
+}
+
+ST_DEVICE struct st_node st_node_at(struct st_xy at)
+{
+    const struct st_node node = {
+        st_whole(at.x * ST_POSITION_ONE, -ST_POSITION_LIMIT, ST_POSITION_LIMIT),
+        st_whole(at.y * ST_POSITION_ONE, -ST_POSITION_LIMIT, ST_POSITION_LIMIT),
+    };
+
+    return node;
+}
+
+ST_DEVICE int16_t st_shading_of(struct st_picture_sample sample)
+{
+    return (int16_t)st_whole(sample.shading, 0, 0x7fff);
+}
+
+/* For a tile of one camera whose probes, @at, are its nodes. */
+ST_DEVICE void st_write_plain(const struct st_view_pass *pass, uint32_t tile,
+                              const struct st_xy at[ST_PROBES],
+                              const struct st_candidate *candidate)
+{
+    const struct st_view_camera *own = &pass->rig.cameras[candidate->camera];
+    const struct st_node reach = st_patch_filter_reach(candidate->filter);
+    const int32_t x = reach.x + ST_TAP_PIXELS * ST_POSITION_ONE;
+    const int32_t y = reach.y + ST_TAP_PIXELS * ST_POSITION_ONE;
+    struct st_patch patch = { tile * ST_COARSE_NODES, 0, 0, (uint8_t)candidate->camera,
+                              ST_MAX_CELL_SHIFT,      0, 0 };
+
+    for (int i = 0; i < ST_COARSE_NODES; i++) {
+        const struct st_node node = st_node_at(at[i]);
+
+        patch.clamps |= (node.x < x) | (node.y < y) | (node.x + x > own->width * ST_POSITION_ONE) |
+                        (node.y + y > own->height * ST_POSITION_ONE);
+        st_store(pass->tiles.nodes + patch.mesh + i, node);
+        if (pass->tiles.shading_gains)
+            st_store(pass->tiles.shading_gains + patch.mesh + i,
+                     st_shading_of(st_picture_at(pass, candidate->camera, at[i])));
+    }
+    st_write_patch(pass, tile, patch, candidate->filter, candidate->note);
+}
+
+/* Its patches clamp, since their nodes are yet to be found. Returns false for want of room. */
+ST_DEVICE int st_write_chain(const struct st_view_pass *pass, uint32_t tile,
+                             const struct st_survey *survey, uint32_t cameras,
+                             const struct st_candidate candidates[], int count)
+{
+    const uint32_t tiles = pass->tiles.columns * pass->tiles.rows;
+    const int has_gaps = !st_can_be_last(pass, &candidates[count - 1]);
+    const int links = count - 1 + has_gaps;
+    uint32_t nodes = 0, mesh, next, weights, index = tile;
+    uint32_t flags = ST_TILE_UNFILLED | (has_gaps ? ST_TILE_HAS_GAPS : 0) |
+                     (survey->has_offsets || survey->warped ? ST_TILE_FOLLOWS : 0);
+
+    for (int i = 0; i < count; i++)
+        nodes += st_mesh_nodes(candidates[i].cell_shift);
+    if (!st_take_room(pass, ST_USED_NODES, nodes, &mesh) ||
+        !st_take_room(pass, ST_USED_PATCHES, links, &next) ||
+        !st_take_room(pass, ST_USED_WEIGHTS, links, &weights))
+        return 0;
+    mesh += tiles * ST_COARSE_NODES;
+    next += tiles;
+    for (int i = 0; i < count; i++, flags = 0) {
+        const struct st_candidate *own = &candidates[i];
+        const struct st_patch patch = { mesh,
+                                        i < links ? next + i : 0,
+                                        i < links ? weights + i : 0,
+                                        (uint8_t)own->camera,
+                                        (uint8_t)own->cell_shift,
+                                        1,
+                                        0 };
+        struct st_patch_filter filter = own->filter;
+        struct st_patch_note note = own->note;
+
+        filter.offsets = survey->has_offsets ? 1 + index * ST_OFFSET_NODES : 0;
+        note.cell /= (float)(ST_PROBE_STEP >> own->cell_shift);
+        note.cameras = cameras;
+        note.flags |= flags;
+        st_write_patch(pass, index, patch, filter, note);
+        mesh += st_mesh_nodes(own->cell_shift);
+        index = patch.next;
+    }
+    if (has_gaps)
+        st_write_fill(pass, index, ST_SOURCE_BLACK);
+    return 1;
+}
+
+/* Its cells are about as large as those of the panorama's warped meshes. */
+ST_DEVICE void st_follow_warp(const struct st_view_pass *pass, const struct st_probes *probes,
+                              struct st_candidate *candidate)
+{
+    const int fine =
+        st_shift_within(ST_MAX_CELL_SHIFT, probes->step / ST_PROBE_STEP, pass->rig.warp_cell);
+
+    candidate->note.flags |= ST_PATCH_WARPED;
+    candidate->cell_shift = st_clamp(fine > ST_LEAST_WARP_SHIFT ? fine : (int)ST_LEAST_WARP_SHIFT,
+                                     0, candidate->cell_shift);
+}
+
+/* Any tiles may be laid out at the same time. */
+ST_DEVICE void st_lay_out_tile(const struct st_view_pass *pass, int column, int row)
+{
+    const uint32_t tile = row * pass->tiles.columns + column;
+    struct st_candidate candidates[ST_MAX_CAMERAS];
+    struct st_xy at[ST_PROBES], first[ST_PROBES];
+    struct st_probes probes;
+    uint32_t cameras = 0;
+    int count = 0, is_covered = 0;
+
+    st_probe_tile(&pass->view, column * ST_TILE_WIDTH, row * ST_TILE_HEIGHT, &probes);
+
+    /* The cameras that the panorama has there, and only if they leave a gap, the others. */
+    const struct st_survey survey = st_survey_of(pass, &probes);
+    for (int round = 0; round < 2 && !(is_covered && survey.is_inside); round++)
+        for (int i = 0; i < pass->rig.camera_count; i++) {
+            if ((int)(survey.cameras >> i & 1) == round ||
+                !st_judge_camera(pass, &probes, i, count ? at : first, &candidates[count]))
+                continue;
+            if (survey.warped >> i & 1)
+                st_follow_warp(pass, &probes, &candidates[count]);
+            cameras |= 1u << i;
+            is_covered |= st_can_be_last(pass, &candidates[count++]);
+        }
+    if (count == 0) {
+        st_write_fill(pass, tile, ST_SOURCE_BLACK);
+        return;
+    }
+
+    const int first_camera = candidates[0].camera;
+    if (count > 1 || !is_covered)
+        count = st_order_candidates(pass, &probes, &survey, cameras, candidates, count);
+    if (count == 1 && is_covered && candidates[0].camera == first_camera &&
+        candidates[0].cell_shift == ST_MAX_CELL_SHIFT && !survey.warped && !survey.has_offsets)
+        st_write_plain(pass, tile, first, &candidates[0]);
+    else if (!st_write_chain(pass, tile, &survey, cameras, candidates, count))
+        st_write_fill(pass, tile, ST_SOURCE_LOST);
+}

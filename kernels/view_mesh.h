@@ -1,0 +1,275 @@
+/* The second half of making a view's tables: a block of threads fills in the nodes, weights and
+ * offsets of a tile that view_layout.h has laid out. It is the C reference and the body of the CUDA
+ * kernel alike.
+ *
+ * A patch's weights are its shares at its nodes, interpolated, and nothing where its camera does
+ * not see. The panorama's pixels may be far larger than the view's, so that is judged anew. */
+#pragma once
+
+#include "kernels/view_layout.h"
+
+enum {
+    ST_RUN_PIXELS = 16, /* pixels that a thread weighs */
+    ST_TILE_RUNS = ST_TILE_PIXELS / ST_RUN_PIXELS,
+    ST_NODE_SHARE_BITS = 4, /* beyond a weight's */
+
+    /* A node's clearance is in so many parts of a cell, and so limited that 16 bits can hold
+     * fifteen times a difference. */
+    ST_CELL_PARTS = 256,
+    ST_MAX_NODE_CLEARANCE = 1000,
+
+    ST_MAX_RINGS = 4,
+};
+
+struct ST_ALIGNED(16) st_byte_run {
+    uint8_t at[ST_RUN_PIXELS];
+};
+
+/* What a block keeps while it fills in a tile. Each run is touched by one thread alone. */
+struct st_tile_work {
+    struct st_byte_run left[ST_TILE_RUNS]; /* of ST_WEIGHT_ONE, by the patches so far */
+
+    /* In a tile with gaps: of the patches that see a pixel, the place in the chain of the heaviest,
+     * and its weight plus 2. That is 1 for a lost camera's, and 0 if there is none. */
+    struct st_byte_run heaviest[ST_TILE_RUNS], ranks[ST_TILE_RUNS];
+
+    int16_t shares[ST_MAX_NODES], clearances[ST_MAX_NODES]; /* of the patch in hand */
+};
+
+/* One patch, and where its tile lies. */
+struct st_view_patch {
+    struct st_patch patch;
+    struct st_patch_note note;
+    float guard; /* source pixels by which its nodes keep clear of masks */
+    int left, top, face;
+};
+
+/* Of the panorama's tiles, that a cell of the view can span. */
+ST_DEVICE int st_rings_for(const struct st_view_pass *pass, int cell_shift)
+{
+    const float cell = (float)(1 << cell_shift) * pass->view.unit * pass->rig.panorama.scale;
+
+    return (int)st_clampf(1 + cell / ST_TILE_HEIGHT, 1, ST_MAX_RINGS);
+}
+
+/* A node moves no further than its clearance from the masks, so the pixels between stay clear. */
+ST_DEVICE struct st_xy st_warped_source(const struct st_view_pass *pass,
+                                        const struct st_view_patch *own, struct st_xy at,
+                                        struct st_panorama_place place)
+{
+    const int camera = own->patch.source;
+    const struct st_xy way =
+        st_panorama_displacement(pass, camera, place.at, st_rings_for(pass, own->patch.cell_shift));
+    float part = place.say;
+
+    if (pass->rig.cameras[camera].has_masks)
+        part = st_clampf((st_picture_at(pass, camera, at).mask - own->guard) / st_xy_length(way), 0,
+                         part);
+    return st_xy_of(at.x + way.x * part, at.y + way.y * part);
+}
+
+/* Positive where the camera sees. */
+ST_DEVICE int16_t st_node_clearance(const struct st_view_pass *pass,
+                                    const struct st_view_patch *own, struct st_xy at)
+{
+    const struct st_picture_sample sample = st_picture_at(pass, own->patch.source, at);
+    const float parts =
+        st_minf(sample.edge, sample.mask - own->guard) / own->note.cell * (float)ST_CELL_PARTS;
+
+    return (int16_t)(parts > 0 ? st_clampf(parts, 1, ST_MAX_NODE_CLEARANCE)
+                               : st_clampf(parts, -ST_MAX_NODE_CLEARANCE, -1));
+}
+
+ST_DEVICE void st_fill_node(const struct st_view_pass *pass, const struct st_view_patch *own,
+                            int node, int x, int y, struct st_tile_work *work)
+{
+    const int camera = own->patch.source, is_warped = own->note.flags & ST_PATCH_WARPED;
+    const struct st_xyz ray = st_canvas_ray(&pass->view, own->face, own->left + x, own->top + y);
+    struct st_xy at = st_source_at(pass, camera, ray);
+    struct st_panorama_place place = { { 0, 0 }, 0 };
+    const int is_source = st_is_source(at);
+
+    if (is_source && (own->patch.next || is_warped))
+        place = st_panorama_place_of(&pass->rig.panorama, ray);
+    if (own->patch.next) {
+        const float share =
+            is_source ? st_share_at(pass, own->note.cameras, camera, ray, place) : 0;
+
+        work->shares[node] =
+            (int16_t)(st_clampf(share, 0, 1) * (ST_WEIGHT_ONE << ST_NODE_SHARE_BITS) + 0.5F);
+        if (!(own->note.flags & ST_PATCH_WHOLE))
+            work->clearances[node] =
+                is_source ? st_node_clearance(pass, own, at) : (int16_t)-ST_MAX_NODE_CLEARANCE;
+    }
+    if (!is_source)
+        at = st_xy_of(own->note.x, own->note.y);
+    else if (is_warped && place.say > 0)
+        at = st_warped_source(pass, own, at, place);
+    st_store(pass->tiles.nodes + own->patch.mesh + node, st_node_at(at));
+    if (pass->tiles.shading_gains)
+        st_store(pass->tiles.shading_gains + own->patch.mesh + node,
+                 st_shading_of(st_picture_at(pass, camera, at)));
+}
+
+ST_DEVICE void st_fill_offset(const struct st_view_pass *pass, const struct st_view_patch *own,
+                              uint32_t first, int node)
+{
+    const int columns = st_mesh_columns(ST_OFFSET_SHIFT);
+    const struct st_xyz ray =
+        st_canvas_ray(&pass->view, own->face, own->left + (node % columns << ST_OFFSET_SHIFT),
+                      own->top + (node / columns << ST_OFFSET_SHIFT));
+
+    st_store(pass->tiles.values + first + node,
+             st_panorama_offset(pass, own->patch.source,
+                                st_panorama_place_of(&pass->rig.panorama, ray),
+                                st_rings_for(pass, ST_OFFSET_SHIFT)));
+}
+
+/* Interpolates @mesh along a @run, whose cells are 2^@cell_shift pixels. */
+ST_DEVICE void st_interpolate_cells(const int16_t *mesh, int cell_shift, int run,
+                                    int16_t out[ST_RUN_PIXELS])
+{
+    const int x = run % 2 * ST_RUN_PIXELS, y = run / 2, side = 1 << cell_shift;
+    const int16_t *top = mesh + (y >> cell_shift) * st_mesh_columns(cell_shift) + (x >> cell_shift);
+    const int16_t *bottom = top + st_mesh_columns(cell_shift);
+    const int down = st_cell_sixteenths(y, cell_shift);
+
+    for (int cell = 0; cell < ST_RUN_PIXELS >> cell_shift; cell++) {
+        /* NOLINTBEGIN(clang-analyzer-core.CallAndMessage): it loses count of the nodes */
+        const int16_t left = (int16_t)(st_mesh_mix(top[cell], bottom[cell], down) >> 4);
+        const int16_t right = (int16_t)(st_mesh_mix(top[cell + 1], bottom[cell + 1], down) >> 4);
+        /* NOLINTEND(clang-analyzer-core.CallAndMessage) */
+        const int16_t rise = (int16_t)(right - left);
+
+        for (int16_t i = 0; i < side; i++)
+            out[cell * side + i] = (int16_t)(left + ((int16_t)(rise * i) >> cell_shift));
+    }
+}
+
+/* The usual sizes are constants, for a compiler that vectorises. */
+ST_DEVICE void st_interpolate_run(const int16_t *mesh, int cell_shift, int run,
+                                  int16_t out[ST_RUN_PIXELS])
+{
+    if (cell_shift == 4)
+        st_interpolate_cells(mesh, 4, run, out);
+    else if (cell_shift == 3)
+        st_interpolate_cells(mesh, 3, run, out);
+    else
+        st_interpolate_cells(mesh, cell_shift, run, out);
+}
+
+/* Notes patch number @place of the chain where it is the heaviest so far. */
+ST_DEVICE void st_rank_run(int place, int is_live, struct st_byte_run weights,
+                           struct st_byte_run seen, int run, struct st_tile_work *work)
+{
+    for (int i = 0; i < ST_RUN_PIXELS; i++) {
+        const uint8_t rank = (uint8_t)((is_live ? weights.at[i] + 2 : 1) & seen.at[i]);
+
+        if (rank > work->ranks[run].at[i]) {
+            work->ranks[run].at[i] = rank;
+            work->heaviest[run].at[i] = (uint8_t)place;
+        }
+    }
+}
+
+ST_DEVICE void st_weigh_run(const struct st_view_pass *pass, const struct st_view_patch *own,
+                            int place, int has_gaps, int run, struct st_tile_work *work)
+{
+    const int is_live = pass->live >> own->patch.source & 1;
+    struct st_byte_run weights, seen, left = work->left[run];
+    int16_t values[ST_RUN_PIXELS];
+
+    for (int i = 0; i < ST_RUN_PIXELS; i++)
+        seen.at[i] = 0xff;
+    if (!(own->note.flags & ST_PATCH_WHOLE)) {
+        st_interpolate_run(work->clearances, own->patch.cell_shift, run, values);
+        for (int i = 0; i < ST_RUN_PIXELS; i++)
+            seen.at[i] = values[i] > 0 ? 0xff : 0;
+    }
+    st_interpolate_run(work->shares, own->patch.cell_shift, run, values);
+    for (int i = 0; i < ST_RUN_PIXELS; i++) {
+        const uint8_t share =
+            (uint8_t)((int16_t)(values[i] + (1 << (ST_NODE_SHARE_BITS - 1))) >> ST_NODE_SHARE_BITS);
+
+        weights.at[i] = (uint8_t)((share < left.at[i] ? share : left.at[i]) & seen.at[i]);
+        left.at[i] = (uint8_t)(left.at[i] - weights.at[i]);
+    }
+    work->left[run] = left;
+    st_store((struct st_byte_run *)pass->tiles.weights +
+                 (uint64_t)own->patch.weights * ST_TILE_RUNS + run,
+             weights);
+    if (has_gaps)
+        st_rank_run(place, is_live, weights, seen, run, work);
+}
+
+/* Only what no camera sees is left to the black patch. A chain's blocks follow the @first. */
+ST_DEVICE void st_close_gaps(const struct st_view_pass *pass, uint32_t first, int run,
+                             const struct st_tile_work *work)
+{
+    for (int i = 0; i < ST_RUN_PIXELS; i++) {
+        const int rank = work->ranks[run].at[i], left = work->left[run].at[i];
+        const uint64_t block = first + work->heaviest[run].at[i];
+
+        if (rank > 0 && left > 0)
+            st_store(pass->tiles.weights + block * ST_TILE_PIXELS + run * ST_RUN_PIXELS + i,
+                     (uint8_t)((rank > 2 ? rank - 2 : 0) + left));
+    }
+}
+
+ST_DEVICE void st_fill_patch(const struct st_view_pass *pass, struct st_view_patch *own,
+                             uint32_t index, struct st_tile_work *work)
+{
+    const int cell_shift = own->patch.cell_shift, columns = st_mesh_columns(cell_shift);
+    const struct st_patch_filter filter =
+        pass->tiles.patch_filters ? st_load(pass->tiles.patch_filters + index) : st_no_filter();
+
+    own->note = st_load(pass->tiles.notes + index);
+    own->guard = st_filter_radius(filter) + (cell_shift > 0 ? own->note.cell : 0);
+    ST_FOR_GRID (y, (ST_TILE_HEIGHT >> cell_shift) + 1, x, columns)
+        st_fill_node(pass, own, y * columns + x, x << cell_shift, y << cell_shift, work);
+    if (filter.offsets) {
+        ST_FOR_ITEMS (node, ST_OFFSET_NODES)
+            st_fill_offset(pass, own, filter.offsets, node);
+    }
+}
+
+ST_DEVICE int st_tile_is_due(const struct st_view_pass *pass, uint32_t tile)
+{
+    return (st_load(pass->tiles.notes + tile).flags &
+            (pass->work == ST_VIEW_REMAKE ? ST_TILE_UNFILLED : ST_TILE_FOLLOWS)) != 0;
+}
+
+/* For a tile that is due. On a GPU, all the threads of a block call this together. */
+ST_DEVICE void st_fill_tile(const struct st_view_pass *pass, int column, int row)
+{
+    uint32_t index = row * pass->tiles.columns + column;
+    const int has_gaps = st_load(pass->tiles.notes + index).flags & ST_TILE_HAS_GAPS;
+    ST_SHARED struct st_tile_work work;
+    struct st_view_patch own;
+
+    own.patch = st_load(pass->tiles.patches + index);
+    own.left = column * ST_TILE_WIDTH;
+    own.top = row * ST_TILE_HEIGHT;
+    own.face = st_tile_face(&pass->view, own.left, own.top);
+
+    const uint32_t first_block = own.patch.weights;
+    ST_FOR_ITEMS (run, own.patch.next ? (int)ST_TILE_RUNS : 0) {
+        for (int i = 0; i < ST_RUN_PIXELS; i++) {
+            work.left[run].at[i] = ST_WEIGHT_ONE;
+            work.ranks[run].at[i] = work.heaviest[run].at[i] = 0;
+        }
+    }
+    for (int place = 0; own.patch.source < ST_MAX_CAMERAS; place++) {
+        st_fill_patch(pass, &own, index, &work);
+        if (!own.patch.next)
+            return;
+        st_barrier();
+        ST_FOR_ITEMS (run, ST_TILE_RUNS)
+            st_weigh_run(pass, &own, place, has_gaps, run, &work);
+        st_barrier();
+        index = own.patch.next;
+        own.patch = st_load(pass->tiles.patches + index);
+    }
+    ST_FOR_ITEMS (run, ST_TILE_RUNS)
+        st_close_gaps(pass, first_block, run, &work);
+}
