@@ -44,65 +44,103 @@ ST_INLINE uint64_t st_spread_pixel(uint32_t pixel)
     return (pixel & 0x00ff00ff) | (uint64_t)(pixel & 0xff00ff00) << 24;
 }
 
-/* The pixel of @blit at @x, @y of the panorama; transparent outside it. */
-ST_DEVICE uint64_t st_blit_pixel(struct st_checker *checker, struct st_blit blit, int x, int y)
+ST_DEVICE uint32_t st_blit_pixel(struct st_checker *checker, struct st_blit blit, int column,
+                                 int row)
 {
-    const uint32_t column = (uint32_t)(x - blit.x), row = (uint32_t)(y - blit.y);
-    const uint32_t index = row * blit.stride + column;
+    const uint32_t index = (uint32_t)row * blit.stride + (uint32_t)column;
 
-    if (column >= blit.width || row >= blit.height ||
-        !st_check_index(checker, ST_BAD_SPRITE, index, blit.length))
-        return 0;
-    return st_spread_pixel(st_load(blit.pixels + index));
+    return st_check_index(checker, ST_BAD_SPRITE, index, blit.length) ? st_load(blit.pixels + index)
+                                                                      : 0;
 }
 
-/* Lays the @sum of @count spread pixels over one sample. */
-ST_DEVICE void st_blend_sample(struct st_checker *checker, const struct st_image *panorama,
-                               struct st_blit_channel channel, int column, int row, uint64_t sum,
-                               int count)
+/* Four pixels' worth for the chroma that is sited at @column: weights of 1, 2 and 1. They stop at
+ * the sprite's edges, so that two which abut leave no line, and no colour crosses from one face of
+ * a cube to another. */
+ST_DEVICE uint64_t st_blit_chroma(struct st_checker *checker, struct st_blit blit, int column,
+                                  int row)
 {
-    const int blue = (uint16_t)sum, red = (uint16_t)(sum >> 16), green = (uint16_t)(sum >> 32);
-    const int alpha = (int)(sum >> 48), opaque = 255 * count, one = opaque * ST_BLIT_ONE;
-    const int64_t offset = (int64_t)row * panorama->layout.pitch[channel.plane] + channel.offset +
-                           (int64_t)column * channel.step;
+    if (row < 0 || row >= blit.height)
+        return 0;
+    return st_spread_pixel(st_blit_pixel(checker, blit, column - (column > 0), row)) +
+           2 * st_spread_pixel(st_blit_pixel(checker, blit, column, row)) +
+           st_spread_pixel(st_blit_pixel(checker, blit, column + (column + 1 < blit.width), row));
+}
 
-    if (alpha == 0 || !st_check_store(checker, &panorama->layout, channel.plane, row, offset, 1))
+/* One row of a channel. It is passed by value, since a store of a byte may alias anything. */
+struct st_blit_row {
+    struct st_blit_channel channel;
+    const struct st_layout *layout; /* for the checker */
+    uint8_t *plane;
+    int64_t first; /* bytes from that to the row's first sample */
+    int number;
+};
+
+ST_DEVICE struct st_blit_row st_blit_row_of(const struct st_image *panorama,
+                                            struct st_blit_channel channel, int number)
+{
+    const struct st_blit_row row = { channel, &panorama->layout, panorama->planes[channel.plane],
+                                     (int64_t)number * panorama->layout.pitch[channel.plane] +
+                                         channel.offset,
+                                     number };
+
+    return row;
+}
+
+/* Lays the sum of @count pixels over one sample. */
+ST_DEVICE void st_blend_sample(struct st_checker *checker, struct st_blit_row row, int column,
+                               int alpha, int red, int green, int blue, int count)
+{
+    const int64_t offset = row.first + (int64_t)column * row.channel.step;
+    const int opaque = 255 * count, one = opaque * ST_BLIT_ONE;
+
+    if (alpha == 0 ||
+        !st_check_store(checker, row.layout, row.channel.plane, row.number, offset, 1))
         return;
 
-    uint8_t *sample = panorama->planes[channel.plane] + offset;
-    const int level =
-        ((st_reload(sample) * (opaque - alpha) + channel.black * alpha) * ST_BLIT_ONE +
-         channel.red * red + channel.green * green + channel.blue * blue + one / 2) /
-        one;
-    st_store(sample, (uint8_t)(level < 0 ? 0 : level > 255 ? 255 : level));
+    const int below = alpha == opaque ? 0 : st_reload(row.plane + offset) * (opaque - alpha);
+    const int sum = (below + row.channel.black * alpha) * ST_BLIT_ONE + row.channel.red * red +
+                    row.channel.green * green + row.channel.blue * blue + one / 2;
+    const uint32_t level = (uint32_t)(sum < 0 ? 0 : sum) / (uint32_t)one;
+    st_store(row.plane + offset, (uint8_t)(level > 255 ? 255 : level));
 }
 
-/* Draws the luma of a pair of pixels, and returns four pixels' worth for its chroma. That is sited
- * at the left pixel, so the weights are 1, 2 and 1 round it. They stop at the sprite's edges, so
- * that two which abut leave no line, and no colour crosses from one face of a cube to another. */
-ST_DEVICE uint64_t st_draw_pair(struct st_checker *checker, const struct st_blitting *blitting,
-                                struct st_blit blit, int pair, int y)
+/* The rest is for all the threads of a block. */
+
+ST_DEVICE void st_draw_luma(struct st_checker *checker, const struct st_blitting *blitting,
+                            struct st_blit blit, int y)
 {
-    const int x = 2 * pair;
-    const uint64_t left = st_blit_pixel(checker, blit, x, y);
-    const uint64_t right = st_blit_pixel(checker, blit, x + 1, y);
+    const struct st_blit_row row = st_blit_row_of(&blitting->panorama, blitting->luma, y);
 
-    st_blend_sample(checker, &blitting->panorama, blitting->luma, x, y, left, 1);
-    st_blend_sample(checker, &blitting->panorama, blitting->luma, x + 1, y, right, 1);
-    if (x < blit.x)
-        return 0;
-    return (x > blit.x ? st_blit_pixel(checker, blit, x - 1, y) : left) + 2 * left +
-           (x + 1 < blit.x + blit.width ? right : left);
+    if (y < blit.y || y >= blit.y + blit.height)
+        return;
+    ST_FOR_ITEMS (column, blit.width) {
+        const uint32_t pixel = st_blit_pixel(checker, blit, column, y - blit.y);
+
+        st_blend_sample(checker, row, blit.x + column, (int)(pixel >> 24), (uint8_t)(pixel >> 16),
+                        (uint8_t)(pixel >> 8), (uint8_t)pixel, 1);
+    }
 }
 
+/* The chroma of @rows rows from @y, which is 1 or 2. A pair's is sited at its left pixel. */
 ST_DEVICE void st_draw_chroma(struct st_checker *checker, const struct st_blitting *blitting,
-                              int pair, int row, uint64_t sum, int count)
+                              struct st_blit blit, int y, int rows)
 {
-    st_blend_sample(checker, &blitting->panorama, blitting->u, pair, row, sum, count);
-    st_blend_sample(checker, &blitting->panorama, blitting->v, pair, row, sum, count);
+    const struct st_blit_row u = st_blit_row_of(&blitting->panorama, blitting->u, y / rows);
+    const struct st_blit_row v = st_blit_row_of(&blitting->panorama, blitting->v, y / rows);
+    const int first = (blit.x + 1) / 2, pairs = (blit.x + blit.width + 1) / 2 - first;
+
+    ST_FOR_ITEMS (item, pairs) {
+        const int pair = first + item, column = 2 * pair - blit.x;
+        const uint64_t sum = st_blit_chroma(checker, blit, column, y - blit.y) +
+                             (rows > 1 ? st_blit_chroma(checker, blit, column, y + 1 - blit.y) : 0);
+        const int alpha = (int)(sum >> 48), red = (uint16_t)(sum >> 16);
+        const int green = (uint16_t)(sum >> 32), blue = (uint16_t)sum;
+
+        st_blend_sample(checker, u, pair, alpha, red, green, blue, 4 * rows);
+        st_blend_sample(checker, v, pair, alpha, red, green, blue, 4 * rows);
+    }
 }
 
-/* For all the threads of a block. */
 ST_DEVICE void st_draw_band(struct st_checker *checker, const struct st_blitting *blitting,
                             int band)
 {
@@ -113,20 +151,14 @@ ST_DEVICE void st_draw_band(struct st_checker *checker, const struct st_blitting
 
         if (blit.y >= y + ST_BAND_ROWS || blit.y + blit.height <= y)
             continue;
-
-        const int first = blit.x / 2, last = (blit.x + blit.width - 1) / 2;
         st_check_item(checker, ST_IN_SPRITE, (uint32_t)(i * ST_MAX_SIDE + band));
-        ST_FOR_ITEMS (item, last - first + 1) {
-            const int pair = first + item;
-            const uint64_t upper = st_draw_pair(checker, blitting, blit, pair, y);
-            const uint64_t lower = st_draw_pair(checker, blitting, blit, pair, y + 1);
-
-            if (blitting->is_420) {
-                st_draw_chroma(checker, blitting, pair, band, upper + lower, 8);
-            } else {
-                st_draw_chroma(checker, blitting, pair, y, upper, 4);
-                st_draw_chroma(checker, blitting, pair, y + 1, lower, 4);
-            }
+        st_draw_luma(checker, blitting, blit, y);
+        st_draw_luma(checker, blitting, blit, y + 1);
+        if (blitting->is_420) {
+            st_draw_chroma(checker, blitting, blit, y, 2);
+        } else {
+            st_draw_chroma(checker, blitting, blit, y, 1);
+            st_draw_chroma(checker, blitting, blit, y + 1, 1);
         }
         st_barrier();
     }

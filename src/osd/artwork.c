@@ -24,7 +24,7 @@ struct st_sprite_sheet *st_surface_load(struct st_device *device, cairo_surface_
                                         double opacity, GError **error)
 {
     if (cairo_surface_status(surface) != CAIRO_STATUS_SUCCESS)
-        return st_invalid_null(error, "it is too large to draw; give it a smaller size");
+        return st_invalid_null(error, ST_TOO_LARGE);
     if (opacity < 1) {
         g_autoptr(cairo_t) cairo = cairo_create(surface);
 

@@ -6,6 +6,8 @@
 #include "lib/util/time_format.h"
 #include "osd/osd.h"
 
+#define ST_TOO_LARGE "it is too large; give it a smaller size"
+
 enum {
     ST_MAX_NADIR_PARTS = 6, /* one for each face of a cube */
 };

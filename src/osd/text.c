@@ -22,7 +22,8 @@
 
 enum {
     MIN_SHEET_WIDTH = 1024,
-    MAX_MISSING_TOLD = 8, /* characters */
+    MAX_PIECE_PIXELS = 1 << 25, /* of all of a text's */
+    MAX_MISSING_TOLD = 8,       /* characters */
 };
 
 /* In pixels. */
@@ -70,6 +71,7 @@ typedef struct renderer {
     GPtrArray *surfaces; /* two for each piece: its fill and its outline, or NULL */
     GHashTable *choices; /* from a part's list to its struct choices */
     GHashTable *parts;   /* from a placeholder's offset in the layout to its part */
+    int64_t pixels;      /* of those surfaces; past the limit, no more are drawn */
     GArray *missing;     /* of gunichar */
 } Renderer;
 
@@ -227,7 +229,11 @@ static guint add_piece(struct renderer *renderer, const GSList *first, const GSL
         x += pango_glyph_string_get_width(run.item->glyphs);
     }
 
-    const bool has_ink = ink.left < ink.right, has_outline = has_ink && renderer->outline > 0;
+    if (ink.left < ink.right)
+        renderer->pixels += (int64_t)(ink.right - ink.left) * (ink.bottom - ink.top);
+
+    const bool has_ink = ink.left < ink.right && renderer->pixels <= MAX_PIECE_PIXELS;
+    const bool has_outline = has_ink && renderer->outline > 0;
     piece.advance = PANGO_PIXELS(x);
     if (has_ink)
         piece.fill =
@@ -462,7 +468,7 @@ struct st_text *st_text_render(struct st_device *device, const struct st_osd_ite
         g_ptr_array_new_with_free_func((GDestroyNotify)cairo_surface_destroy),
         g_hash_table_new_full(NULL, NULL, NULL, g_free),
         g_hash_table_new(NULL, NULL),
-        g_array_new(FALSE, FALSE, sizeof(gunichar)),
+        .missing = g_array_new(FALSE, FALSE, sizeof(gunichar)),
     };
 
     *text = (struct st_text){ st_time_format_new(overlay->text, overlay->zone, error),
@@ -473,7 +479,8 @@ struct st_text *st_text_render(struct st_device *device, const struct st_osd_ite
     if (text->format && check_font(&renderer, error)) {
         lay_out(&renderer, height, max_width);
         tell_missing(&renderer);
-        if (load_sheet(&renderer, device, error))
+        if ((renderer.pixels <= MAX_PIECE_PIXELS || st_invalid(error, ST_TOO_LARGE)) &&
+            load_sheet(&renderer, device, error))
             return text;
     }
     st_text_free(text);

@@ -227,7 +227,8 @@ def test_the_nadir_logo_is_flat_and_round_in_a_player(tmp_path, panorama, layout
 
 def test_what_is_missing_is_told(tmp_path):
     save(tmp_path / "logo.png", flat(RED, 8, 8))
-    overlays = '{ text = "a\U0010fffd"; font = "Nonesuch"; },\n{ nadir = "logo.png"; }, { text = "%H:%M"; }'
+    overlays = """{ text = "a\U0010fffd"; font = "Nonesuch"; },
+                  { nadir = "logo.png"; }, { text = "%H:%M"; }"""
     (tmp_path / "rig.conf").write_text(rig(tmp_path, overlays))
     said = stitchctl("check", tmp_path / "rig.conf").stderr
 
@@ -241,7 +242,11 @@ def test_what_is_missing_is_told(tmp_path):
     assert "has no fonts" in stitchctl("check", tmp_path / "rig.conf", env=bare, status=2).stderr
 
 
-def test_too_many_digits_are_refused(tmp_path):
+def test_too_many_digits_and_too_large_a_text_are_refused(tmp_path):
+    huge = f'overlays = ({{ text = "{"W" * 300}"; size = 2000; }});'
+    (tmp_path / "rig.conf").write_text(window_rig(source("sim:"), 4000, 2000, panorama=huge))
+    assert "it is too large" in stitchctl("check", tmp_path / "rig.conf", status=2).stderr
+
     (tmp_path / "rig.conf").write_text(rig(tmp_path, f'{{ text = "%{{{"%F " * 20}}}"; }}'))
     assert "the limit is 160" in stitchctl("check", tmp_path / "rig.conf", status=2).stderr
 
@@ -290,7 +295,8 @@ def test_render_and_the_element_show_each_frames_own_time(tmp_path, read_clock):
 
 def raw_stream(folder, name, keys=""):
     need_element("videoconvert", "videoscale")
-    sink = f"videoconvert ! video/x-raw,format=UYVY ! filesink location={folder}/{name}.uyvy buffer-mode=unbuffered"
+    file = f"filesink location={folder}/{name}.uyvy buffer-mode=unbuffered"
+    sink = f"videoconvert ! video/x-raw,format=UYVY ! {file}"
     return f'{{ name = "{name}"; codec = "raw"; pipeline = "{sink}"; {keys} }}'
 
 
@@ -317,7 +323,8 @@ def test_streams_and_snapshots_have_their_own_overlays(daemon, tmp_path, read_cl
     own = 'overlays = ({ image = "logo.png"; position = "bottom-right"; x = 0; y = 0; });'
     small = 'width = 160; overlays = ({ text = "Small"; position = "bottom"; });'
     streams = [raw_stream(tmp_path, *each) for each in (["plain"], ["logo", own], ["small", small])]
-    config = f"{rig(tmp_path, CLOCK)} streams = ({', '.join(streams)}); faults = {{ capture_frames = true; }};"
+    config = f"{rig(tmp_path, CLOCK)} streams = ({', '.join(streams)});"
+    config += "faults = { capture_frames = true; };"
     if memory:
         config = config.replace('"cpu";', f'"cuda"; memory = "{memory}"; checked = true;')
     running = daemon(config, program=program)
