@@ -444,7 +444,7 @@ components:
         current: { $ref: "#/components/schemas/Alignment" }
         saved: { $ref: "#/components/schemas/Alignment" }
         configured: { $ref: "#/components/schemas/Alignment" }
-        config: { type: string, description: The absolute path of the file that a reload reads }
+        config: { type: string, description: The absolute path of the file that a reload reads; not for the view-only token }
 
     Angles:
       type: object

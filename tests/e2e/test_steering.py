@@ -190,6 +190,7 @@ def test_the_view_token_may_get_and_nothing_else(stitchd):
 
     rigs = [json.loads(patiently(stitchd, t, "/api/v1/rig").body) for t in (VIEW_TOKEN, TOKEN)]
     assert [(rig["access"], bool(rig["files"])) for rig in rigs] == [("view", 0), ("full", 1)]
+    assert "config" not in json.loads(patiently(stitchd, VIEW_TOKEN, "/api/v1/adjustments").body)
     assert patiently(stitchd, VIEW_TOKEN[:-1], GATE).status == 401
     capture = stitchd.request("/api/v1/capture", "POST")[1]
     assert b'"view_token"' in capture and VIEW_TOKEN.encode() not in capture

@@ -209,7 +209,8 @@ static struct st_response adjust(const struct st_request *request, enum st_adjus
 
     g_autoptr(StConfig) config = st_service_config(request->service);
     json_t *answer = st_adjustments_json(&result);
-    json_object_set_new(answer, "config", st_json_text(config->path));
+    if (!request->is_view_only)
+        json_object_set_new(answer, "config", st_json_text(config->path));
     return st_response_json(answer);
 }
 
