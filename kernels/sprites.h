@@ -66,10 +66,10 @@ ST_DEVICE uint64_t st_blit_chroma(struct st_checker *checker, struct st_blit bli
            st_spread_pixel(st_blit_pixel(checker, blit, column + (column + 1 < blit.width), row));
 }
 
-/* One row of a channel. It is passed by value, since a store of a byte may alias anything. */
+/* One row of a channel. It is passed by value, since a store of a byte may alias anything. It has
+ * no pointer into the kernel's argument, for which CUDA 9 would copy all of that to the stack. */
 struct st_blit_row {
     struct st_blit_channel channel;
-    const struct st_layout *layout; /* for the checker */
     uint8_t *plane;
     int64_t first; /* bytes from that to the row's first sample */
     int number;
@@ -78,7 +78,7 @@ struct st_blit_row {
 ST_DEVICE struct st_blit_row st_blit_row_of(const struct st_image *panorama,
                                             struct st_blit_channel channel, int number)
 {
-    const struct st_blit_row row = { channel, &panorama->layout, panorama->planes[channel.plane],
+    const struct st_blit_row row = { channel, panorama->planes[channel.plane],
                                      (int64_t)number * panorama->layout.pitch[channel.plane] +
                                          channel.offset,
                                      number };
@@ -87,14 +87,14 @@ ST_DEVICE struct st_blit_row st_blit_row_of(const struct st_image *panorama,
 }
 
 /* Lays the sum of @count pixels over one sample. */
-ST_DEVICE void st_blend_sample(struct st_checker *checker, struct st_blit_row row, int column,
-                               int alpha, int red, int green, int blue, int count)
+ST_DEVICE void st_blend_sample(struct st_checker *checker, const struct st_layout *layout,
+                               struct st_blit_row row, int column, int alpha, int red, int green,
+                               int blue, int count)
 {
     const int64_t offset = row.first + (int64_t)column * row.channel.step;
     const int opaque = 255 * count, one = opaque * ST_BLIT_ONE;
 
-    if (alpha == 0 ||
-        !st_check_store(checker, row.layout, row.channel.plane, row.number, offset, 1))
+    if (alpha == 0 || !st_check_store(checker, layout, row.channel.plane, row.number, offset, 1))
         return;
 
     const int below = alpha == opaque ? 0 : st_reload(row.plane + offset) * (opaque - alpha);
@@ -116,8 +116,9 @@ ST_DEVICE void st_draw_luma(struct st_checker *checker, const struct st_blitting
     ST_FOR_ITEMS (column, blit.width) {
         const uint32_t pixel = st_blit_pixel(checker, blit, column, y - blit.y);
 
-        st_blend_sample(checker, row, blit.x + column, (int)(pixel >> 24), (uint8_t)(pixel >> 16),
-                        (uint8_t)(pixel >> 8), (uint8_t)pixel, 1);
+        st_blend_sample(checker, &blitting->panorama.layout, row, blit.x + column,
+                        (int)(pixel >> 24), (uint8_t)(pixel >> 16), (uint8_t)(pixel >> 8),
+                        (uint8_t)pixel, 1);
     }
 }
 
@@ -136,8 +137,10 @@ ST_DEVICE void st_draw_chroma(struct st_checker *checker, const struct st_blitti
         const int alpha = (int)(sum >> 48), red = (uint16_t)(sum >> 16);
         const int green = (uint16_t)(sum >> 32), blue = (uint16_t)sum;
 
-        st_blend_sample(checker, u, pair, alpha, red, green, blue, 4 * rows);
-        st_blend_sample(checker, v, pair, alpha, red, green, blue, 4 * rows);
+        st_blend_sample(checker, &blitting->panorama.layout, u, pair, alpha, red, green, blue,
+                        4 * rows);
+        st_blend_sample(checker, &blitting->panorama.layout, v, pair, alpha, red, green, blue,
+                        4 * rows);
     }
 }
 

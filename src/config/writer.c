@@ -473,6 +473,14 @@ static Node *first_item(Node *group, const char *key)
     return list ? list->first : NULL;
 }
 
+static void make_overlays_absolute(const struct editor *editor, Node *owner, const char *folder)
+{
+    for (Node *overlay = first_item(owner, "overlays"); overlay; overlay = overlay->next) {
+        make_absolute(editor, find(overlay, "image"), folder);
+        make_absolute(editor, find(overlay, "nadir"), folder);
+    }
+}
+
 static void make_paths_absolute(const struct editor *editor, Node *root,
                                 const struct st_config *config, const char *folder)
 {
@@ -488,9 +496,13 @@ static void make_paths_absolute(const struct editor *editor, Node *root,
     for (Node *stream = first_item(root, "streams"); stream; stream = stream->next, settings++) {
         Node *audio = find(stream, "audio"), *source = find(audio, "source");
 
+        make_overlays_absolute(editor, stream, folder);
         if (settings->audio.kind == ST_AUDIO_FILE)
             make_absolute(editor, source ? source : audio, folder);
     }
+    for (Node *view = first_item(root, "views"); view; view = view->next)
+        make_overlays_absolute(editor, view, folder);
+    make_overlays_absolute(editor, find(root, "panorama"), folder);
     make_absolute(editor, find(find(root, "control"), "socket"), folder);
 }
 

@@ -642,6 +642,24 @@ TEST(a_revision_in_another_folder_has_the_same_audio_and_socket)
     assert_string_equal(moved->control.socket, config->control.socket);
 }
 
+TEST(a_revision_in_another_folder_has_the_same_overlays)
+{
+    g_autofree char *path = source_path("tests/data/released/6cd56ef", "overlays.conf");
+    g_autoptr(StConfig) config = st_config_parse(
+        "panorama = { width = 200; height = 100; overlays = ({ nadir = \"mask.png\"; }); };"
+        "cameras = ({ source = \"sim:\"; " SIZE "lens = { model = \"fisheye\"; hfov = 180; }; });"
+        "views = ({ name = \"a\"; overlays = ({ image = \"mask.png\"; }); });"
+        "streams = ({ send = \"a.ts\"; overlays = ({ text = \"a\"; }, { image = \"mask.png\"; }); "
+        "});",
+        path, NULL);
+    g_autofree char *text = st_config_revise(config, &config->rig, NULL, "/elsewhere/rig.conf");
+    g_autoptr(GError) error = NULL;
+    g_autoptr(StConfig) moved = st_config_parse(text, "/elsewhere/rig.conf", &error);
+
+    assert_no_error(error);
+    assert_string_equal(moved->overlays.items[0].file, config->overlays.items[0].file);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -661,6 +679,7 @@ int main(void)
         cmocka_unit_test(what_is_written_reads_back_exactly),
         cmocka_unit_test(a_revision_keeps_every_comment),
         cmocka_unit_test(a_revision_in_another_folder_has_the_same_audio_and_socket),
+        cmocka_unit_test(a_revision_in_another_folder_has_the_same_overlays),
         cmocka_unit_test(a_decimal_comma_locale_makes_no_difference),
         cmocka_unit_test(a_damaged_config_is_read_or_refused),
     };

@@ -439,9 +439,43 @@ TEST(a_movie_appears_only_when_it_is_finished)
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+#define RAW(keys) "{ codec = \"raw\"; pipeline = \"fakesink\"; " keys " }"
+#define TEXT(text) "overlays = ({ text = \"" text "\"; });"
+
+TEST(streams_share_a_feed_if_their_overlays_come_out_the_same)
+{
+    static const struct {
+        const char *stream;
+        int feed;
+    } cases[] = {
+        { RAW(""), 0 },
+        { RAW("width = 640;"), 0 },
+        { RAW("width = 320;"), 1 }, /* where the panorama's text would be too small */
+        { RAW(TEXT("b")), 2 },
+        { RAW("width = 960;" TEXT("b")), 2 },
+        { RAW(TEXT("c")), 3 },
+    };
+    g_autoptr(GString) text = g_string_new("panorama = { width = 1920; height = 1080; " TEXT(
+        "a") " };"
+             "cameras = ({ source = \"sim:\"; width = 64; height = 64;"
+             "             lens = { model = \"fisheye\"; hfov = 180; }; }); streams = (");
+    g_autoptr(GError) error = NULL;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        g_string_append_printf(text, "%s,", cases[i].stream);
+
+    g_autoptr(StConfig) config =
+        st_config_parse(g_string_append(text, ");")->str, "a.conf", &error);
+    g_autoptr(StOutputsSetup) chosen = config ? st_outputs_setup_new(config, NULL, &error) : NULL;
+    require(chosen, "%s", error->message);
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        assert_int_equal(chosen->feed_of[i], cases[i].feed);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(streams_share_a_feed_if_their_overlays_come_out_the_same),
         CASE(frames_are_not_copied_for_an_element_that_reads_the_meta),
         CASE(an_element_that_ignores_the_meta_gets_packed_rows),
         CASE(timestamps_are_those_of_the_ticks),
