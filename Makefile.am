@@ -83,8 +83,10 @@ build_flags.h: Makefile
 		SYSCONFDIR $(call c_string,$(sysconfdir)) >$@
 MOSTLYCLEANFILES = build_flags.h
 
-console_files = $(addprefix src/daemon/console/,index.html console.css icon.svg adjust.js api.js \
-	cameras.js copies.js dial.js dom.js gaze.js main.js plots.js shaders.js sphere.js streams.js viewer.js)
+console_files = $(addprefix src/daemon/console/,index.html console.css views.css icon.svg adjust.js api.js \
+	cameras.js copies.js corners.js dial.js dom.js gaze.js gestures.js live.js main.js masks.js overlay.js \
+	panels.js plots.js polygon.js presets.js projection.js prompts.js shaders.js sphere.js steering.js \
+	storage.js streams.js viewer.js views.js)
 src/daemon/http/api.lo: console_files.h
 console_files.h: scripts/embed $(console_files)
 	$(AM_V_GEN)$(SHELL) $^ >$@.part && mv $@.part $@

@@ -1,4 +1,4 @@
-"""Headless Chromium, driven through ChromeDriver's WebDriver protocol."""
+"""Headless Chromium, driven through ChromeDriver's WebDriver protocol. It is a pytest plugin."""
 
 import base64
 import contextlib
@@ -9,7 +9,9 @@ import os
 import signal
 import subprocess
 
+import numpy as np
 import pictures
+import pytest
 from harness import TIMEOUT, exchange, free_port, need_program, wait_for
 
 FLAGS = [
@@ -30,7 +32,8 @@ FLAGS = [
 ]
 ELEMENT = "element-6066-11e4-a52e-4f735466cecf"  # WebDriver's key for a reference to one
 TAB, ENTER, HOME = "\ue004", "\ue007", "\ue011"
-UP, RIGHT, DOWN = "\ue013", "\ue014", "\ue015"
+LEFT, UP, RIGHT, DOWN = "\ue012", "\ue013", "\ue014", "\ue015"
+ESCAPE, DELETE = "\ue00c", "\ue017"
 SELECT_ALL = "\ue009a\ue000"
 
 
@@ -66,6 +69,8 @@ class Browser:
         return self.command("/element", {"using": "css selector", "value": selector})
 
     def click(self, selector):
+        if not self.is_in_sight(selector):  # WebDriver would leave it under a sticky bar
+            self.run("$(arguments[0]).scrollIntoView()", selector)
         self.command(f"/element/{self.element(selector)[ELEMENT]}/click")
 
     def type(self, selector, keys):
@@ -85,6 +90,43 @@ class Browser:
             {"type": "pointerUp", "button": 0},
         ]
         self.command("/actions", {"actions": [{"type": "pointer", "id": "m", "actions": actions}]})
+
+    def box(self, selector):
+        """The top left corner and the size, in the window."""
+        box = self.run("return $(arguments[0]).getBoundingClientRect().toJSON()", selector)
+        return np.array([box["x"], box["y"]]), np.array([box["width"], box["height"]])
+
+    def mouse(self, kind, point, **more):
+        x, y = map(float, point)
+        self.devtools("Input.dispatchMouseEvent", {"type": kind, "x": x, "y": y, **more})
+
+    def stroke(self, *points):
+        """Of the mouse with its button down. One point is a click."""
+        self.mouse("mousePressed", points[0], button="left", buttons=1, clickCount=1)
+        for point in points[1:]:
+            self.mouse("mouseMoved", point, button="left", buttons=1)
+        self.mouse("mouseReleased", points[-1], button="left", clickCount=1)
+
+    def touch(self, *paths):
+        """A list of points for each finger. The browser decides if that scrolls, or is a tap."""
+        for step, points in enumerate(zip(*paths, strict=True)):
+            fingers = [{"x": float(x), "y": float(y), "id": i} for i, (x, y) in enumerate(points)]
+            kind = "touchMove" if step else "touchStart"
+            self.devtools("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+        self.devtools("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    def is_in_sight(self, selector):
+        """Whether its middle is in the window, with nothing over it."""
+        script = """const it = $(arguments[0]);
+            const { x, y, width, height } = it.getBoundingClientRect();
+            return it.contains(document.elementFromPoint(x + width / 2, y + height / 2))"""
+        return self.run(script, selector)
+
+    def texts(self, selector):
+        """Of all that are shown."""
+        script = """return [...document.querySelectorAll(arguments[0])]
+            .filter((it) => it.getClientRects().length).map((it) => it.textContent)"""
+        return self.run(script, selector)
 
     def text(self, selector):
         """What a field holds or an element says; None if it is absent or not shown."""
@@ -138,3 +180,18 @@ def chromium(folder):
                 browser.command("", method="DELETE")
         finally:
             os.killpg(process.pid, signal.SIGKILL)
+
+
+@pytest.fixture(scope="module")
+def shared_browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("chromium")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(shared_browser):
+    shared_browser.resize(1000, 1000)
+    yield shared_browser
+    shared_browser.run("try { sessionStorage.clear() } catch {}")
+    shared_browser.open("about:blank")
+    assert shared_browser.complaints() == []

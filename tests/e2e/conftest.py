@@ -6,6 +6,8 @@ import sys
 import pytest
 from harness import Daemon
 
+pytest.register_assert_rewrite("browser", "console")
+
 
 def pytest_runtest_logreport(report):
     if report.when != "call" and report.passed:

@@ -6,7 +6,8 @@ import time
 import numpy as np
 import pictures
 import pytest
-from browser import DOWN, ENTER, HOME, RIGHT, SELECT_ALL, TAB, UP, chromium
+from browser import DOWN, ENTER, HOME, RIGHT, SELECT_ALL, TAB, UP
+from console import Console, hidden_share, view_rig
 from geometry import grid, rotation
 from harness import (
     Daemon,
@@ -19,23 +20,11 @@ from harness import (
     wait_for,
 )
 
+pytest_plugins = ["browser"]
+
 ODD_NAME = '<img src=x> & "é" +%s'
 STILL = 'source = "sim:still";'
 PREVIEWS = "return performance.getEntriesByType('resource').filter((e) => /preview/.test(e.name))"
-
-
-@pytest.fixture(scope="module")
-def shared_browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("chromium")) as browser:
-        yield browser
-
-
-@pytest.fixture
-def browser(shared_browser):
-    shared_browser.resize(1000, 1000)
-    yield shared_browser
-    shared_browser.open("about:blank")
-    assert shared_browser.complaints() == []
 
 
 def small_rig(port, cameras=None, token=""):
@@ -172,6 +161,23 @@ def test_a_phone_signs_in_and_the_keys_alone_level_the_rig(browser, daemon):
 
     stitchctl("adjust", "--socket", stitchd.socket, "--distance", "2.5")
     browser.wait_for_text("#distance-distance", "2.5")
+
+
+def test_a_phone_steers_a_view_and_masks_a_place(browser, daemon):
+    port = free_port()
+    page = Console(browser, daemon(view_rig(port)), port, phone=True)
+    wait_for(lambda: np.std(browser.canvas("#view-picture")) > 5, "the view")
+
+    page.tap(page.on_panorama(-90, 30))
+    page.wait_for_view(yaw=-90, pitch=30, within=1)
+    middle = page.on_view(0.5, 0.5)
+    browser.touch(np.linspace(middle, page.on_view(0.25, 0.5), 4))
+    wait_for(lambda: page.view()["yaw"] > -80, "the view to follow the finger")
+
+    page.draw_mask([(20, 30), (80, 30), (80, -30), (20, -30)])
+    browser.click("#save-mask")
+    browser.wait_for_text(".mask .name", "mask-1")
+    wait_for(lambda: hidden_share(page.stitchd, (30, 70), (-20, 20)) == 1, "the mask on air")
 
 
 @slow

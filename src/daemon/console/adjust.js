@@ -3,6 +3,7 @@
 import { ask, explain, sleep } from "./api.js";
 import { Dial } from "./dial.js";
 import { find, offer, part, setText } from "./dom.js";
+import { mayChange, onPanelChange } from "./panels.js";
 
 const SPACING_MS = 100; // between changes, which keeps a drag within the daemon's limit
 
@@ -131,10 +132,12 @@ function show() {
     const [now, kept, written] = [current, saved, configured].map((tree) => valueAt(tree, path()));
     const wanted = unanswered.get(JSON.stringify(path()));
     dial.show({ current: wanted === undefined ? now : wanted, saved: kept, configured: written }, fineness);
+    dial.enable(mayChange());
   }
   part("#distance-hint").hidden = Object.values(current.cameras).some(({ pose }) => pose.x || pose.y || pose.z);
   setText(part("#saved-state"), unsaved ? "Not saved" : adjusted ? "Saved" : "As in the config");
   part("#saved-state").classList.toggle("changed", unsaved);
+  part("#adjust-tab").classList.toggle("changed", unsaved);
   enableSave(unsaved || notices.length > 0);
   enableRevert(unsaved);
   enableReset(adjusted);
@@ -151,4 +154,8 @@ export async function refreshAdjustments(rig) {
   return state ? state.notices : [];
 }
 
-part("#adjust").addEventListener("change", show);
+/** How the rig is turned in the panorama on air. @returns {Pose} */
+export const rigRotation = () => (state ? state.current.panorama.rotate : { yaw: 0, pitch: 0, roll: 0 });
+
+part("#side").addEventListener("change", show);
+onPanelChange(show);

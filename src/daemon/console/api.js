@@ -1,8 +1,9 @@
 // Asking the daemon. The token travels in a header and is never a cookie, so no other site's page
 // can make the browser send it. Paths are relative, so the console works under a proxy's prefix.
 
-const TOKEN_KEY = "stitchd-token";
-const TIMEOUT_MS = { question: 10000, change: 300000 }; // a change waits for the new plan
+import { recall, remember } from "./storage.js";
+
+const TIMEOUT_MS = { quick: 10000, planned: 300000 }; // a change of anything but a view waits for the new plan
 
 /** An answer other than 200. Its message is the daemon's. */
 export class Refusal extends Error {
@@ -17,29 +18,20 @@ export class Refusal extends Error {
 export const explain = (error) =>
   error instanceof Refusal ? error.message : "stitchd does not answer";
 
-let token = "";
-try {
-  token = sessionStorage.getItem(TOKEN_KEY) || "";
-} catch {
-  // With storage forbidden, the token lasts only as long as the page.
-}
+let token = recall("token");
 
 export const hasToken = () => token !== "";
 
 /** @param {string} text */
 export function setToken(text) {
   token = text;
-  try {
-    sessionStorage.setItem(TOKEN_KEY, text);
-  } catch {
-    // As above.
-  }
+  remember("token", text);
 }
 
 /** @param {string} method @param {string} route @param {object} [body] */
 async function request(method, route, body) {
   const watch = new AbortController();
-  const timeout = method === "GET" ? TIMEOUT_MS.question : TIMEOUT_MS.change;
+  const timeout = method === "GET" || route.startsWith("views") ? TIMEOUT_MS.quick : TIMEOUT_MS.planned;
   const timer = setTimeout(() => watch.abort(), timeout);
   const headers = new Headers(body ? { "Content-Type": "application/json" } : {});
   if (token) headers.set("Authorization", `Bearer ${token}`);
@@ -58,6 +50,9 @@ async function request(method, route, body) {
 export async function ask(method, route, body) {
   return JSON.parse(await (await request(method, route, body)).text());
 }
+
+/** @param {string[]} names */
+export const pathOf = (...names) => names.map(encodeURIComponent).join("/");
 
 /** @param {Record<string, string>} query */
 export async function fetchPreview(query) {

@@ -80,6 +80,12 @@ export class Dial {
     this.nudge((event.key === "ArrowUp" ? 1 : -1) * (event.shiftKey ? 10 : 1));
   }
 
+  /** @param {boolean} enabled */
+  enable(enabled) {
+    this.slider.disabled = !enabled;
+    this.field.disabled = !enabled;
+  }
+
   /**
    * @param {{ current: number, saved: number, configured: number }} values
    * @param {number} fineness the angles' step, in degrees

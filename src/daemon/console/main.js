@@ -5,7 +5,11 @@ import { Refusal, ask, explain, hasToken, repeat, setToken } from "./api.js";
 import { showCameras } from "./cameras.js";
 import { describePaths } from "./copies.js";
 import { fill, find, part, setText, showList, showState } from "./dom.js";
+import { refreshMasks } from "./masks.js";
+import { offerPanels } from "./panels.js";
 import { addToPlots } from "./plots.js";
+import { clearFailure } from "./prompts.js";
+import { allViews, refreshViews } from "./steering.js";
 import { showStreams } from "./streams.js";
 import { showRig } from "./viewer.js";
 
@@ -47,15 +51,19 @@ async function refresh() {
   const rig = await ask("GET", "rig");
   const notices = (await refreshAdjustments(rig)).map((notice) => `stitchd ${notice}.`);
 
+  await refreshViews();
+  notices.push(...(await refreshMasks(rig)));
   if (status.reload_error) notices.push(`The last reload was refused: ${status.reload_error}`);
   if (status.fallback) notices.push(`After repeated GPU faults, stitchd fell back to "${status.fallback}".`);
   if (status.violations) notices.push("Checked mode has found a bad access. The log names it.");
   for (const { name } of status.cameras.filter((camera) => camera.refused))
     notices.push(`A frame of camera "${name}" failed the check before a launch. The log says why.`);
+  if (page.classList.contains("stale")) clearFailure();
   page.hidden = false;
   page.classList.remove("stale");
   showNotices(notices);
   showOverview(status, rig);
+  offerPanels(rig, allViews().length > 0);
   showRig(rig, status);
   showCameras(status.cameras);
   addToPlots(status);
@@ -68,6 +76,7 @@ async function signIn() {
 
   page.hidden = true;
   form.hidden = false;
+  document.body.classList.remove("view-only");
   showNotices([]);
   showState(part("#health"), "locked");
   setText(part("#sign-in-error"), hasToken() ? "That is not the token." : "");
@@ -79,6 +88,8 @@ async function signIn() {
   field.value = "";
   form.hidden = true;
 }
+
+part("#sign-out").addEventListener("click", () => setToken("")); // so that the next request is refused
 
 repeat(async () => {
   try {

@@ -1,4 +1,4 @@
-// Finds each pixel's ray in the panorama: the reverse of src/lib/rig/panorama.c and src/lib/rig/cube.c.
+// Finds each pixel's ray in the panorama: the reverse of src/lib/rig/panorama.c.
 // As there, x is to the right, y down and z ahead.
 
 /** The shader knows a projection by its place here. */

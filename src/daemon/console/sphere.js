@@ -1,6 +1,7 @@
 // The panorama from inside, drawn with WebGL whenever the picture or the gaze changes.
 
 import { Gaze } from "./gaze.js";
+import { DEGREE, canvasOf } from "./projection.js";
 import { FRAGMENT_SHADER, PROJECTIONS, VERTEX_SHADER } from "./shaders.js";
 
 /**
@@ -41,21 +42,28 @@ export class Sphere {
   /**
    * Null if the browser cannot draw one.
    * @param {HTMLCanvasElement} element
+   * @param {import("./overlay.js").Overlay} overlay is kept in line with the gaze
    */
-  static on(element) {
+  static on(element, overlay) {
     const gl = element.getContext("webgl", { antialias: false, depth: false, preserveDrawingBuffer: true });
     const program = gl && prepare(gl);
-    return gl && program && new Sphere(element, gl, program);
+    return gl && program && new Sphere(element, overlay, gl, program);
   }
 
-  /** @param {HTMLCanvasElement} element @param {WebGLRenderingContext} gl @param {WebGLProgram} program */
-  constructor(element, gl, program) {
+  /**
+   * @param {HTMLCanvasElement} element
+   * @param {import("./overlay.js").Overlay} overlay
+   * @param {WebGLRenderingContext} gl
+   * @param {WebGLProgram} program
+   */
+  constructor(element, overlay, gl, program) {
     this.element = element;
+    this.overlay = overlay;
     this.gl = gl;
     this.program = program;
     this.guides = false;
     this.due = false;
-    this.gaze = new Gaze(element, () => this.drawSoon());
+    this.gaze = new Gaze(element, () => this.drawSoon(), (at) => overlay.tap(at));
 
     // A phone takes the context from a page in the background; this asks to get it back.
     element.addEventListener("webglcontextlost", (event) => event.preventDefault());
@@ -84,6 +92,10 @@ export class Sphere {
   }
 
   drawSoon() {
+    const { clientWidth: width, clientHeight: height } = this.element;
+    const [yaw, pitch, hfov] = [this.gaze.yaw, this.gaze.pitch, this.gaze.field].map((angle) => angle / DEGREE);
+
+    this.overlay.lieOn(canvasOf({ projection: "rectilinear", width, height, hfov }), { yaw, pitch, roll: 0 });
     if (!this.due) requestAnimationFrame(() => this.draw());
     this.due = true;
   }

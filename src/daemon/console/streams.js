@@ -26,7 +26,8 @@ function showSink(row, sink) {
 /** @param {HTMLElement} card @param {Stream} stream */
 function showStream(card, stream) {
   const size = `${stream.width}×${stream.height}`;
-  const facts = [size, stream.encoder, describeCopies(stream), `${stream.drops}\u00a0dropped`];
+  const [view, idle] = [stream.view && `view ${stream.view}`, stream.idle && "idle"];
+  const facts = [view, size, stream.encoder, describeCopies(stream), `${stream.drops}\u00a0dropped`, idle];
   const error = stream.error || (stream.audio && stream.audio.error && `Audio: ${stream.audio.error}`);
 
   showState(part(".badge", card), stream.state);

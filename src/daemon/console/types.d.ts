@@ -33,6 +33,8 @@ interface Sink extends Part {
 
 interface Stream extends Part, Copies {
   name: string;
+  view: string | null;
+  idle: boolean;
   encoder: string;
   width: number;
   height: number;
@@ -65,11 +67,61 @@ interface Canvas {
 
 interface Rig {
   name: string;
+  access: "full" | "view";
   canvas: Canvas;
 }
 
+type Point = [x: number, y: number];
+type Direction = [yaw: number, pitch: number];
+type Ray = [x: number, y: number, z: number];
+type Axes = [right: Ray, down: Ray, ahead: Ray];
+
+interface Pose {
+  yaw: number;
+  pitch: number;
+  roll: number;
+}
+
+interface Preset extends Pose {
+  name: string;
+  hfov: number;
+  source: string;
+}
+
+interface View extends Pose {
+  name: string;
+  projection: string;
+  width: number;
+  height: number;
+  hfov: number;
+  min_pitch: number;
+  max_pitch: number;
+  min_hfov: number;
+  max_hfov: number;
+  moving: boolean;
+  tour: string | null;
+  presets: Preset[];
+  tours: { name: string }[];
+}
+
+interface Mask {
+  name: string;
+  polygon: Direction[];
+  style: string;
+  source: "config" | "drawn";
+  cameras: string[];
+  notice: string | null;
+  margin: number;
+  nearest: number;
+}
+
+interface Privacy {
+  masks: Mask[];
+  error: string | null;
+}
+
 interface Alignment {
-  panorama: { rotate: Record<string, number>; distance: number };
+  panorama: { rotate: Pose; distance: number };
   cameras: Record<string, { pose: Record<string, number> }>;
 }
 

@@ -1,14 +1,13 @@
 // The live panorama, or one of the debug views of it: flat, or as a sphere to look round in.
 
-import { explain, fetchPreview, repeat } from "./api.js";
-import { find, isOnScreen, offer, paint, part, setText } from "./dom.js";
+import { find, offer, part, setText } from "./dom.js";
+import { Gestures } from "./gestures.js";
+import { limitRate, showLive } from "./live.js";
+import { Overlay } from "./overlay.js";
 import { Sphere } from "./sphere.js";
+import { isSteering } from "./steering.js";
 
-const MAX_FPS = 15;
-const VIEW_PERIOD_MS = 250; // the debug views are painted on the CPU
-const IDLE_PERIOD_MS = 200;
-const RETRY_PERIOD_MS = 1000;
-const LARGEST_PREVIEW = 4096;
+const SLOW_PERIOD_MS = 250; // the debug views are painted on the CPU, and a view that is being steered goes first
 const CAMERA_PREFIX = "camera:";
 
 /** @type {Record<string, string>} */
@@ -22,15 +21,17 @@ const stage = part("#stage");
 const flat = find("#flat", HTMLCanvasElement);
 const round = find("#sphere", HTMLCanvasElement);
 const view = find("#view", HTMLSelectElement);
-const [showFlat, showSphere, guides, pause] = ["#show-flat", "#show-sphere", "#guides", "#pause"].map(
-  (selector) => find(selector, HTMLInputElement),
+const [showFlat, showSphere, guides] = ["#show-flat", "#show-sphere", "#guides"].map((selector) =>
+  find(selector, HTMLInputElement),
 );
+
+export const overPanorama = new Overlay(stage);
+export const panoramaGestures = new Gestures(flat, { tap: (at) => overPanorama.tap(at) });
 
 /** @type {Sphere | null} */
 let sphere = null;
 /** @type {Canvas | null} */
 let canvas = null;
-let fps = MAX_FPS;
 
 /**
  * Lays the grid over the picture, which may not fill the stage.
@@ -48,7 +49,7 @@ function placeGrid({ crop, height, projection }) {
 
 function arrange() {
   if (!canvas) return;
-  if (showSphere.checked && !sphere) sphere = Sphere.on(round);
+  if (showSphere.checked && !sphere) sphere = Sphere.on(round, overPanorama);
   if (showSphere.checked && !sphere) showSphere.dataset.lacks = "This browser has no WebGL";
 
   const lack = canvas.projection === "ground" ? "A ground view is flat" : showSphere.dataset.lacks;
@@ -62,23 +63,23 @@ function arrange() {
   stage.classList.toggle("with-grid", guides.checked && showFlat.checked);
   placeGrid(canvas);
   if (sphere && showSphere.checked) sphere.show(flat, canvas, guides.checked);
+  else overPanorama.lieOn(canvas.projection === "ground" ? null : canvas);
 
   const hint = showSphere.checked ? "Drag to look round; scroll or pinch to zoom." : "";
   setText(part("#view-hint"), HINTS[view.value] || hint || showSphere.dataset.lacks || "");
 }
 
-function fetchChosen() {
-  const wanted = showSphere.checked ? Infinity : stage.clientWidth * window.devicePixelRatio;
-  const size = String(Math.ceil(Math.min(wanted, LARGEST_PREVIEW)));
-
-  if (!view.value.startsWith(CAMERA_PREFIX)) return fetchPreview({ size, view: view.value });
-  return fetchPreview({ size, view: "camera", camera: view.value.slice(CAMERA_PREFIX.length) });
+/** @returns {import("./live.js").Wanted} */
+function chosenPicture() {
+  const camera = view.value.startsWith(CAMERA_PREFIX) && view.value.slice(CAMERA_PREFIX.length);
+  const period = view.value !== "panorama" || isSteering() ? SLOW_PERIOD_MS : 0;
+  return { query: camera ? { view: "camera", camera } : { view: view.value }, period, whole: showSphere.checked };
 }
 
 /** @param {Rig} rig @param {Status} status */
 export function showRig(rig, status) {
   canvas = rig.canvas;
-  fps = Math.min(status.panorama.target_fps, MAX_FPS);
+  limitRate(status.panorama.target_fps);
   offer(view, part("#view-cameras"), status.cameras.map((camera) => camera.name), CAMERA_PREFIX);
   arrange();
 }
@@ -86,18 +87,4 @@ export function showRig(rig, status) {
 part(".toolbar").addEventListener("change", arrange);
 window.addEventListener("resize", arrange);
 
-repeat(async () => {
-  const note = part("#stage-note");
-
-  if (pause.checked) setText(note, "Paused");
-  if (pause.checked || !isOnScreen(stage)) return IDLE_PERIOD_MS;
-  try {
-    paint(flat, await fetchChosen());
-  } catch (error) {
-    setText(note, `No picture: ${explain(error)}`);
-    return RETRY_PERIOD_MS;
-  }
-  setText(note, "");
-  if (showSphere.checked) arrange();
-  return Math.max(1000 / fps, view.value !== "panorama" ? VIEW_PERIOD_MS : 0);
-});
+showLive(stage, flat, chosenPicture, () => showSphere.checked && arrange());
