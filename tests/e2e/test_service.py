@@ -158,6 +158,18 @@ def test_the_watchdog_is_fed_only_while_panoramas_come(daemon, systemd):
     wait_for(lambda: systemd.listen().count("WATCHDOG=1") > 2, "the watchdog to be fed again")
 
 
+def test_a_rig_whose_streams_are_all_idle_is_ready_and_feeds_the_watchdog(daemon, systemd):
+    need_encoder("mjpeg")
+    need_rtsp_server()
+    config = f"""views = ({{ name = "gate"; width = 64; height = 32; }});
+        streams = ({{ view = "gate"; codec = "mjpeg"; serve = "rtsp://:{free_port()}/gate"; }});"""
+    stitchd = daemon(sim_rig(fps=10) + config, env={"NOTIFY_SOCKET": systemd.path})
+    systemd.wait_for("READY=1")
+    wait_for(lambda: systemd.listen().count("WATCHDOG=1") > 2, "the watchdog to be fed")
+    status = stitchd.status()
+    assert (status["panorama"]["stitched"], status["views"][0]["frames"]) == (0, 0)
+
+
 def test_files_are_written_in_the_state_directory(daemon, public):
     need_encoder("mjpeg")
     stream = 'streams = ({ codec = "mjpeg"; send = "films/%d.mkv"; });'

@@ -1,6 +1,8 @@
-"""conf/views.conf on a real ride, filmed by two fisheyes that are served as RTSP cameras. From
-another host, both ONVIF clients find and steer its views, and ffmpeg plays them. Each picture is held
-to what `stitchctl render` makes of the same files. All of it is in network namespaces of its own."""
+"""conf/views.conf on a real ride, filmed by two fisheyes that are served as RTSP cameras.
+
+From another host, both ONVIF clients find and steer its views, and ffmpeg plays them. Each picture
+is held to what `stitchctl render` makes of the same files. The hosts are network namespaces.
+"""
 
 import contextlib
 import json

@@ -218,7 +218,9 @@ def test_a_lower_rate_has_even_timestamps_and_its_key_frames_and_is_no_sphere(ri
     times = np.array([float(packet["pts_time"]) for packet in found["packets"]]) * SLOW_FPS
     assert np.abs(times - times.round()).max() < 0.01
     assert np.median(np.diff(times.round())) == 1
-    keys = [time for time, packet in zip(times, found["packets"]) if "K" in packet["flags"]]
+    keys = [
+        time for time, packet in zip(times, found["packets"], strict=True) if "K" in packet["flags"]
+    ]
     assert np.median(np.diff(keys)) == pytest.approx(0.5 * SLOW_FPS, abs=0.01)
     assert sphere(rig.folder / "slow.mkv") is None
 
@@ -288,10 +290,11 @@ def test_audio_keeps_in_step_with_a_slower_view_that_has_been_idle(daemon, tmp_p
         *("-c:v", "rawvideo", "-pix_fmt", "yuv420p", "-c:a", "pcm_s16le", tmp_path / "clip.mkv"),
     )
     uri = f"rtsp://127.0.0.1:{free_port()}/view"
+    near = with_audio('"clip.mkv"', name="near", view="near", fps=20, serve=uri)
     stitchd = daemon(
         window_rig(source("clip.mkv"), 64, 48, panorama="fps = 50;")
         + views(near={"width": 32, "height": 24, "hfov": 30})
-        + f"""streams = ({with_audio('"clip.mkv"', name="near", view="near", fps=20, serve=uri)});"""
+        + f"streams = ({near});"
     )
     for _ in range(2):
         wait_until_idle(stitchd, "near")

@@ -8,7 +8,15 @@ from desktop_gpu import DAEMON
 from harness import BUILD, free_port, stitchctl, wait_for
 from streams import stream
 from test_standin_daemon import COLOURS, flat_cameras, gpu_rig, run_to_fault
-from test_surfaces import CUDA, bars, costs, downloads, gpu, let_run, nvenc_installation  # noqa: F401
+from test_surfaces import (  # noqa: F401
+    CUDA,
+    bars,
+    costs,
+    downloads,
+    gpu,
+    let_run,
+    nvenc_installation,
+)
 from test_surfaces import rig as bars_rig
 from viewing import named, steer, views
 
