@@ -7,6 +7,7 @@
 #include "lib/util/log.h"
 #include "lib/util/thread.h"
 #include "media/buffer/gpu/self_test.h"
+#include "media/sink/shared_login.h"
 
 /* How long a reload that changes the device waits for the old cameras to close. */
 #define DEVICE_CHANGE_NS (5 * ST_SECOND)
@@ -126,6 +127,8 @@ static bool run_config(struct st_service *service, struct st_frame_loop *loop,
         return false;
     }
 
+    /* Before any path is served, or a recorder would be asked for this password by Basic. */
+    st_shared_login_set(config->onvif.user, config->onvif.password);
     st_views_configure(service->views, config);
     st_outputs_configure(service->outputs, setup);
     commit_loop(service, loop);
@@ -331,6 +334,7 @@ bool st_service_stop(struct st_service *service, int64_t deadline_ns)
 
     pthread_join(service->thread, NULL);
     st_control_free(service->control);
+    st_shared_login_set(NULL, NULL);
     st_views_free(service->views);
     st_debug_renderer_clear(&service->snapshots.renderer);
     st_outputs_setup_free(service->setup);

@@ -1,10 +1,12 @@
 """A rig as an ONVIF camera: its services, its logins, and real clients on another host."""
 
 import base64
+import contextlib
 import io
 import json
 import math
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -67,7 +69,7 @@ def rig(scene, tmp_path_factory):
         stream("main", serve=f"rtsp://{at}/main", codec="mjpeg", width=160, fps=1),
         stream("gate", view="gate", fps=5, serve=f"rtsp://own:its-own@{at}/the gate"),
         stream("small", view="gate", codec="h265", width=80, serve=f"rtsp://{at}/small"),
-        stream(ODD_NAME, view="cube", serve=f"rtsp://{at}/cube", audio="silence"),
+        stream(ODD_NAME, view="cube", serve=f"rtsp://{USER}:{PASSWORD}@{at}/cube", audio="silence"),
         stream("elsewhere", view="cube", codec="raw", fps=1, pipeline="fakesink"),
     )
     config = config_of(scene, f'listen = "127.0.0.1:{port}"; {LOGIN}', *streams)
@@ -90,6 +92,18 @@ def angles_of(stitchd):
 def play(uri, prefix=()):
     command = pictures.decode_command(uri, ("-rtsp_transport", "tcp"))
     return pictures.parse(run(*prefix, *command, text=False).stdout)
+
+
+def basic(login):
+    return "Basic " + base64.b64encode(login.encode()).decode()
+
+
+def describe(port, path, login=None):
+    header = f"Authorization: {basic(login)}\r\n" if login else ""
+    request = f"DESCRIBE rtsp://127.0.0.1:{port}{path} RTSP/1.0\r\nCSeq: 1\r\n{header}\r\n"
+    with socket.create_connection(("127.0.0.1", port), TIMEOUT) as viewer:
+        viewer.sendall(request.encode())
+        return viewer.recv(4096).decode()
 
 
 def check_is_gate(picture, stitchd):
@@ -157,6 +171,19 @@ def test_a_setting_can_be_set_only_to_what_it_is(rig):
     assert set_width(160).status == 200
     assert fault_of(set_width(320)) == "ConfigModify"
 
+    for service, old, new in (
+        ("media", "<Quality>", "<Quality>1"),
+        ("media", "<EncodingInterval>1", "<EncodingInterval>2"),
+        ("media", ">High<", ">Baseline<"),
+        ("media2", '"High"', '"Main"'),
+    ):
+        answer = rig.client.ask(service, "GetVideoEncoderConfigurations", ProfileToken="gate").body
+        same = re.search(r"Response>(.*)</\w+:Get", answer.decode())[1]
+        same = re.sub(r"\b(tt|trt|tr2):", "", same).replace("Configurations", "Configuration")
+        rig.client.call(service, "SetVideoEncoderConfiguration", same)
+        refusal = rig.client.ask(service, "SetVideoEncoderConfiguration", same.replace(old, new))
+        assert refusal.status == 400 and fault_of(refusal) == "ConfigModify", new
+
     answer = rig.client.ask("ptz", "GetConfiguration", PTZConfigurationToken="ptz_gate").body
     same = re.sub(r"\b(tt|tptz):", "", re.search(r"Response>(.*)</tptz:Get", answer.decode())[1])
     rig.client.call("ptz", "SetConfiguration", same)
@@ -170,16 +197,13 @@ def test_the_one_login_opens_the_snapshots_and_the_streams(rig):
     assert uri == f"rtsp://127.0.0.1:{rig.rtsp}/the%20gate"
     check_is_gate(play(with_login(uri, USER, PASSWORD)), rig)
 
-    def describe(login):
-        basic = base64.b64encode(login.encode()).decode()
-        with socket.create_connection(("127.0.0.1", rig.rtsp), TIMEOUT) as viewer:
-            request = f"DESCRIBE {uri} RTSP/1.0\r\nCSeq: 1\r\nAuthorization: Basic {basic}\r\n\r\n"
-            viewer.sendall(request.encode())
-            return viewer.recv(4096).decode()
-
-    assert " 200 " in describe("own:its-own")
+    assert " 200 " in describe(rig.rtsp, "/the%20gate", "own:its-own")
     for wrong in (f"own:{PASSWORD}", f"{USER}:its-own", ":"):
-        assert re.search(r"^RTSP/1.0 401 .*WWW-Authenticate: Digest ", describe(wrong), re.S)
+        refusal = describe(rig.rtsp, "/the%20gate", wrong)
+        assert re.search(r"^RTSP/1.0 401 .*WWW-Authenticate: Digest ", refusal, re.S)
+
+    # It is also the own login of another path, for which the server has a role.
+    assert " 200 " in describe(rig.rtsp, "/the%20gate", f"{USER}:{PASSWORD}")
 
     uri = rig.client.call("media2", "GetSnapshotUri", ProfileToken="gate").findtext("Uri")
     curl = [need_program("curl"), "-sf", "--noproxy", "*", uri]
@@ -249,6 +273,19 @@ def test_even_the_smallest_move_with_a_speed_lasts_as_long_as_frigate_needs(ptz)
     ptz("RelativeMove", vector("Translation", (0, 0), space=IN_VIEW) + vector("Speed", (1, 1)))
     wait_for(lambda: not any(moving(ptz)), "the view to rest")
     assert time.monotonic() - began >= 0.1
+
+
+def test_a_move_settles_though_nobody_has_asked_for_its_status(rig, ptz):
+    """It takes 0.25 s at full speed, as long again to start and stop, and 0.2 s to settle."""
+    began = time.monotonic()
+    ptz("AbsoluteMove", vector("Position", (0.25, 0)) + vector("Speed", (1, 1)))
+    wait_for(lambda: not view_of(rig)["moving"], "the view to arrive")
+    wait_for(lambda: not any(moving(ptz)), "the view to settle")
+    assert time.monotonic() - began >= 0.7
+
+    ptz("AbsoluteMove", vector("Position", (1, 0)) + vector("Speed", (0.001, 0.001)))
+    rig.request("/api/v1/views/gate", "PATCH", '{"stop": true}')
+    wait_for(lambda: not any(moving(ptz)), "the console's stop")
 
 
 def test_presets_and_home_are_those_of_the_http_interface(rig, ptz):
@@ -333,6 +370,17 @@ def test_an_http_digest_serves_once_and_for_one_path(rig):
     assert "stale=true" in replay.headers["WWW-Authenticate"]
     assert rig.client.send(body, sent, path="/onvif/ptz_service").status == 401
 
+    # Told that its nonce is stale, a client would send the same token again, as a replay.
+    assert rig.client.ask("device", "GetUsers", headers=sent).status == 200
+    assert Client(rig.client.port, USER, "no").ask("device", "GetUsers", headers=sent).status == 401
+    wrong = {"Authorization": sent["Authorization"].replace(f'"{USER}"', '"other"')}
+    assert rig.client.ask("device", "GetUsers", headers=wrong).status == 401
+
+    # A client that has only Basic may send it beside its token.
+    sent = {"Authorization": basic(f"{USER}:{PASSWORD}")}
+    assert rig.client.send(body, sent).status == 401
+    assert rig.client.ask("device", "GetUsers", headers=sent).status == 200
+
 
 def test_other_sites_and_bad_messages_are_refused(rig):
     for headers in ({"Origin": "http://other.example"}, {"Sec-Fetch-Site": "cross-site"}):
@@ -364,6 +412,21 @@ def test_guessing_is_throttled(rig):
     statuses = (guesser.ask("device", "GetUsers").status for _ in range(2000))
     assert 429 in statuses
     wait_for(lambda: rig.client.ask("device", "GetUsers").status == 200, "the throttle to open")
+
+
+def test_a_recorder_that_waits_for_the_rig_is_never_asked_for_basic(scene, daemon):
+    """It would answer with the password in the clear."""
+    port, rtsp = free_port(), free_port()
+    gate = stream("gate", view="gate", serve=f"rtsp://own:its-own@127.0.0.1:{rtsp}/gate")
+    stitchd = daemon(config_of(scene, None, stream("other", codec="raw", pipeline="fakesink")))
+    stitchd.config.write_text(config_of(scene, f'listen = "127.0.0.1:{port}"; {LOGIN}', gate))
+    stitchd.process.send_signal(signal.SIGHUP)
+    answer, deadline = "", time.monotonic() + TIMEOUT
+    while " 401 " not in answer and time.monotonic() < deadline:
+        time.sleep(0.001)
+        with contextlib.suppress(ConnectionError):
+            answer = describe(rtsp, "/gate")
+    assert "WWW-Authenticate: Digest " in answer
 
 
 def test_it_follows_reloads(scene, daemon):

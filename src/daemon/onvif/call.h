@@ -65,6 +65,7 @@ struct st_settling {
     pthread_mutex_t lock;
     struct st_settling_view {
         unsigned axes;
+        int64_t move_ns; /* which move this is about, by when it began */
         int64_t until_ns;
     } views[ST_MAX_VIEWS];
 };

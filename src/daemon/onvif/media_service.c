@@ -209,10 +209,15 @@ static bool changes_nothing(const struct st_call *call, const struct st_profile 
     const struct video video = video_of(call, profile->stream);
     const struct st_xml *bounds = st_xml_find(wanted, "Bounds");
     const char *encoding = st_xml_text(wanted, "Encoding");
+    const char *codec_profile =
+        st_xml_text(wanted, "H264/H264Profile") ?: st_xml_attribute(wanted, "Profile");
     const char *own_encoding =
         call->operation->part == ST_AUDIO_ENCODER ? audio_encoding(call, audio) : video.encoding;
 
     return (!encoding || strcmp(encoding, own_encoding) == 0) &&
+           (!codec_profile || !video.profile || strcmp(codec_profile, video.profile) == 0) &&
+           st_is_kept(st_xml_text(wanted, "Quality"), video.quality) &&
+           st_is_kept(st_xml_text(wanted, "RateControl/EncodingInterval"), 1) &&
            st_is_kept(st_xml_attribute(bounds, "width"), source.width) &&
            st_is_kept(st_xml_attribute(bounds, "height"), source.height) &&
            st_is_kept(st_xml_text(wanted, "Resolution/Width"), video.size.width) &&

@@ -8,7 +8,6 @@
 #include "daemon/onvif/login.h"
 #include "lib/util/log.h"
 #include "lib/util/thread.h"
-#include "media/sink/shared_login.h"
 
 #define SOAP_TYPE "application/soap+xml; charset=utf-8"
 #define NOT_AUTHORIZED "Sender/NotAuthorized"
@@ -92,6 +91,10 @@ static struct st_response check_login(struct st_onvif *onvif, const struct st_on
         return (struct st_response){ ST_HTTP_OK };
     if (!client->authorization && !token)
         return challenge(onvif, false, "log in with onvif.user and onvif.password");
+
+    /* A right token is enough. After a challenge the client would send it again, as a replay. */
+    if (token && by_token == ST_LOGIN_ACCEPTED && by_http != ST_LOGIN_WRONG)
+        return (struct st_response){ ST_HTTP_OK };
 
     /* An old nonce of ours is routine: the client takes the new one and tries again. */
     if (by_http == ST_LOGIN_EXPIRED || by_http == ST_LOGIN_REPLAYED)
@@ -215,7 +218,6 @@ struct st_onvif *st_onvif_new(void)
 void st_onvif_free(struct st_onvif *onvif)
 {
     st_discovery_free(onvif->discovery);
-    st_shared_login_set(NULL, NULL);
     st_logins_free(onvif->logins);
     pthread_mutex_destroy(&onvif->settling.lock);
     pthread_mutex_destroy(&onvif->lock);
@@ -258,7 +260,6 @@ void st_onvif_commit(struct st_onvif *onvif)
 {
     const struct st_onvif_config *config = &onvif->next->onvif;
 
-    st_shared_login_set(config->user, config->password);
     if (config->host)
         warn_of_profiles(onvif->next);
     if (onvif->next_discovery || !config->discovery) {

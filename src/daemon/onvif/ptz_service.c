@@ -284,15 +284,12 @@ static struct st_settling_view *settling_of(const struct st_call *call, const st
 
 static unsigned moving_axes(const struct st_call *call, const struct view *view)
 {
-    struct st_settling_view *settling = settling_of(call, view);
+    const struct st_settling_view *settling = settling_of(call, view);
     const int64_t now_ns = st_now_ns();
 
     ST_SCOPED_LOCK(&call->settling->lock);
-    if (view->status.moving & settling->axes)
-        settling->until_ns = now_ns + SETTLING_NS;
-    if (now_ns >= settling->until_ns)
-        settling->axes = 0;
-    return view->status.moving | settling->axes;
+    const bool settles = settling->move_ns == view->ptz->path_ns && now_ns < settling->until_ns;
+    return view->status.moving | (settles ? settling->axes : 0);
 }
 
 static bool get_status(struct st_call *call)
@@ -460,9 +457,15 @@ static bool steer(struct st_call *call, const struct view *view, const struct st
     if (!st_views_move(call->views, view->name, move, &error))
         return st_call_fail(call, fault, "%s", error->message);
 
+    struct st_ptz *moved = st_views_copy(call->views, view->name, NULL, NULL);
+    if (!moved)
+        return true;
+
+    const int64_t end_ns = st_now_ns() + (int64_t)(moved->path.duration_s * ST_SECOND);
     ST_SCOPED_LOCK(&call->settling->lock);
-    *settling_of(call, view) =
-        (struct st_settling_view){ move->speed > 0 ? axes : 0, st_now_ns() + SETTLING_NS };
+    *settling_of(call, view) = (struct st_settling_view){ move->speed > 0 ? axes : 0,
+                                                          moved->path_ns, end_ns + SETTLING_NS };
+    st_ptz_free(moved);
     return true;
 }
 

@@ -32,7 +32,10 @@ static gboolean check_login(GstRTSPAuth *auth, GstRTSPContext *request, const ch
 {
     GObject *client = G_OBJECT(request->client);
     const bool is_for_media = strcmp(check, GST_RTSP_AUTH_CHECK_MEDIA_FACTORY_CONSTRUCT) == 0;
-    char **own = is_for_media ? g_object_get_data(G_OBJECT(request->factory), OWN_LOGIN) : NULL;
+    const bool is_for_path = strcmp(check, GST_RTSP_AUTH_CHECK_MEDIA_FACTORY_ACCESS) == 0;
+    char **own = is_for_media || is_for_path
+                     ? g_object_get_data(G_OBJECT(request->factory), OWN_LOGIN)
+                     : NULL;
     char *authorization = NULL;
     unsigned number = 0;
 
@@ -40,6 +43,10 @@ static gboolean check_login(GstRTSPAuth *auth, GstRTSPContext *request, const ch
         g_object_set_data(client, SHARED_LOGIN, NULL);
     if (!own || !st_shared_login_number())
         return GST_RTSP_AUTH_CLASS(st_rtsp_auth_parent_class)->check(auth, request, check);
+
+    /* The server would hide the path from another path's login, which may be the shared one. */
+    if (is_for_path)
+        return TRUE;
     if (!g_object_get_data(client, NONCE))
         g_object_set_data_full(client, NONCE, st_random_text(), g_free);
     gst_rtsp_message_get_header(request->request, GST_RTSP_HDR_AUTHORIZATION, &authorization, 0);
