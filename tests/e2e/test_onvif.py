@@ -69,7 +69,7 @@ def rig(scene, tmp_path_factory):
         stream("main", serve=f"rtsp://{at}/main", codec="mjpeg", width=160, fps=1),
         stream("gate", view="gate", fps=5, serve=f"rtsp://own:its-own@{at}/the gate"),
         stream("small", view="gate", codec="h265", width=80, serve=f"rtsp://{at}/small"),
-        stream(ODD_NAME, view="cube", serve=f"rtsp://{USER}:{PASSWORD}@{at}/cube", audio="silence"),
+        stream(ODD_NAME, view="cube", serve=f"rtsp://{at}/cube", audio="silence"),
         stream("elsewhere", view="cube", codec="raw", fps=1, pipeline="fakesink"),
     )
     config = config_of(scene, f'listen = "127.0.0.1:{port}"; {LOGIN}', *streams)
@@ -201,9 +201,6 @@ def test_the_one_login_opens_the_snapshots_and_the_streams(rig):
     for wrong in (f"own:{PASSWORD}", f"{USER}:its-own", ":"):
         refusal = describe(rig.rtsp, "/the%20gate", wrong)
         assert re.search(r"^RTSP/1.0 401 .*WWW-Authenticate: Digest ", refusal, re.S)
-
-    # It is also the own login of another path, for which the server has a role.
-    assert " 200 " in describe(rig.rtsp, "/the%20gate", f"{USER}:{PASSWORD}")
 
     uri = rig.client.call("media2", "GetSnapshotUri", ProfileToken="gate").findtext("Uri")
     curl = [need_program("curl"), "-sf", "--noproxy", "*", uri]
@@ -417,7 +414,9 @@ def test_guessing_is_throttled(rig):
 def test_a_recorder_that_waits_for_the_rig_is_never_asked_for_basic(scene, daemon):
     """It would answer with the password in the clear."""
     port, rtsp = free_port(), free_port()
-    gate = stream("gate", view="gate", serve=f"rtsp://own:its-own@127.0.0.1:{rtsp}/gate")
+    at = f"127.0.0.1:{rtsp}"
+    uris = [f"rtsp://own:its-own@{at}/gate", f"rtsp://{USER}:{PASSWORD}@{at}/same"]
+    gate = stream("gate", view="gate", serve=uris)
     stitchd = daemon(config_of(scene, None, stream("other", codec="raw", pipeline="fakesink")))
     stitchd.config.write_text(config_of(scene, f'listen = "127.0.0.1:{port}"; {LOGIN}', gate))
     stitchd.process.send_signal(signal.SIGHUP)
@@ -427,6 +426,10 @@ def test_a_recorder_that_waits_for_the_rig_is_never_asked_for_basic(scene, daemo
         with contextlib.suppress(ConnectionError):
             answer = describe(rtsp, "/gate")
     assert "WWW-Authenticate: Digest " in answer
+
+    # The login opens a path though it is also another's own, for which the server has a role.
+    wait_for(lambda: " 401 " in describe(rtsp, "/same"), "the other path")
+    assert " 200 " in describe(rtsp, "/gate", f"{USER}:{PASSWORD}")
 
 
 def test_it_follows_reloads(scene, daemon):
