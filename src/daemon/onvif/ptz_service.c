@@ -60,9 +60,10 @@ static bool load_view(struct st_call *call, const struct st_profile *profile, st
 
 static bool open_view(struct st_call *call, const struct st_profile *profile, struct view *view)
 {
-    return profile && (load_view(call, profile, view) ||
-                       st_call_fail(call, ST_BAD_VALUE "NoPTZProfile",
-                                    "only a profile that shows a view can be steered"));
+    if (profile && !load_view(call, profile, view))
+        st_call_fail(call, ST_BAD_VALUE "NoPTZProfile",
+                     "only a profile that shows a view can be steered");
+    return view->ptz;
 }
 
 static bool has_zoom(const struct view *view)
