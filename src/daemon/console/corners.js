@@ -1,7 +1,7 @@
 // The corners of the mask that is being drawn: a handle for each on every picture, for pointer and keys.
 
 import { part, showList } from "./dom.js";
-import { pointOfEvent, stepOf } from "./gestures.js";
+import { keepFromFlinging, pointOfEvent, stepOf } from "./gestures.js";
 import { placeAt, repaint } from "./overlay.js";
 import { CORNERS, along, edgesOf, nearestEdge } from "./polygon.js";
 import { clamp, directionOf, rayOf, wrap } from "./projection.js";
@@ -136,6 +136,7 @@ export function showCorners(overlay, corners) {
     handle.setAttribute("aria-label", `Corner ${index + 1}: yaw ${yaw.toFixed(1)}, pitch ${pitch.toFixed(1)}`);
     handle.onfocus = () => corners.select(index);
     handle.onpointerdown = (event) => corners.grab(overlay, handle, index, event);
+    handle.addEventListener("touchmove", keepFromFlinging, { passive: false }); // which is added only once
     handle.onkeydown = (event) => corners.selected >= 0 && corners.press(overlay, event);
     if (point) placeAt(handle, point);
   });

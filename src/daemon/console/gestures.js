@@ -24,6 +24,12 @@ window.addEventListener("scroll", (event) => (scrolledAt = event.timeStamp));
 /** @param {KeyboardEvent} event @returns {[number, number, number] | null} right, up, and the factor to widen by */
 export const stepOf = (event) => (!event.ctrlKey && !event.metaKey && !event.altKey && STEPS[event.key]) || null;
 
+/**
+ * Chromium has a quick drag run on unseen, even where nothing may scroll, and takes the next tap for stopping that.
+ * @param {TouchEvent} event
+ */
+export const keepFromFlinging = (event) => event.cancelable && event.preventDefault();
+
 /** @param {MouseEvent} event @returns {Point} */
 export const pointOfEvent = (event) => [event.clientX, event.clientY];
 
@@ -58,6 +64,7 @@ export class Gestures {
     element.addEventListener("pointermove", (event) => this.move(event));
     element.addEventListener("keydown", (event) => this.press(event));
     element.addEventListener("wheel", (event) => this.scroll(event), { passive: false });
+    element.addEventListener("touchmove", (event) => this.dragged && keepFromFlinging(event), { passive: false });
     // A click, since the browser sends none for the touch that stops a scrolling page.
     element.addEventListener("click", (event) => !this.dragged && handlers.tap && handlers.tap(pointOfEvent(event)));
   }
