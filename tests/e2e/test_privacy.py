@@ -7,9 +7,11 @@ import struct
 import sys
 from pathlib import Path
 
+import jetson
 import numpy as np
 import pictures
 import pytest
+import test_nvmm
 from harness import (
     BUILD,
     PLUGIN,
@@ -194,6 +196,25 @@ def test_no_output_shows_it_under_steering_nudges_reloads_and_loss(daemon, folde
     wait_for(lambda: marked(streamed("all")) and marked(streamed("gate")), "the marker")
     assert shows_marker(stitchd)
     assert captured_marker(stitchd)
+
+
+@slow
+@pytest.mark.parametrize("release", ["r32", "r35"])
+def test_a_jetsons_surfaces_are_masked_and_given_back(daemon, tmp_path, release):
+    """Argus gives CUDA arrays. The mask takes the upper half of each camera's chart."""
+    board = jetson.Board(tmp_path, release)
+    cameras = {"argus": test_nvmm.ARGUS, "v4l2": test_nvmm.V4L2}
+    mask = "privacy = ( { polygon = ( [-9, 0.5], [9, 0.5], [9, 3], [-9, 3] ); nearest = 99; } );"
+    stitchd = daemon(test_nvmm.rig(cameras) + mask, program=test_nvmm.STANDIN, env=board.env)
+    test_nvmm.in_place(stitchd, cameras)
+
+    def lower_halves_show():
+        picture = fetch(stitchd, "snapshot.jpg")[:, [56, 72, 184, 200]].astype(int)
+        return abs(picture[26] - jetson.PATCHES[1] * 2).max() < 16 and [picture]
+
+    assert wait_for(lower_halves_show, "the charts")[0][:8].max() < 16
+    test_nvmm.await_frames(stitchd, 20)
+    test_nvmm.assert_nothing_left(stitchd, board)
 
 
 def test_a_drawn_mask_holds_at_once_and_stays_on_its_pixels(daemon, folder):

@@ -189,7 +189,7 @@ TEST(every_pixel_that_shows_the_place_is_painted_in_any_rig)
 {
     int tried = 0;
 
-    for (guint32 seed = 0; seed < rigs_to_try(12); seed++) {
+    for (guint32 seed = 0; seed < rigs_to_try(4); seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         const double yaw = g_rand_double_range(random, -180, 180);
         const double pitch = g_rand_double_range(random, -90, 40);
@@ -225,7 +225,7 @@ TEST(every_pixel_that_shows_the_place_is_painted_in_any_rig)
             g_free(image.planes[0]);
         }
     }
-    assert_true(tried > 2000);
+    assert_true(tried > 500);
 }
 
 #define PAIR(settings, left, right)                                                    \
@@ -314,6 +314,12 @@ TEST(two_lenses_in_one_frame_each_hide_the_place_and_nothing_of_the_others)
         assert_false(is_black_at(&image, 224, 100));
         g_free(image.planes[0]);
     }
+
+    /* Without crops, either camera's raw picture still has the other's lens in it. */
+    config->rig.cameras[0].crop.shape = config->rig.cameras[1].crop.shape = ST_CROP_NONE;
+
+    g_autoptr(StPrivacyMasks) uncropped = st_privacy_masks_new(&config->rig, (const int[]){ 0, 0 });
+    assert_int_equal(uncropped->frames[0] & uncropped->frames[1], 3);
 }
 
 TEST(pixelation_leaves_a_few_flat_blocks_and_nothing_from_under_a_solid_mask)

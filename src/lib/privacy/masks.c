@@ -53,7 +53,8 @@ void st_privacy_mask_clear(struct st_privacy_mask *mask)
     g_clear_pointer(&mask->configured, free_rig);
 }
 
-/* Whether the middle of @a's crop lies outside that of @b. */
+/* Whether the middle of @a's crop lies outside that of @b, or their lenses' centres are far apart.
+ */
 static bool lies_beside(const struct st_camera *a, const struct st_camera *b)
 {
     const struct st_size size = { a->width, a->height };
@@ -61,7 +62,9 @@ static bool lies_beside(const struct st_camera *a, const struct st_camera *b)
 
     st_camera_model_prepare(&one, a, size);
     st_camera_model_prepare(&other, b, size);
-    return st_camera_model_crop_clearance(
+    return hypot(one.lens.centre.x - other.lens.centre.x, one.lens.centre.y - other.lens.centre.y) >
+               MIN(size.width, size.height) / 4.0 ||
+           st_camera_model_crop_clearance(
                &other, (struct st_point){ (one.bounds.left + one.bounds.right) / 2,
                                           (one.bounds.top + one.bounds.bottom) / 2 }) < 0;
 }

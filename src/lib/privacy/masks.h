@@ -60,7 +60,8 @@ typedef struct st_privacy_masks {
     char *failure; /* why some masks are not known, so that nothing may be shown; or NULL */
 } StPrivacyMasks;
 
-/* With no masks yet. Cameras with equal @sources and different crops share their frames. */
+/* With no masks yet. Cameras with equal @sources share their frames, unless they are alike in lens
+ * centre and crop. */
 struct st_privacy_masks *st_privacy_masks_new(const struct st_rig *rig, const int sources[]);
 
 /* Adds a copy of @mask, which is new, or is from other masks of the same config. */

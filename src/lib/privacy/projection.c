@@ -18,6 +18,7 @@ enum {
     FIRST_BOXES = 16,    /* along each side */
     FINEST_BOXES = 1024, /* along the longer side, unless they would be less than pixels */
     STEP_PIXELS = 4,
+    SLENDERNESS = 32, /* a line of sight's length over its radius */
     MAX_OUTLINE_POINTS = 8192,
     MAX_HALVINGS = 12,
     SHARE_SAMPLES = 128, /* along each side */
@@ -160,33 +161,24 @@ static bool is_apart(const struct st_camera_model *a, const struct st_camera_mod
             a->position.z != b->position.z);
 }
 
-/* A piece of the outline, and what this camera may show of what the others show under it. */
+/* A piece of the outline, widened where it is also seen by a camera at an unknown baseline. */
 static void add_piece(struct search *search, struct st_point4 a, struct st_point4 b)
 {
     const struct st_camera_model *own = &search->own;
-    const struct st_camera_model origin = { 0 };
-    const double assumed = atan(ASSUMED_BASELINE / search->mask->nearest);
-    struct capsule outline = { st_camera_model_ray_to(own, a), st_camera_model_ray_to(own, b) };
+    struct capsule outline = { st_camera_model_ray_to(own, a), st_camera_model_ray_to(own, b),
+                               atan(ASSUMED_BASELINE / search->mask->nearest) };
+    bool is_shared = false;
 
-    if (is_apart(own, &origin))
-        add_capsule(search, lines_of_sight(search, origin.position, a, b));
-    for (int i = 0; i < search->other_count; i++) {
+    if (!is_within_reach(search, outline))
+        return;
+    for (int i = 0; i < search->other_count && !is_shared; i++) {
         const struct st_camera_model *other = &search->others[i];
-        struct capsule moved = { outline.from, outline.to, assumed };
 
-        if (is_apart(own, other))
-            moved = lines_of_sight(search, other->position, a, b);
-        else if (outline.radius > 0)
-            continue;
-        if (!is_within_reach(search, moved) ||
-            !sees_near(other, st_camera_model_ray_to(other, a),
-                       st_ray_chord(moved.from, moved.to) + moved.radius))
-            continue;
-        if (is_apart(own, other))
-            add_capsule(search, moved);
-        else
-            outline = moved;
+        is_shared = !is_apart(own, other) &&
+                    sees_near(other, st_camera_model_ray_to(other, a),
+                              st_ray_chord(outline.from, outline.to) + outline.radius);
     }
+    outline.radius = is_shared ? outline.radius : 0;
     add_capsule(search, outline);
 }
 
@@ -212,6 +204,43 @@ static void add_stretch(struct search *search, int edge, double start, double en
     }
     add_stretch(search, edge, start, (start + end) / 2, halvings + 1);
     add_stretch(search, edge, (start + end) / 2, end, halvings + 1);
+}
+
+/* What the camera may show of what @eye has under a stretch of the outline. @eye is another camera,
+ * or NULL for the rig's origin. Long lines of sight may be wide too, which makes them far fewer. */
+static void add_parallax(struct search *search, const struct st_camera_model *eye, int edge,
+                         double start, double end, int halvings)
+{
+    const struct st_point4 a = outline_point(search, edge, start);
+    const struct st_point4 b = outline_point(search, edge, end);
+    struct capsule lines =
+        lines_of_sight(search, eye ? eye->position : (struct st_vector){ 0 }, a, b);
+    const double length = st_ray_chord(lines.from, lines.to);
+
+    if (halvings < MAX_HALVINGS &&
+        lines.radius > fmax(search->step, fmin(length / SLENDERNESS, MAX_ARC / 2))) {
+        add_parallax(search, eye, edge, start, (start + end) / 2, halvings + 1);
+        add_parallax(search, eye, edge, (start + end) / 2, end, halvings + 1);
+        return;
+    }
+    lines.radius *= BULGE;
+    if (is_within_reach(search, lines) &&
+        (!eye || sees_near(eye, st_camera_model_ray_to(eye, a), length + 2 * lines.radius)))
+        add_capsule(search, lines);
+}
+
+static void add_eye(struct search *search, const struct st_camera_model *eye)
+{
+    const struct st_polygon *polygon = &search->mask->polygon;
+
+    if (!is_apart(&search->own, eye ? eye : &(struct st_camera_model){ 0 }))
+        return;
+    for (int edge = 0; edge < polygon->corner_count; edge++) {
+        const int steps = 1 + (int)(st_radians(st_polygon_edge_length(polygon, edge)) / MAX_ARC);
+
+        for (int i = 0; i < steps; i++)
+            add_parallax(search, eye, edge, (double)i / steps, (i + 1.0) / steps, 0);
+    }
 }
 
 static void add_outline(struct search *search)
@@ -396,6 +425,9 @@ static void project(const struct st_privacy_masks *masks, const struct st_privac
     search->boxes = boxes;
 
     add_outline(search);
+    add_eye(search, NULL);
+    for (int i = 0; i < search->other_count; i++)
+        add_eye(search, &search->others[i]);
     for (guint i = 0; i < capsules->len; i++)
         g_array_append_val(nearby, i);
     for (int i = 0; i < FIRST_BOXES * FIRST_BOXES; i++)
