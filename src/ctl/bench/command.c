@@ -31,8 +31,8 @@ static const GOptionEntry options[] = {
 
 static const char summary[] =
     "Times the stitch of a rig on moving pictures: as configured, plain, and filtered (with\n"
-    "antialias and match_exposure). Checks the panoramas against the reference. It opens no\n"
-    "camera and no stream.";
+    "antialias and match_exposure). Checks the panoramas against the reference. The config's\n"
+    "views are steered every frame, and timed apart. It opens no camera and no stream.";
 
 static bool read_format(const char *name, bool is_output, enum st_format *format, GError **error)
 {
@@ -61,13 +61,21 @@ static char *name_machine(void)
 
 static const char *const setting_names[ST_SETTINGS] = { "as configured", "plain", "filtered" };
 
-static json_t *cost_json(const struct st_frame_cost *cost)
+static json_t *cost_json(const struct st_bench *bench, const struct st_frame_cost *cost)
 {
-    return json_pack("{sf sf sf sf sI sI sI sI}", "frame_ms", cost->ms, "frame_least_ms",
-                     cost->least_ms, "host_ms", cost->host_ms, "adapt_ms", cost->adapt_ms,
-                     "moved_bytes", (json_int_t)cost->moved_bytes, "read_bytes",
-                     (json_int_t)cost->bytes.read, "table_bytes", (json_int_t)cost->bytes.tables,
-                     "working_bytes", (json_int_t)cost->bytes.working);
+    const struct st_views_cost *views = &cost->views;
+    json_t *json = json_pack(
+        "{sf sf sf sf sI sI sI sI}", "frame_ms", cost->ms, "frame_least_ms", cost->least_ms,
+        "host_ms", cost->host_ms, "adapt_ms", cost->adapt_ms, "moved_bytes",
+        (json_int_t)cost->moved_bytes, "read_bytes", (json_int_t)cost->bytes.read, "table_bytes",
+        (json_int_t)cost->bytes.tables, "working_bytes", (json_int_t)cost->bytes.working);
+
+    if (bench->config->context.view_count > 0)
+        json_object_set_new(json, "views",
+                            json_pack("{sf sf sf sf}", "frame_ms", views->ms, "host_ms",
+                                      views->host_ms, "resting_host_ms", views->resting_ms,
+                                      "over_panorama", views->over_panorama));
+    return json;
 }
 
 static void print_json(const struct st_bench *bench, const struct st_device_info *info,
@@ -107,7 +115,7 @@ static void print_json(const struct st_bench *bench, const struct st_device_info
         { "panorama_bytes", json_integer(bench->panorama_bytes) },
         { "plan_bytes", json_integer(bench->plan_bytes), true },
     };
-    g_autoptr(json_t) cost = cost_json(own);
+    g_autoptr(json_t) cost = cost_json(bench, own);
     g_autoptr(json_t) report =
         json_pack("{ss ss so so ss ss}", "backend", info->backend, "memory", info->memory, "device",
                   st_json_text(info->device), "machine", st_json_text(machine), "input",
@@ -120,7 +128,7 @@ static void print_json(const struct st_bench *bench, const struct st_device_info
         else
             json_object_set_new(report, figures[i].name, figures[i].value);
     for (int i = ST_PLAIN; i < bench->settings; i++)
-        json_object_set_new(report, setting_names[i], cost_json(&bench->costs[i]));
+        json_object_set_new(report, setting_names[i], cost_json(bench, &bench->costs[i]));
     json_dumpf(report, stdout, JSON_INDENT(2) | JSON_PRESERVE_ORDER | JSON_REAL_PRECISION(6));
     putchar('\n');
 }
@@ -147,6 +155,10 @@ static void print_costs(const struct st_bench *bench, bool is_on_gpu)
            is_on_gpu ? "the GPU's time in all kernels" : "CPU time in all threads");
     printf("Host          %.1f%% of a core at %.4g fps%s\n", own->host_ms * fps / 10, fps,
            is_on_gpu ? ", to launch, wait and analyse" : "");
+    if (bench->config->context.view_count > 0)
+        printf(
+            "Views         %.4g ms more while they move: %.2f times the panorama for each pixel\n",
+            own->views.ms, own->views.over_panorama);
     if (bench->settings == 1)
         return;
     printf("\n%-14s%12s%12s%12s\n", "", "ms a frame", "over plain", "MB moved");

@@ -222,14 +222,6 @@ static int samples_within(const struct run *run, double sample_ms)
 
 /* The cost of a frame */
 
-static double process_ms(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
-    return (double)now.tv_sec * 1000 + (double)now.tv_nsec / ST_MS;
-}
-
 static double analysis_ms(const struct player *player)
 {
     const struct st_context_stats stats = stats_of(player);
@@ -241,11 +233,11 @@ static double analysis_ms(const struct player *player)
 
 static bool time_round(struct run *run, struct player *player, int round, GError **error)
 {
-    const double start_ms = process_ms(), analysed_ms = analysis_ms(player);
+    const double start_ms = st_process_ms(), analysed_ms = analysis_ms(player);
 
     if (!play(run, player, player->round_frames, period_ns(run), error))
         return false;
-    player->round_ms[round] = (process_ms() - start_ms) / player->round_frames;
+    player->round_ms[round] = (st_process_ms() - start_ms) / player->round_frames;
     player->cost->adapt_ms += (analysis_ms(player) - analysed_ms) / player->round_frames;
     return true;
 }
@@ -311,6 +303,18 @@ static bool finish_cost(struct run *run, struct player *player, GError **error)
            verify(run, set, last_stitch(player), error);
 }
 
+static bool time_views(struct run *run, struct player *player, GError **error)
+{
+    const struct st_bench *bench = run->bench;
+    const struct st_views_bench views = {
+        bench->config,  bench->device,        player->context,  run->sets,      bench->output,
+        bench->seconds, player->round_frames, player->cost->ms, &player->pts_ns
+    };
+
+    return bench->config->context.view_count == 0 ||
+           st_bench_views(&views, &player->cost->views, error);
+}
+
 static bool measure_costs(struct run *run, GError **error)
 {
     struct st_bench *bench = run->bench;
@@ -325,7 +329,8 @@ static bool measure_costs(struct run *run, GError **error)
     for (int i = 0; i < bench->settings; i++) {
         if (!run->players[i].context)
             bench->costs[i] = bench->costs[ST_AS_CONFIGURED];
-        else if (!finish_cost(run, &run->players[i], error))
+        else if (!finish_cost(run, &run->players[i], error) ||
+                 !time_views(run, &run->players[i], error))
             return false;
         if (i != ST_AS_CONFIGURED)
             g_clear_pointer(&run->players[i].context, st_context_free);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ctl/bench/traffic.h"
+#include "ctl/bench/views.h"
 
 /* The same cameras and panorama, stitched in different ways. */
 enum st_setting {
@@ -21,6 +22,7 @@ struct st_frame_cost {
     double adapt_ms; /* by the clock, to match exposure and seek seams */
     struct st_traffic bytes;
     int64_t moved_bytes;
+    struct st_views_cost views; /* zeroed if the config has none */
 };
 
 struct st_bench_times {

@@ -30,6 +30,15 @@ typedef struct st_sets {
     struct st_set of[ST_MAX_SETS];
 } StSets;
 
+/* The CPU time of all threads so far. */
+static inline double st_process_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+    return (double)now.tv_sec * 1000 + (double)now.tv_nsec / ST_MS;
+}
+
 /* How many sets to take in turn, given the bytes of one. */
 static inline int st_bench_count_sets(int64_t input_bytes, int64_t panorama_bytes)
 {
