@@ -144,6 +144,12 @@ enum {
     ST_TILE_UNFILLED = 4,  /* laying it out has not finished it */
     ST_TILE_FOLLOWS = 8,   /* it changes with the flow or the offsets, even in a view at rest */
     ST_TILE_HAS_GAPS = 16, /* no camera sees all of it, and its last patch is black */
+    ST_PATCH_PROBED = 32,  /* laying it out has written its nodes, and their shares */
+};
+
+/* What a patch's weights are interpolated from. */
+struct ST_ALIGNED(4) st_node_share {
+    int16_t share, clearance;
 };
 
 /* How much of each table the tiles have taken, beyond the part that each has to itself. */
@@ -182,6 +188,7 @@ struct st_view_pass {
     struct {
         struct st_patch *patches;
         struct st_patch_note *notes;
+        struct st_node_share *shares; /* ST_COARSE_NODES for each patch */
         struct st_node *nodes;
         uint8_t *weights;
         int16_t *shading_gains;                /* may be NULL */

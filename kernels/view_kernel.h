@@ -1,6 +1,7 @@
 /* Making a view's tables as CUDA kernels. C++ only. */
 #pragma once
 
+#include "kernels/view_group.h"
 #include "kernels/view_mesh.h"
 
 enum {
@@ -8,14 +9,17 @@ enum {
     FILL_THREADS = ST_TILE_RUNS,
 };
 
-/* A thread for each tile. */
+/* A thread for each tile. Each judges its group for itself, which takes no longer than waiting. */
 ST_KERNEL(LAYOUT_THREADS, 1)
 lay_out_view(const st_view_pass pass)
 {
-    const int column = int(blockIdx.x * LAYOUT_THREADS + threadIdx.x);
+    const int column = int(blockIdx.x * LAYOUT_THREADS + threadIdx.x), row = int(blockIdx.y);
+    st_group group = st_group();
 
-    if (column < pass.tiles.columns)
-        st_lay_out_tile(&pass, column, int(blockIdx.y));
+    if (column >= pass.tiles.columns)
+        return;
+    st_judge_group(&pass, column / ST_GROUP_COLUMNS, row / ST_GROUP_ROWS, &group);
+    st_lay_out_tile(&pass, &group, column, row);
 }
 
 /* A block for each tile. */

@@ -22,8 +22,15 @@ enum {
 
     ST_MAX_SURVEYED_TILES = 128, /* of the panorama, under one of the view */
     ST_MASKED_CELL = 3,          /* source pixels; a mask's guard grows by about this */
-    ST_LEAST_WARP_SHIFT = 2,     /* as in a panorama */
-    ST_TAP_PIXELS = 4,           /* from a position to beyond the last pixel of its chroma taps */
+    ST_NODE_SHARE_BITS = 4,      /* beyond a weight's */
+
+    /* A node's clearance is in so many parts of a cell, and so limited that 16 bits can hold
+     * fifteen times a difference. */
+    ST_CELL_PARTS = 256,
+    ST_MAX_NODE_CLEARANCE = 1000,
+
+    ST_LEAST_WARP_SHIFT = 2, /* as in a panorama */
+    ST_TAP_PIXELS = 4,       /* from a position to beyond the last pixel of its chroma taps */
 };
 
 struct st_probes {
@@ -151,21 +158,22 @@ ST_DEVICE void st_survey_face(const struct st_view_pass *pass, int face,
                       st_xy_of(high.x + margin, high.y + margin), survey);
 }
 
+/* Between the rays at four corners, row by row, that lie up to twice @step apart. */
 ST_DEVICE struct st_survey st_survey_of(const struct st_view_pass *pass,
-                                        const struct st_probes *probes)
+                                        const struct st_xyz rays[4], float step)
 {
     const struct st_canvas *canvas = &pass->rig.panorama;
-    struct st_survey survey = { 0, 0, 0, 1, !probes->is_torn && 2 * probes->step < ST_LARGE_TILE };
+    struct st_survey survey = { 0, 0, 0, 1, 2 * step < ST_LARGE_TILE };
     struct st_xyz corners[4];
     unsigned faces = 0;
 
     for (int i = 0; i < 4; i++) {
-        corners[i] = st_xyz_leave(canvas->turn, probes->rays[i / 2 * 3 + i % 2 * 2]);
+        corners[i] = st_xyz_leave(canvas->turn, rays[i]);
         faces |= 1u << st_face_towards(canvas, corners[i]);
     }
     for (int face = 0; faces >> face && survey.is_known; face++)
         if (faces >> face & 1)
-            st_survey_face(pass, face, corners, probes->step, &survey);
+            st_survey_face(pass, face, corners, step, &survey);
     if (!survey.is_known) {
         survey.is_inside = 0;
         survey.warped = pass->lookup.first_rest_mesh ? ~0u : 0;
@@ -180,7 +188,8 @@ struct st_candidate {
     struct st_patch_filter filter;
     struct st_patch_note note; /* its cell is that of the coarsest mesh */
     int camera, cell_shift;
-    float share; /* at all the probes together */
+    struct st_xy at[ST_PROBES];
+    float shares[ST_COARSE_NODES], share; /* at each node, and at all together */
 };
 
 /* The filter along one axis of the view, on which a pixel goes @way. Returns its further taps. */
@@ -244,23 +253,26 @@ ST_DEVICE int st_shift_within(int cell_shift, float pitch, float most)
     return cell_shift;
 }
 
+/* The square of the second difference. */
+ST_DEVICE float st_square_bend(struct st_xy before, struct st_xy at, struct st_xy after)
+{
+    const struct st_xy bend = st_xy_less(st_xy_less(after, at), st_xy_less(at, before));
+
+    return bend.x * bend.x + bend.y * bend.y;
+}
+
 /* Source pixels by which the coarsest mesh may miss: the bend of its rows, that of its columns, and
  * what a bend that changes its sign at the probes can hide. */
 ST_DEVICE float st_coarse_error(const struct st_xy at[ST_PROBES], float step, float scale)
 {
-    float rows = 0;
-
-    for (int i = 0; i < ST_COARSE_NODES; i += 3) {
-        const struct st_xy bend =
-            st_xy_less(st_xy_less(at[i + 2], at[i + 1]), st_xy_less(at[i + 1], at[i]));
-
-        rows = st_maxf(rows, bend.x * bend.x + bend.y * bend.y);
-    }
-
+    const float rows =
+        st_maxf(st_square_bend(at[0], at[1], at[2]), st_square_bend(at[3], at[4], at[5]));
     const struct st_xy middle = st_xy_of((at[1].x + at[4].x) / 2, (at[1].y + at[4].y) / 2);
     const float error = sqrtf(rows) / 8 + st_xy_length(st_xy_less(at[ST_MIDDLE_PROBE], middle)) +
                         scale * step * step * step / 2;
-    return error > 4 * ST_VIEW_TOLERANCE ? 2 * error : error;
+
+    /* The more it bends, the less evenly. */
+    return error * st_clampf(error / (2 * ST_VIEW_TOLERANCE), 1, 3);
 }
 
 /* For a tile with a probe at which the lens has no table, or one that is torn. Returns whether the
@@ -319,13 +331,24 @@ ST_DEVICE int st_judge_cover(const struct st_view_pass *pass, const struct st_xy
     return most > -cell;
 }
 
-/* Returns whether @camera may see some of the tile. @at gets its positions at the probes. */
-ST_DEVICE int st_judge_camera(const struct st_view_pass *pass, const struct st_probes *probes,
-                              int camera, struct st_xy at[ST_PROBES],
-                              struct st_candidate *candidate)
+/* The mapping has a crease at the horizon of a camera's plane. */
+ST_DEVICE int st_crosses_horizon(const struct st_view_camera *camera,
+                                 const struct st_probes *probes)
 {
+    if (!camera->has_plane)
+        return 0;
+    return fabsf(st_xyz_dot(st_xyz_unit(camera->plane), probes->rays[ST_MIDDLE_PROBE])) <
+           2 * probes->step;
+}
+
+/* Returns whether @camera may see some of the tile. */
+ST_DEVICE int st_judge_camera(const struct st_view_pass *pass, const struct st_probes *probes,
+                              int camera, struct st_candidate *candidate)
+{
+    struct st_xy *at = candidate->at;
     const struct st_patch_note blank = { 0, 0, 0, 0, 0 };
-    int is_smooth = !probes->is_torn && probes->step < ST_LARGE_TILE;
+    int is_smooth = !probes->is_torn && probes->step < ST_LARGE_TILE &&
+                    !st_crosses_horizon(&pass->rig.cameras[camera], probes);
 
     candidate->camera = camera;
     candidate->note = blank;
@@ -357,26 +380,43 @@ ST_DEVICE int st_judge_camera(const struct st_view_pass *pass, const struct st_p
 
 /* Choosing among several */
 
-/* Sets its share, and makes its cells small enough for its weights. @pitch is the panorama's pixels
- * to one of the tile. */
+/* Sets its share from its shares. Returns the size of the cells that its weights need. */
 ST_DEVICE int st_weigh_candidate(const struct st_view_pass *pass, const struct st_probes *probes,
-                                 const struct st_panorama_place places[ST_PROBES], uint32_t cameras,
                                  struct st_candidate *candidate)
 {
     const float pitch = probes->step * pass->rig.panorama.scale / ST_PROBE_STEP;
-    float shares[ST_COARSE_NODES], rise = 0;
+    const float *shares = candidate->shares;
+    float rise = 0;
 
-    for (int i = 0; i < ST_COARSE_NODES; i++) {
-        shares[i] = st_share_at(pass, cameras, candidate->camera, probes->rays[i], places[i]);
-        candidate->share += shares[i];
-        rise = st_maxf(rise, i % 3 > 0 ? fabsf(shares[i] - shares[i - 1]) : 0);
-        rise = st_maxf(rise, i >= 3 ? fabsf(shares[i] - shares[i - 3]) : 0);
+    ST_UNROLL
+    for (int i = 0; i < 3; i++) {
+        candidate->share += shares[i] + shares[i + 3];
+        rise = st_maxf(rise, fabsf(shares[i + 3] - shares[i]));
+        if (i < 2)
+            rise = st_maxf(rise, st_maxf(fabsf(shares[i + 1] - shares[i]),
+                                         fabsf(shares[i + 4] - shares[i + 3])));
     }
 
     /* In a narrow overlap, or near a pole, the weights rise faster than the feather says. */
     return st_shift_within(
         st_shift_within(candidate->cell_shift, pitch, st_maxf(pass->rig.feather / 6, 1)),
         rise / ST_PROBE_STEP, 0.2F);
+}
+
+/* Where the panorama has two cameras and one of them sees all, the second has the first's rest. */
+ST_DEVICE void st_find_shares(const struct st_view_pass *pass, const struct st_probes *probes,
+                              int is_pair, uint32_t cameras, struct st_candidate candidates[],
+                              int count)
+{
+    for (int node = 0; node < ST_COARSE_NODES; node++) {
+        const struct st_xyz ray = probes->rays[node];
+        const struct st_panorama_place place = st_panorama_place_of(&pass->rig.panorama, ray);
+
+        for (int i = 0; i < count; i++)
+            candidates[i].shares[node] =
+                is_pair && i == 1 ? 1 - candidates[0].shares[node]
+                                  : st_share_at(pass, cameras, candidates[i].camera, ray, place);
+    }
 }
 
 ST_DEVICE int st_can_be_last(const struct st_view_pass *pass, const struct st_candidate *candidate)
@@ -400,14 +440,15 @@ ST_DEVICE int st_order_candidates(const struct st_view_pass *pass, const struct 
                                   const struct st_survey *survey, uint32_t cameras,
                                   struct st_candidate candidates[], int count)
 {
-    struct st_panorama_place places[ST_PROBES];
+    const int is_pair =
+        count == 2 && survey->is_inside && survey->cameras == cameras &&
+        (st_can_be_last(pass, &candidates[0]) || st_can_be_last(pass, &candidates[1]));
     uint8_t shifts[ST_MAX_CAMERAS];
     int last = -1, kept = 0;
 
-    for (int i = 0; i < ST_COARSE_NODES; i++)
-        places[i] = st_panorama_place_of(&pass->rig.panorama, probes->rays[i]);
+    st_find_shares(pass, probes, is_pair, cameras, candidates, count);
     for (int i = 0; i < count; i++) {
-        shifts[i] = (uint8_t)st_weigh_candidate(pass, probes, places, cameras, &candidates[i]);
+        shifts[i] = (uint8_t)st_weigh_candidate(pass, probes, &candidates[i]);
         if (st_can_be_last(pass, &candidates[i]) &&
             (last < 0 || candidates[i].share > candidates[last].share))
             last = i;
@@ -463,14 +504,24 @@ ST_DEVICE struct st_node st_node_at(struct st_xy at)
     return node;
 }
 
-ST_DEVICE int16_t st_shading_of(struct st_picture_sample sample)
+ST_DEVICE int16_t st_shading_of(const struct st_view_pass *pass, int camera, struct st_node node)
 {
-    return (int16_t)st_whole(sample.shading, 0, 0x7fff);
+    const struct st_xy at =
+        st_xy_of((float)node.x / ST_POSITION_ONE, (float)node.y / ST_POSITION_ONE);
+
+    return (int16_t)st_whole(st_picture_at(pass, camera, at).shading, 0, 0x7fff);
 }
 
-/* For a tile of one camera whose probes, @at, are its nodes. */
+ST_DEVICE void st_write_node(const struct st_view_pass *pass, int camera, uint32_t index,
+                             struct st_node node)
+{
+    st_store(pass->tiles.nodes + index, node);
+    if (pass->tiles.shading_gains)
+        st_store(pass->tiles.shading_gains + index, st_shading_of(pass, camera, node));
+}
+
+/* For a tile of one camera whose probes are its nodes. */
 ST_DEVICE void st_write_plain(const struct st_view_pass *pass, uint32_t tile,
-                              const struct st_xy at[ST_PROBES],
                               const struct st_candidate *candidate)
 {
     const struct st_view_camera *own = &pass->rig.cameras[candidate->camera];
@@ -481,19 +532,57 @@ ST_DEVICE void st_write_plain(const struct st_view_pass *pass, uint32_t tile,
                               ST_MAX_CELL_SHIFT,      0, 0 };
 
     for (int i = 0; i < ST_COARSE_NODES; i++) {
-        const struct st_node node = st_node_at(at[i]);
+        const struct st_node node = st_node_at(candidate->at[i]);
 
         patch.clamps |= (node.x < x) | (node.y < y) | (node.x + x > own->width * ST_POSITION_ONE) |
                         (node.y + y > own->height * ST_POSITION_ONE);
-        st_store(pass->tiles.nodes + patch.mesh + i, node);
-        if (pass->tiles.shading_gains)
-            st_store(pass->tiles.shading_gains + patch.mesh + i,
-                     st_shading_of(st_picture_at(pass, candidate->camera, at[i])));
+        st_write_node(pass, candidate->camera, patch.mesh + i, node);
     }
     st_write_patch(pass, tile, patch, candidate->filter, candidate->note);
 }
 
-/* Its patches clamp, since their nodes are yet to be found. Returns false for want of room. */
+/* Source pixels by which a patch's nodes keep clear of the masks. */
+ST_DEVICE float st_mask_guard(struct st_patch_filter filter, int cell_shift, float cell)
+{
+    return st_filter_radius(filter) + (cell_shift > 0 ? cell : 0);
+}
+
+/* Of a node at @at, with cells of @cell source pixels. Its clearance is positive where the camera
+ * sees, and is looked up only if the camera may not. */
+ST_DEVICE struct st_node_share st_node_share_of(const struct st_view_pass *pass, int camera,
+                                                struct st_patch_note note, float guard,
+                                                struct st_xy at, float share)
+{
+    struct st_node_share result = {
+        (int16_t)(st_clampf(share, 0, 1) * (ST_WEIGHT_ONE << ST_NODE_SHARE_BITS) + 0.5F), 1
+    };
+
+    if (note.flags & ST_PATCH_WHOLE)
+        return result;
+
+    const struct st_picture_sample sample = st_picture_at(pass, camera, at);
+    const float parts = st_minf(sample.edge, sample.mask - guard) / note.cell * ST_CELL_PARTS;
+    result.clearance = (int16_t)(parts > 0 ? st_clampf(parts, 1, ST_MAX_NODE_CLEARANCE)
+                                           : st_clampf(parts, -ST_MAX_NODE_CLEARANCE, -1));
+    return result;
+}
+
+/* For a patch whose probes are its nodes, so that they need not be looked up again. */
+ST_DEVICE void st_write_probes(const struct st_view_pass *pass, uint32_t index,
+                               struct st_patch patch, const struct st_candidate *own)
+{
+    const float guard = st_mask_guard(own->filter, ST_MAX_CELL_SHIFT, own->note.cell);
+
+    for (int i = 0; i < ST_COARSE_NODES; i++) {
+        st_write_node(pass, own->camera, patch.mesh + i, st_node_at(own->at[i]));
+        if (patch.next)
+            st_store(
+                pass->tiles.shares + index * ST_COARSE_NODES + i,
+                st_node_share_of(pass, own->camera, own->note, guard, own->at[i], own->shares[i]));
+    }
+}
+
+/* Its patches clamp, since their nodes may be yet to be found. Returns false for want of room. */
 ST_DEVICE int st_write_chain(const struct st_view_pass *pass, uint32_t tile,
                              const struct st_survey *survey, uint32_t cameras,
                              const struct st_candidate candidates[], int count)
@@ -529,6 +618,10 @@ ST_DEVICE int st_write_chain(const struct st_view_pass *pass, uint32_t tile,
         note.cell /= (float)(ST_PROBE_STEP >> own->cell_shift);
         note.cameras = cameras;
         note.flags |= flags;
+        if (own->cell_shift == ST_MAX_CELL_SHIFT && !survey->warped) {
+            st_write_probes(pass, index, patch, own);
+            note.flags |= ST_PATCH_PROBED;
+        }
         st_write_patch(pass, index, patch, filter, note);
         mesh += st_mesh_nodes(own->cell_shift);
         index = patch.next;
@@ -550,12 +643,10 @@ ST_DEVICE void st_follow_warp(const struct st_view_pass *pass, const struct st_p
                                      0, candidate->cell_shift);
 }
 
-/* Any tiles may be laid out at the same time. */
-ST_DEVICE void st_lay_out_tile(const struct st_view_pass *pass, int column, int row)
+ST_DEVICE void st_lay_out_alone(const struct st_view_pass *pass, int column, int row)
 {
     const uint32_t tile = row * pass->tiles.columns + column;
     struct st_candidate candidates[ST_MAX_CAMERAS];
-    struct st_xy at[ST_PROBES], first[ST_PROBES];
     struct st_probes probes;
     uint32_t cameras = 0;
     int count = 0, is_covered = 0;
@@ -563,11 +654,14 @@ ST_DEVICE void st_lay_out_tile(const struct st_view_pass *pass, int column, int 
     st_probe_tile(&pass->view, column * ST_TILE_WIDTH, row * ST_TILE_HEIGHT, &probes);
 
     /* The cameras that the panorama has there, and only if they leave a gap, the others. */
-    const struct st_survey survey = st_survey_of(pass, &probes);
+    const struct st_xyz corners[4] = { probes.rays[0], probes.rays[2], probes.rays[3],
+                                       probes.rays[5] };
+    const struct st_survey survey =
+        st_survey_of(pass, corners, probes.is_torn ? ST_PI : probes.step);
     for (int round = 0; round < 2 && !(is_covered && survey.is_inside); round++)
         for (int i = 0; i < pass->rig.camera_count; i++) {
             if ((int)(survey.cameras >> i & 1) == round ||
-                !st_judge_camera(pass, &probes, i, count ? at : first, &candidates[count]))
+                !st_judge_camera(pass, &probes, i, &candidates[count]))
                 continue;
             if (survey.warped >> i & 1)
                 st_follow_warp(pass, &probes, &candidates[count]);
@@ -579,12 +673,11 @@ ST_DEVICE void st_lay_out_tile(const struct st_view_pass *pass, int column, int 
         return;
     }
 
-    const int first_camera = candidates[0].camera;
     if (count > 1 || !is_covered)
         count = st_order_candidates(pass, &probes, &survey, cameras, candidates, count);
-    if (count == 1 && is_covered && candidates[0].camera == first_camera &&
-        candidates[0].cell_shift == ST_MAX_CELL_SHIFT && !survey.warped && !survey.has_offsets)
-        st_write_plain(pass, tile, first, &candidates[0]);
+    if (count == 1 && is_covered && candidates[0].cell_shift == ST_MAX_CELL_SHIFT &&
+        !survey.warped && !survey.has_offsets)
+        st_write_plain(pass, tile, &candidates[0]);
     else if (!st_write_chain(pass, tile, &survey, cameras, candidates, count))
         st_write_fill(pass, tile, ST_SOURCE_LOST);
 }

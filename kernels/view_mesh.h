@@ -11,13 +11,6 @@
 enum {
     ST_RUN_PIXELS = 16, /* pixels that a thread weighs */
     ST_TILE_RUNS = ST_TILE_PIXELS / ST_RUN_PIXELS,
-    ST_NODE_SHARE_BITS = 4, /* beyond a weight's */
-
-    /* A node's clearance is in so many parts of a cell, and so limited that 16 bits can hold
-     * fifteen times a difference. */
-    ST_CELL_PARTS = 256,
-    ST_MAX_NODE_CLEARANCE = 1000,
-
     ST_MAX_RINGS = 4,
 };
 
@@ -68,47 +61,33 @@ ST_DEVICE struct st_xy st_warped_source(const struct st_view_pass *pass,
     return st_xy_of(at.x + way.x * part, at.y + way.y * part);
 }
 
-/* Positive where the camera sees. */
-ST_DEVICE int16_t st_node_clearance(const struct st_view_pass *pass,
-                                    const struct st_view_patch *own, struct st_xy at)
+ST_DEVICE void st_keep_share(struct st_tile_work *work, int node, struct st_node_share share)
 {
-    const struct st_picture_sample sample = st_picture_at(pass, own->patch.source, at);
-    const float parts =
-        st_minf(sample.edge, sample.mask - own->guard) / own->note.cell * (float)ST_CELL_PARTS;
-
-    return (int16_t)(parts > 0 ? st_clampf(parts, 1, ST_MAX_NODE_CLEARANCE)
-                               : st_clampf(parts, -ST_MAX_NODE_CLEARANCE, -1));
+    work->shares[node] = share.share;
+    work->clearances[node] = share.clearance;
 }
 
 ST_DEVICE void st_fill_node(const struct st_view_pass *pass, const struct st_view_patch *own,
                             int node, int x, int y, struct st_tile_work *work)
 {
-    const int camera = own->patch.source, is_warped = own->note.flags & ST_PATCH_WARPED;
+    const int camera = own->patch.source, is_warped = (own->note.flags & ST_PATCH_WARPED) != 0;
     const struct st_xyz ray = st_canvas_ray(&pass->view, own->face, own->left + x, own->top + y);
     struct st_xy at = st_source_at(pass, camera, ray);
-    struct st_panorama_place place = { { 0, 0 }, 0 };
-    const int is_source = st_is_source(at);
+    struct st_node_share share = { 0, -ST_MAX_NODE_CLEARANCE };
 
-    if (is_source && (own->patch.next || is_warped))
-        place = st_panorama_place_of(&pass->rig.panorama, ray);
-    if (own->patch.next) {
-        const float share =
-            is_source ? st_share_at(pass, own->note.cameras, camera, ray, place) : 0;
-
-        work->shares[node] =
-            (int16_t)(st_clampf(share, 0, 1) * (ST_WEIGHT_ONE << ST_NODE_SHARE_BITS) + 0.5F);
-        if (!(own->note.flags & ST_PATCH_WHOLE))
-            work->clearances[node] =
-                is_source ? st_node_clearance(pass, own, at) : (int16_t)-ST_MAX_NODE_CLEARANCE;
-    }
-    if (!is_source)
+    if (!st_is_source(at)) {
         at = st_xy_of(own->note.x, own->note.y);
-    else if (is_warped && place.say > 0)
-        at = st_warped_source(pass, own, at, place);
-    st_store(pass->tiles.nodes + own->patch.mesh + node, st_node_at(at));
-    if (pass->tiles.shading_gains)
-        st_store(pass->tiles.shading_gains + own->patch.mesh + node,
-                 st_shading_of(st_picture_at(pass, camera, at)));
+    } else if (own->patch.next || is_warped) {
+        const struct st_panorama_place place = st_panorama_place_of(&pass->rig.panorama, ray);
+
+        if (own->patch.next)
+            share = st_node_share_of(pass, camera, own->note, own->guard, at,
+                                     st_share_at(pass, own->note.cameras, camera, ray, place));
+        if (is_warped && place.say > 0)
+            at = st_warped_source(pass, own, at, place);
+    }
+    st_keep_share(work, node, share);
+    st_write_node(pass, camera, own->patch.mesh + node, st_node_at(at));
 }
 
 ST_DEVICE void st_fill_offset(const struct st_view_pass *pass, const struct st_view_patch *own,
@@ -224,9 +203,14 @@ ST_DEVICE void st_fill_patch(const struct st_view_pass *pass, struct st_view_pat
         pass->tiles.patch_filters ? st_load(pass->tiles.patch_filters + index) : st_no_filter();
 
     own->note = st_load(pass->tiles.notes + index);
-    own->guard = st_filter_radius(filter) + (cell_shift > 0 ? own->note.cell : 0);
-    ST_FOR_GRID (y, (ST_TILE_HEIGHT >> cell_shift) + 1, x, columns)
-        st_fill_node(pass, own, y * columns + x, x << cell_shift, y << cell_shift, work);
+    own->guard = st_mask_guard(filter, cell_shift, own->note.cell);
+    if (!(own->note.flags & ST_PATCH_PROBED)) {
+        ST_FOR_GRID (y, (ST_TILE_HEIGHT >> cell_shift) + 1, x, columns)
+            st_fill_node(pass, own, y * columns + x, x << cell_shift, y << cell_shift, work);
+    } else if (own->patch.next) {
+        ST_FOR_ITEMS (node, ST_COARSE_NODES)
+            st_keep_share(work, node, st_load(pass->tiles.shares + index * ST_COARSE_NODES + node));
+    }
     if (filter.offsets) {
         ST_FOR_ITEMS (node, ST_OFFSET_NODES)
             st_fill_offset(pass, own, filter.offsets, node);

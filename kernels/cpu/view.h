@@ -3,5 +3,7 @@
 
 #include "kernels/view.h"
 
-/* Does the pass's work for one @row of tiles. Different rows may run at the same time. */
-void st_view_make_row(const struct st_view_pass *pass, int row);
+int st_view_items(const struct st_view_pass *pass);
+
+/* Does the pass's work for one of those. Different items may run at the same time. */
+void st_view_run(const struct st_view_pass *pass, int item);

@@ -501,8 +501,7 @@ TEST(it_has_them_under_a_panorama_of_any_projection)
         submit(&fixture, ST_MODE_DETERMINISTIC, targets, 2);
         wait_for(view);
         wait_for(panorama);
-                      compare(view, panorama, 0, 0, 0).most);
-                      assert_alike(compare(view, panorama, 0, 0, 0));
+        assert_alike(compare(view, panorama, 0, 0, 0));
     }
 }
 
@@ -517,8 +516,7 @@ TEST(beyond_a_cropped_panorama_it_has_the_fixed_seams)
 
     g_autoptr(StFrame) view = stitch(&narrow, add_sphere(&narrow, 0));
     g_autoptr(StFrame) panorama = stitch(&whole, st_context_panorama(whole.context));
-                  compare(view, panorama, 0, 80, 0).most);
-                  assert_alike(compare(view, panorama, 0, 80, 0));
+    assert_alike(compare(view, panorama, 0, 80, 0));
 }
 
 TEST(within_a_cropped_panorama_it_has_all_of_that)

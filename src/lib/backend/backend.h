@@ -385,6 +385,7 @@ void st_flow_history_advance(struct st_flow_history *history, enum st_flow_start
 enum st_view_buffer {
     ST_VIEW_PATCHES,
     ST_VIEW_NOTES,
+    ST_VIEW_SHARES,
     ST_VIEW_NODES,
     ST_VIEW_WEIGHTS,
     ST_VIEW_SHADING,

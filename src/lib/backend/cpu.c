@@ -254,7 +254,7 @@ static int count_items(const struct st_job *job, int stage)
     const struct st_launch *launch = launch_at(job, &stage);
 
     return launch ? st_count_items(launch, job->device->info.checked, stage)
-                  : job->view.pass.tiles.rows;
+                  : st_view_items(&job->view.pass);
 }
 
 static struct st_violation run_item(const struct st_job *job, int stage, int item)
@@ -264,7 +264,7 @@ static struct st_violation run_item(const struct st_job *job, int stage, int ite
 
     if (launch)
         return st_run_item(launch, cpu->isa, cpu->base.info.checked, stage, item);
-    st_view_make_row(&job->view.pass, item);
+    st_view_run(&job->view.pass, item);
     return (struct st_violation){ 0 };
 }
 

@@ -181,6 +181,8 @@ struct st_view_tables *st_view_tables_new(struct st_device *device, struct st_vi
                 sizeof(struct st_patch));
     name_buffer(tables, ST_VIEW_NOTES, "view's notes", tiles->patch_count,
                 sizeof(struct st_patch_note));
+    name_buffer(tables, ST_VIEW_SHARES, "view's shares", tiles->patch_count,
+                ST_COARSE_NODES * sizeof(struct st_node_share));
     name_buffer(tables, ST_VIEW_NODES, "view's nodes", tiles->node_count, sizeof(struct st_node));
     name_buffer(tables, ST_VIEW_WEIGHTS, "view's weights", tiles->weight_blocks, ST_TILE_PIXELS);
     name_buffer(tables, ST_VIEW_SHADING, "view's shading gains",
@@ -278,10 +280,11 @@ static void fill_pass(struct st_view_pass *pass, const struct st_steering *steer
                       panorama->patch_filters ? panorama->pyramid.values : NULL, panorama->columns,
                       panorama->rows },
         .tiles = { buffers[ST_VIEW_PATCHES].data, buffers[ST_VIEW_NOTES].data,
-                   buffers[ST_VIEW_NODES].data, buffers[ST_VIEW_WEIGHTS].data,
-                   buffers[ST_VIEW_SHADING].data, buffers[ST_VIEW_FILTERS].data,
-                   buffers[ST_VIEW_OFFSETS].data, buffers[ST_VIEW_USED].data,
-                   .columns = tables->tiles.columns, .rows = tables->tiles.rows },
+                   buffers[ST_VIEW_SHARES].data, buffers[ST_VIEW_NODES].data,
+                   buffers[ST_VIEW_WEIGHTS].data, buffers[ST_VIEW_SHADING].data,
+                   buffers[ST_VIEW_FILTERS].data, buffers[ST_VIEW_OFFSETS].data,
+                   buffers[ST_VIEW_USED].data, .columns = tables->tiles.columns,
+                   .rows = tables->tiles.rows },
     };
     memcpy(pass->tiles.room, tables->room, sizeof(tables->room));
 }
