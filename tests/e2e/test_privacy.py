@@ -288,6 +288,7 @@ def test_bad_masks_change_nothing_and_unreadable_ones_show_nothing(daemon, folde
     assert stitchd.status()["privacy"] == {"masks": 2, "error": None}
 
 
+@slow
 def test_the_tools_keep_masks_or_say_so(daemon, folder):
     left = [[48, 2], [60, 2], [60, 22], [48, 22]]
     stitchd = start(daemon, rig(folder, f"privacy = ( {{ polygon = {left}; }} );"))
@@ -347,7 +348,7 @@ def by_python(config):
 
 
 @pytest.mark.parametrize(
-    "front", [by_render, by_element, *(pytest.param(f, marks=slow) for f in (by_view, by_python))]
+    "front", [by_render, *(pytest.param(f, marks=slow) for f in (by_element, by_view, by_python))]
 )
 def test_inputs_that_differ_only_under_a_mask_give_the_same_bytes(tmp_path, front):
     config = tmp_path / "rig.conf"

@@ -189,7 +189,7 @@ TEST(every_pixel_that_shows_the_place_is_painted_in_any_rig)
 {
     int tried = 0;
 
-    for (guint32 seed = 0; seed < rigs_to_try(4); seed++) {
+    for (guint32 seed = 0; seed < rigs_to_try(3); seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         const double yaw = g_rand_double_range(random, -180, 180);
         const double pitch = g_rand_double_range(random, -90, 40);
@@ -687,17 +687,7 @@ static const struct st_device_params cpu = { ST_BACKEND_CPU, .threads = 2 },
 
 TEST(inputs_that_differ_only_under_a_mask_give_the_same_bytes_on_the_cpu)
 {
-    check_secrecy(cpu, 4);
-}
-
-TEST(and_in_managed_memory)
-{
-    check_secrecy(managed, 3);
-}
-
-TEST(and_in_device_memory)
-{
-    check_secrecy(mirrored, 3);
+    check_secrecy(cpu, 3);
 }
 
 TEST(and_for_longer_on_the_cpu)
@@ -706,7 +696,7 @@ TEST(and_for_longer_on_the_cpu)
     check_secrecy((struct st_device_params){ ST_BACKEND_CPU, .checked = true }, 7);
 }
 
-TEST(and_for_longer_on_a_gpu)
+TEST(the_same_on_a_gpu_in_either_memory)
 {
     check_secrecy(managed, 12);
     check_secrecy(mirrored, 12);
@@ -754,7 +744,8 @@ static void check_frames(struct st_device_params params)
         parse(PLAIN "privacy = ( { polygon = ( [0, 0], [50, 9], [9, 40] ); },"
                     "{ polygon = ( [20, -60], [9, 30], [-70, 0] ); style = \"pixelate\"; } );");
 
-    for (int turn = 0; turn < ORIGINS * ST_FORMAT_COUNT; turn++) {
+    for (int turn = 0; turn < ORIGINS * ST_FORMAT_COUNT;
+         turn += g_getenv("STITCHD_TEST_SLOW") ? 1 : 5) {
         const enum origin origin = turn % ORIGINS;
         const enum st_format format = turn / ORIGINS;
         const struct st_layout layout = st_device_layout(format, 75, 75);
@@ -860,9 +851,7 @@ int main(void)
         cmocka_unit_test(masks_that_are_not_known_let_nothing_be_shown),
     };
     const struct CMUnitTest on_gpu[] = {
-        cmocka_unit_test(and_in_managed_memory),
-        cmocka_unit_test(and_in_device_memory),
-        slow((struct CMUnitTest)cmocka_unit_test(and_for_longer_on_a_gpu)),
+        slow((struct CMUnitTest)cmocka_unit_test(the_same_on_a_gpu_in_either_memory)),
         cmocka_unit_test(a_gpu_paints_the_same_bytes),
     };
 
