@@ -203,12 +203,12 @@ def test_a_view_that_goes_is_not_replaced_and_a_failed_move_says_so(browser, con
     text = page.stitchd.config.read_text()
     page.stitchd.reload(text.replace('"gate"', json.dumps(ODD_NAME, ensure_ascii=False)))
     browser.wait_for_text("#view-gone", 'no longer has the view "gate"')
+    wait_for(lambda: browser.texts("#view-names span") == [ODD_NAME, "yard"], "the new name")
     requests = page.record_requests()
     page.tap(page.on_panorama(10, 10))
     browser.click("#view-names span")
     assert changes(requests) == []
 
-    assert browser.texts("#view-names span") == [ODD_NAME, "yard"]
     wait_for(lambda: browser.texts("#stage .label") == [ODD_NAME, "yard"], "the outlines' names")
     page.tap(page.on_panorama(10, 10))
     page.wait_for_view(ODD_NAME, yaw=10, pitch=10, within=1)
