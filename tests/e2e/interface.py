@@ -73,6 +73,8 @@ def keys_by_the_parser(path, config):
         }
         if "masks" in path:
             rig["cameras"][0]["masks"] = [{"polygon": "([0, 0], [9, 0], [0, 9])"}]
+        if "privacy" in path:
+            rig["privacy"] = [{"polygon": "([0, 0], [9, 0], [0, 9])"}]
         if "overlays" in path:
             rig["panorama"]["overlays"] = [{"text": '"a"'}]
         if "views" in path:

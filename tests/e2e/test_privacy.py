@@ -68,7 +68,7 @@ def rig(folder, settings="", *, live=(), lost=(), yaws=YAWS, panorama=""):
     return (
         f"panorama = {{ width = 256; height = 128; fps = 15; {panorama} }};\n"
         f"cameras = (\n{cameras}\n);\n"
-        'views = ( { name = "gate"; width = 96; height = 64; yaw = 60; pitch = 12; hfov = 50; } );\n'
+        'views = ({ name = "gate"; width = 96; height = 64; yaw = 60; pitch = 12; hfov = 50; });\n'
         + ("" if "backend" in settings else 'backend = "cpu";\n')
         + settings
     )
@@ -148,8 +148,9 @@ def test_no_output_shows_it_under_steering_nudges_reloads_and_loss(daemon, folde
         pytest.skip("this build has no CUDA")
     sink = "videoconvert ! video/x-raw,format=RGB ! filesink buffer-mode=unbuffered location="
     settings = f"""{FEATURES} faults = {{ capture_frames = true; }};
-        streams = ( {{ name = "all"; codec = "raw"; pipeline = "{sink}all.rgb"; }},
-                    {{ name = "gate"; view = "gate"; codec = "raw"; pipeline = "{sink}gate.rgb"; }} );
+        streams = (
+            {{ name = "all"; codec = "raw"; pipeline = "{sink}all.rgb"; }},
+            {{ name = "gate"; view = "gate"; codec = "raw"; pipeline = "{sink}gate.rgb"; }} );
     """ + (f'backend = "cuda"; memory = "{memory}";' if memory else "")
     stitchd = start(daemon, rig(folder, settings + MASK, live=[0]), program=program)
     chance = random.Random(steps)

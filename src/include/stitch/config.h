@@ -9,7 +9,7 @@ G_BEGIN_DECLS
 typedef struct st_config StConfig;
 struct st_context_params;
 
-/* Reads and checks the file, and applies its saved adjustments as the daemon does. Opens no source.
+/* Reads and checks the file, and adds its saved adjustments and drawn masks. Opens no source.
  * Errors are ST_ERROR_INVALID, and give file, line, key, the value found and what is allowed. */
 ST_API struct st_config *st_config_load(const char *path, GError **error);
 
