@@ -356,9 +356,10 @@ bool st_time_parse(const char *text, int64_t *utc_ns)
         numbers[i] = (int)g_ascii_strtoull(parts[1 + i], NULL, 10);
 
     const char *fraction = parts[7] ?: "", *offset = parts[7] && parts[8] ? parts[8] : "";
-    g_autoptr(GTimeZone) zone = *offset ? g_time_zone_new(offset) : g_time_zone_new_local();
+    GTimeZone *zone = *offset ? g_time_zone_new(offset) : g_time_zone_new_local();
     g_autoptr(GDateTime) time = g_date_time_new(zone, numbers[0], numbers[1], numbers[2],
                                                 numbers[3], numbers[4], numbers[5]);
+    g_time_zone_unref(zone);
     if (!time)
         return false;
     *utc_ns = g_date_time_to_unix(time) * ST_SECOND +
