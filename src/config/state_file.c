@@ -237,6 +237,50 @@ char *st_state_file_find(const char *config_path, const char *suffix, const char
     return g_strdup(path);
 }
 
+/* 0 if it is plain whether @path has a file; else why not, as an errno. */
+static int doubt_about(const char *path)
+{
+    struct stat file;
+
+    if (!path || stat(path, &file) == 0)
+        return 0;
+
+    const int cause = errno;
+    const bool is_absent = cause == ENOENT || cause == ENOTDIR || cause == ENAMETOOLONG;
+    return is_absent && lstat(path, &file) != 0 ? 0 : cause;
+}
+
+bool st_state_file_check_places(const char *config_path, const char *suffix, GError **error)
+{
+    g_auto(Places) places = list_places(config_path, suffix);
+    const enum place found = first_in_use(&places);
+
+    /* Under sudo, the home and the working directory are often another user's. */
+    for (enum place place = 0; place < found && place < PLACE_WORKING; place++) {
+        const int cause = place == PLACE_USER ? 0 : doubt_about(places.paths[place]);
+
+        if (cause == ENOENT)
+            return st_invalid(error, "%s: it is a link to a file that is not there",
+                              places.paths[place]);
+        if (cause)
+            return st_invalid(error, "%s: cannot tell whether it is there: %s%s",
+                              places.paths[place], g_strerror(cause),
+                              cause == EACCES ? "; its folders need `chmod o+x`" : "");
+    }
+    return true;
+}
+
+void st_state_file_share(const char *config_path, const char *suffix, const char *path)
+{
+    g_autofree char *unit = unit_path(config_path, suffix);
+    struct stat config, file;
+
+    if (unit && st_file_is_same(unit, path) && stat(config_path, &config) == 0 &&
+        config.st_mode & S_IROTH && stat(path, &file) == 0 &&
+        chmod(path, (file.st_mode & ALLPERMS) | S_IROTH) != 0)
+        st_log(ST_LOG_WARNING, NULL, "cannot let other users read %s: %s", path, g_strerror(errno));
+}
+
 void st_state_file_advertise(const char *config_path, const char *suffix, const char *path)
 {
     g_auto(Places) places = list_places(config_path, suffix);

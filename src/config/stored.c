@@ -136,6 +136,11 @@ static char *find(const char *config_path, bool logs)
 
 json_t *st_stored_read(const char *config_path, char **path, GError **error)
 {
+    if (path)
+        *path = NULL;
+    if (!st_state_file_check_places(config_path, SUFFIX, error))
+        return NULL;
+
     g_autofree char *found = find(config_path, true);
     g_autoptr(json_t) json = found ? st_state_file_read(found, FILE_VERSION, error) : json_object();
 
@@ -165,8 +170,12 @@ bool st_stored_write(const char *config_path, const char *member, json_t *value,
     if (strlen(text) > ST_MAX_STATE_FILE_BYTES)
         return st_fail(error, "%s would be larger than the limit of %d MiB", path,
                        ST_MAX_STATE_FILE_BYTES >> 20);
+
+    const bool is_new = !g_file_test(path, G_FILE_TEST_EXISTS);
     if (!st_file_write_state(path, text, strlen(text), &cause))
         return st_fail(error, "%s", cause->message);
+    if (is_new)
+        st_state_file_share(config_path, SUFFIX, path);
     st_state_file_advertise(config_path, SUFFIX, path);
     return true;
 }

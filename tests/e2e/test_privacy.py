@@ -12,18 +12,24 @@ import numpy as np
 import pictures
 import pytest
 import test_nvmm
+from footage import ffmpeg_command
 from harness import (
     BUILD,
     PLUGIN,
     SOURCE,
+    TIMEOUT,
+    free_port,
     gst_inspect,
     need_element,
+    need_encoder,
+    need_rtsp_server,
     plugin_environment,
     run,
     slow,
     stitchctl,
     wait_for,
 )
+from onvif_clients import Client
 from PIL import Image
 
 SIDE, HFOV, YAWS = 160, 190, (0, 120, -120)
@@ -245,6 +251,125 @@ def test_a_drawn_mask_holds_at_once_and_stays_on_its_pixels(daemon, folder):
     assert ask(stitchd, "DELETE", "privacy/the%20door")["masks"] == []
     assert shows_marker(stitchd)
     assert marked(render(stitchd.config))
+
+
+@slow
+@pytest.mark.parametrize("way", ["put", "reload"])
+def test_a_new_mask_holds_in_rtsp_streams_and_onvif_snapshots(daemon, folder, way):
+    """Also for a viewer who comes after one who saw the place: no frame is left over."""
+    need_element("pngdec", "imagefreeze")
+    need_encoder()
+    need_rtsp_server()
+    base, recorder = f"rtsp://127.0.0.1:{free_port()}", Client(port := free_port())
+    settings = f"""onvif = {{ listen = "127.0.0.1:{port}"; }};
+        streams = (
+            {{ name = "all"; serve = "{base}/all"; }},
+            {{ name = "gate"; view = "gate"; fps = 5; serve = "{base}/gate";
+               overlays = ( {{ text = "."; }} ); }} );
+    """
+    stitchd = start(daemon, rig(folder, settings, live=[0]))
+
+    def shown(name):
+        """In the stream's first frames, and in its snapshot."""
+        command = ffmpeg_command(*pictures.QUICK_START, "-rtsp_transport", "tcp")
+        command += ["-i", f"{base}/{name}", "-frames:v", 6, "-fps_mode", "passthrough"]
+        frames = run(*command, "-pix_fmt", "rgb24", "-f", "rawvideo", "-", text=False).stdout
+        assert len(frames) >= 6 * 96 * 64 * 3
+        snapshot = recorder.send(path=f"/onvif/snapshot/{name}.jpg", method="GET").body
+        played = np.frombuffer(frames, np.uint8).reshape(-1, 3)
+        return marked(played) > 0, marked(pictures.load(io.BytesIO(snapshot))) > 0
+
+    for name in ("all", "gate"):
+        assert shown(name) == (True, True)
+        if way == "put":
+            ask(stitchd, "PUT", "privacy/door", {"polygon": POLYGON})
+        else:
+            stitchd.reload(rig(folder, settings + MASK, live=[0]))
+        assert shown(name) == (False, False)
+        if way == "put":
+            ask(stitchd, "DELETE", "privacy/door")
+        else:
+            stitchd.reload(rig(folder, settings, live=[0]))
+
+
+def test_a_drawn_mask_stays_on_the_pixels_of_a_renamed_camera(daemon, folder):
+    stitchd = start(daemon, rig(folder))
+    nudges = {f"cam{i}": {"pose": {"yaw": YAWS[i] + 15}} for i in (0, 1)}
+    ask(stitchd, "PATCH", "adjustments", {"cameras": nudges})
+    ask(stitchd, "PUT", "privacy/door", {"polygon": [[yaw + 15, pitch] for yaw, pitch in POLYGON]})
+    ask(stitchd, "POST", "adjustments/revert")
+    swapped = rig(folder).replace('"cam1"', '"x"').replace('"cam2"', '"cam1"')
+    for config, name in [
+        (rig(folder).replace('"cam1"', '"new"'), "new"),
+        (rig(folder, yaws=(0, 100, -120)).replace('"cam1"', '"new"'), "new"),
+        (swapped.replace('"x"', '"cam2"'), "cam2"),
+    ]:
+        stitchd.reload(config)
+        wait_for(lambda: all(c["state"] == "live" for c in stitchd.status()["cameras"]), "cameras")
+        assert not marked(fetch(stitchd, f"preview.jpg?camera={name}")), config
+        assert not marked(fetch(stitchd, "snapshot.jpg")), config
+
+    stitchd.reload(rig(folder).replace('name = "cam', 'name = "lens'))
+    assert np.allclose(ask(stitchd, "GET", "privacy")["masks"][0]["polygon"], POLYGON, atol=0.01)
+
+
+@slow
+def test_a_camera_that_keeps_changing_size_never_shows_it(daemon, folder):
+    need_element("pngdec", "multifilesrc")
+    for frame in range(12):
+        side = (SIDE, 2 * SIDE, SIDE // 2)[frame // 4]
+        Image.open(folder / "cam0.png").resize((side, side)).save(folder / f"frame{frame}.png")
+    source = (
+        f'pipeline = "multifilesrc location={folder}/frame%d.png loop=true'
+        ' caps=image/png,framerate=10/1 ! pngdec ! videoconvert ! identity sleep-time=100000";'
+    )
+    sink = (
+        "videoconvert ! video/x-raw,format=RGB ! filesink buffer-mode=unbuffered location=all.rgb"
+    )
+    settings = f'streams = ( {{ name = "all"; codec = "raw"; pipeline = "{sink}"; }} );'
+    config = rig(folder, settings + MASK).replace(f'source = "{folder}/cam0.png";', source)
+    stitchd, sides = start(daemon, config), []
+
+    def has_been_round_twice():
+        status, body = stitchd.request("/api/v1/preview.jpg?camera=cam0&size=400")
+        if status == 200:
+            picture = pictures.load(io.BytesIO(body))
+            assert not marked(picture)
+            sides.extend({len(picture)} - set(sides[-1:]))
+        return len(sides) > 6
+
+    wait_for(has_been_round_twice, "each size")
+    stitchd.stop()
+    streamed = np.fromfile(folder / "all.rgb", np.uint8).reshape(-1, 128, 256, 3)
+    assert len(streamed) > 6
+    assert not marked(streamed)
+
+
+@slow
+def test_a_drawn_mask_holds_after_the_fallback_to_the_cpu(daemon, folder):
+    test_nvmm.need_standin()
+    config, options = rig(folder, 'backend = "auto";'), {"program": test_nvmm.STANDIN}
+    stitchd = start(daemon, config, **options)
+    assert shows_marker(stitchd)
+    ask(stitchd, "PUT", "privacy/door", {"polygon": POLYGON})
+    assert not shows_marker(stitchd)
+    stitchd.stop()
+
+    crash = {"name": "rig", "env": {"STITCHD_STANDIN_CRASH": "3"}, "ready": False}
+    for _ in range(4):
+        faulty = daemon(config, **crash, **options)
+        faulty.process.wait(TIMEOUT)
+        assert faulty.stop() == 1
+    stitchd = start(daemon, config, **options)
+    assert stitchd.status()["fallback"] == "cpu"
+    assert not shows_marker(stitchd)
+
+
+def test_a_stored_file_that_is_a_broken_link_shows_nothing(folder):
+    (folder / "rig.conf").write_text(rig(folder))
+    (folder / "rig.stored.json").symlink_to("unmounted/rig.stored.json")
+    refusal = stitchctl("render", folder / "rig.conf", "-o", folder / "none.png", status=2).stderr
+    assert "rig.stored.json: it is a link to a file that is not there" in refusal
 
 
 def test_bad_masks_change_nothing_and_unreadable_ones_show_nothing(daemon, folder):

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -156,9 +157,50 @@ def test_those_of_a_config_in_a_read_only_folder_are_kept_for_the_user(tmp_path)
     assert mapped("../b/rig.conf").stderr == ""
 
 
-def test_the_units_file_is_found_from_its_config_or_is_said_to_be_closed(tmp_path):
+def units_configs():
     unit = (BUILD / "systemd/stitchd@.service").read_text()
-    configs = next(word for word in unit.split() if word.endswith("/%i.conf")).rpartition("/")[0]
+    return next(word for word in unit.split() if word.endswith("/%i.conf")).rpartition("/")[0]
+
+
+@pytest.mark.parametrize(
+    ("mode", "stored"), [("644", "644"), pytest.param("640", "640", marks=slow)]
+)
+def test_the_units_drawn_masks_are_open_to_whoever_may_read_its_config(mode, stored):
+    """Without its capabilities, root stands for another user: it may only search mode 111."""
+    result = unshared(
+        """mount -t tmpfs none "$(dirname "$2")" || mount -t tmpfs none "$(dirname "${2%/*}")"
+        mount -t tmpfs none /var/lib
+        state=/var/lib/stitchd/porch
+        mkdir -p "$2" $state
+        install -m "$3" ../a/rig.conf "$2/porch.conf"
+        check() {
+            setpriv --bounding-set=-all --inh-caps=-all "$1/stitchctl" check "$2/porch.conf"
+        }
+        chmod 111 $state
+        check "$@" >/dev/null && echo "works without masks"
+        umask 027
+        STATE_DIRECTORY=$state "$1/stitchd" "$2/porch.conf" --socket s & trap 'kill $!; wait' EXIT
+        for _ in $(seq 800); do [ -S s ] || sleep 0.05; done
+        "$4" -Bc "$5"
+        stat -c %a $state/porch.stored.json
+        check "$@" | grep -o '^privacy *door'
+        chmod 0 $state
+        check "$@" 2>&1 >/dev/null | grep -o 'cannot read the drawn privacy masks.*'""",
+        *(BUILD, units_configs(), mode, sys.executable),
+        f"import sys; sys.path.insert(0, {str(SOURCE / 'tests/e2e')!r}); import harness;"
+        "harness.exchange(harness.UnixConnection('s'), '/api/v1/privacy/door', 'PUT',"
+        """ '{"polygon": [[0, 0], [9, 0], [9, 9]]}')""",
+    )
+    assert result.stdout.splitlines() == [
+        "works without masks",
+        stored,
+        "privacy   door",
+        "cannot read the drawn privacy masks: /var/lib/stitchd/porch/porch.stored.json: cannot tell"
+        " whether it is there: Permission denied; its folders need `chmod o+x`",
+    ]
+
+
+def test_the_units_file_is_found_from_its_config_or_is_said_to_be_closed(tmp_path):
     result = unshared(
         """mount -t tmpfs none "$(dirname "$2")" || mount -t tmpfs none "$(dirname "${2%/*}")"
         mount -t tmpfs none /var/lib
@@ -168,15 +210,16 @@ def test_the_units_file_is_found_from_its_config_or_is_said_to_be_closed(tmp_pat
         for config in "$2/porch.conf" ../a/rig.conf ../b/rig.conf; do
             "$1/stitchctl" map "$config" 0 </dev/null 2>&1
         done
-        chmod 0 /var/lib/stitchd
+        chmod 0 /var/lib/stitchd/porch/porch.adjustments.json
+        chmod 111 /var/lib/stitchd /var/lib/stitchd/porch
         setpriv --bounding-set=-all --inh-caps=-all \
             "$1/stitchctl" map "$2/porch.conf" 0 </dev/null 2>&1""",
-        *(BUILD, configs, FIXTURE),
+        *(BUILD, units_configs(), FIXTURE),
     )
     file = "/var/lib/stitchd/porch/porch.adjustments.json"
     assert result.stdout.splitlines() == [
         *[f"stitchctl: the rig is adjusted by {file}"] * 2,
-        f"stitchctl: warning: left out any saved adjustments in {file}: Permission denied",
+        f"stitchctl: warning: left out the saved adjustments: {file}: Permission denied",
     ]
 
 

@@ -29,6 +29,18 @@ static void prepare(struct st_camera_model *model, const struct st_camera *camer
     st_camera_model_prepare(model, camera, (struct st_size){ camera->width, camera->height });
 }
 
+/* Of camera @index of the mask's own rig, which the config may have renamed. */
+static const char *present_name(const struct st_privacy_masks *masks,
+                                const struct st_privacy_mask *mask, int index)
+{
+    const char *name = st_privacy_mask_rig(masks, mask)->cameras[index].name;
+
+    for (int i = 0; i < masks->rig.camera_count && st_rig_find_camera(&masks->rig, name) < 0; i++)
+        if (st_privacy_former_cameras(masks, mask, i) == 1u << index)
+            return masks->rig.cameras[i].name;
+    return name;
+}
+
 static struct carrier *new_carrier(const struct st_privacy_masks *masks,
                                    const struct st_privacy_mask *mask, const struct st_rig *rig,
                                    const struct st_pose *turn)
@@ -42,7 +54,7 @@ static struct carrier *new_carrier(const struct st_privacy_masks *masks,
     carrier->to.axes = st_pose_axes(turn);
     carrier->to.surface = st_privacy_surface(&rig->panorama);
     for (int i = 0; i < old->camera_count; i++) {
-        const int same = st_rig_find_camera(rig, old->cameras[i].name);
+        const int same = st_rig_find_camera(rig, present_name(masks, mask, i));
 
         if (same < 0)
             continue;

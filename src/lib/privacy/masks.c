@@ -1,5 +1,7 @@
 #include "lib/privacy/masks.h"
 
+#include <string.h>
+
 #include "lib/rig/camera_model.h"
 
 static struct st_rig *copy_rig(const struct st_rig *rig)
@@ -130,9 +132,10 @@ bool st_camera_same_optics(const struct st_camera *a, const struct st_camera *b)
     return st_camera_same_view(a, &like);
 }
 
-static bool has_camera(const struct st_rig *rig, const struct st_camera *camera)
+/* Whether @rig has one called @name with @camera's lens and pose. */
+static bool has_camera(const struct st_rig *rig, const char *name, const struct st_camera *camera)
 {
-    const int index = st_rig_find_camera(rig, camera->name);
+    const int index = st_rig_find_camera(rig, name);
 
     if (index < 0)
         return false;
@@ -145,8 +148,32 @@ static bool has_camera(const struct st_rig *rig, const struct st_camera *camera)
     return st_camera_same_view(own, &like) && st_camera_same_optics(own, camera);
 }
 
+static bool was_like(const struct st_privacy_mask *mask, const char *name,
+                     const struct st_camera *camera)
+{
+    return has_camera(mask->configured, name, camera) || has_camera(mask->drawn_on, name, camera);
+}
+
 bool st_privacy_mask_is_outdated(const struct st_privacy_mask *mask, const struct st_camera *camera)
 {
-    return mask->drawn_on && !has_camera(mask->configured, camera) &&
-           !has_camera(mask->drawn_on, camera);
+    return mask->drawn_on && !was_like(mask, camera->name, camera);
+}
+
+uint32_t st_privacy_former_cameras(const struct st_privacy_masks *masks,
+                                   const struct st_privacy_mask *mask, int camera)
+{
+    const struct st_camera *now = &masks->rig.cameras[camera];
+    const struct st_rig *old = st_privacy_mask_rig(masks, mask);
+    uint32_t named = 0, alike = 0, gone = 0;
+
+    for (int i = 0; i < old->camera_count; i++) {
+        const char *name = old->cameras[i].name;
+
+        named |= (uint32_t)(strcmp(name, now->name) == 0) << i;
+        alike |= (uint32_t)(mask->drawn_on && was_like(mask, name, now)) << i;
+        gone |= (uint32_t)(st_rig_find_camera(&masks->rig, name) < 0) << i;
+    }
+    if (!st_privacy_mask_is_outdated(mask, now))
+        return named;
+    return named | alike ? named | alike : gone;
 }

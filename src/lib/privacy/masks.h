@@ -86,5 +86,11 @@ struct st_axes st_privacy_mask_axes(const struct st_privacy_mask *mask);
 bool st_privacy_mask_is_outdated(const struct st_privacy_mask *mask,
                                  const struct st_camera *camera);
 
+/* Which of st_privacy_mask_rig()'s cameras the config's @camera may be, as bits. If it is outdated,
+ * that is its namesake and any with its lens and pose, or failing those, all whose names have gone.
+ */
+uint32_t st_privacy_former_cameras(const struct st_privacy_masks *masks,
+                                   const struct st_privacy_mask *mask, int camera);
+
 /* Whether the two have the same size and lens, so that a pixel has the same ray in each. */
 bool st_camera_same_optics(const struct st_camera *a, const struct st_camera *b);

@@ -442,10 +442,9 @@ static GArray *find_boxes(const struct st_privacy_masks *masks, const struct st_
     GArray *boxes = g_array_new(FALSE, FALSE, sizeof(struct st_box));
     const struct st_camera *now = &masks->rig.cameras[camera];
     const struct st_rig *rig = st_privacy_mask_rig(masks, mask);
-    const int index = st_rig_find_camera(rig, now->name);
 
-    if (index >= 0)
-        project(masks, mask, camera, rig, index, boxes);
+    for (uint32_t old = st_privacy_former_cameras(masks, mask, camera); old; old &= old - 1)
+        project(masks, mask, camera, rig, __builtin_ctz(old), boxes);
     if (st_privacy_mask_is_outdated(mask, now))
         project(masks, mask, camera, &masks->rig, camera, boxes);
     return boxes;
