@@ -18,7 +18,7 @@ test_packages=(
     bash-completion groff-base chromium chromium-driver python3-jsonschema python3-yaml
     python3-pip python3-setuptools python3-wheel
     fonts-noto-core fonts-wqy-microhei tzdata # for overlays
-    libonvif-dev nodejs npm onvif-tools
+    libonvif-dev nodejs onvif-tools
     locales-all # for a locale with a decimal comma
 )
 # clang-tidy passes over system headers since version 21, which halves its time.
@@ -102,6 +102,8 @@ provide_promtool() {
 provide_npm_onvif() {
     local prefix=$cache_dir/npm-onvif pins=$source_dir/tests/data/onvif
     cmp -s "$pins/package-lock.json" "$prefix/installed" && return
+    # Node.js's own packages bring an npm, with which Debian's conflicts.
+    command -v npm >/dev/null || install_packages npm
     command -v npm >/dev/null || return 1
     say "Installing onvif from npm"
     rm -rf "$prefix" && mkdir -p "$prefix" && cp "$pins"/package*.json "$prefix"
