@@ -102,7 +102,9 @@ struct st_view_camera {
 /* Pixels beyond its picture within which its lens is tabled. */
 ST_INLINE float st_lens_margin(const struct st_view_camera *camera)
 {
-    return (float)(camera->width > camera->height ? camera->width : camera->height) / 8;
+    return (float)st_clamp(camera->width > camera->height ? camera->width : camera->height, 64,
+                           ST_MAX_SIDE) /
+           8;
 }
 
 /* The most by which a view of so many radians a pixel blurs it, in its pixels. No tap lies further
@@ -132,9 +134,10 @@ enum {
 /* What laying a tile out leaves for filling it in, for each of its patches. */
 struct ST_ALIGNED(16) st_patch_note {
     int16_t x, y;     /* a pixel near those that it reads, for nodes that have no position */
-    float cell;       /* source pixels from node to node */
+    float pitch;      /* source pixels to one of the view */
     uint32_t cameras; /* a bit for each that may see some of the tile */
-    uint32_t flags;
+    uint16_t flags;
+    uint16_t share_shift; /* as a cell_shift, of the mesh of its shares */
 };
 
 /* Those of the tile are in the note of its first patch. */
@@ -144,7 +147,10 @@ enum {
     ST_TILE_UNFILLED = 4,  /* laying it out has not finished it */
     ST_TILE_FOLLOWS = 8,   /* it changes with the flow or the offsets, even in a view at rest */
     ST_TILE_HAS_GAPS = 16, /* no camera sees all of it, and its last patch is black */
-    ST_PATCH_PROBED = 32,  /* laying it out has written its nodes, and their shares */
+
+    /* Laying it out has written its nodes, and its shares. */
+    ST_PATCH_HAS_NODES = 32,
+    ST_PATCH_HAS_SHARES = 64,
 };
 
 /* What a patch's weights are interpolated from. */

@@ -126,7 +126,7 @@ ST_DEVICE void st_write_grouped(const struct st_view_pass *pass, const struct st
                                 unsigned column, unsigned row)
 {
     const uint32_t tile = row * pass->tiles.columns + column;
-    const struct st_patch_note note = { 0, 0, 0, 0, ST_PATCH_WHOLE };
+    const struct st_patch_note note = { 0, 0, 0, 0, ST_PATCH_WHOLE, 0 };
     const struct st_patch patch = { tile * ST_COARSE_NODES, 0, 0, (uint8_t)group->camera,
                                     ST_MAX_CELL_SHIFT,      0, 0 };
 

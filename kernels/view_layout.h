@@ -186,7 +186,7 @@ ST_DEVICE struct st_survey st_survey_of(const struct st_view_pass *pass,
 
 struct st_candidate {
     struct st_patch_filter filter;
-    struct st_patch_note note; /* its cell is that of the coarsest mesh */
+    struct st_patch_note note;
     int camera, cell_shift;
     struct st_xy at[ST_PROBES];
     float shares[ST_COARSE_NODES], share; /* at each node, and at all together */
@@ -283,11 +283,12 @@ ST_DEVICE int st_judge_roughly(const struct st_view_pass *pass, const struct st_
     const int camera = candidate->camera;
     const struct st_view_camera *own = &pass->rig.cameras[camera];
     const float cell = probes->step * own->scale, pitch = cell / ST_PROBE_STEP;
-    const float cosine = st_sine_cosine(st_minf(own->reach + 2 * probes->step, ST_PI)).y;
+    const float angle = own->reach + 2 * probes->step;
+    const float cosine = angle < 3 ? st_sine_cosine(angle).y : -2;
     int may_see = 0;
 
     for (int i = 0; i < ST_PROBES; i++) {
-        if (cell > st_lens_margin(own))
+        if (cell > st_lens_margin(own) || probes->step > ST_LARGE_TILE / 6)
             may_see |= st_xyz_unit(st_camera_way(&pass->rig, camera, probes->rays[i])).z >= cosine;
         else if (st_is_source(at[i]))
             may_see |= st_picture_at(pass, camera, at[i]).edge > -4 * cell;
@@ -296,7 +297,7 @@ ST_DEVICE int st_judge_roughly(const struct st_view_pass *pass, const struct st_
             candidate->note.y = (int16_t)st_whole(at[i].y, 0, own->height);
         }
     }
-    candidate->note.cell = cell;
+    candidate->note.pitch = pitch;
     candidate->cell_shift = 0;
     candidate->filter = st_filter_for(pass, camera, st_xy_of(pitch, 0), st_xy_of(0, pitch));
     return may_see;
@@ -307,7 +308,8 @@ ST_DEVICE int st_judge_roughly(const struct st_view_pass *pass, const struct st_
 ST_DEVICE int st_judge_cover(const struct st_view_pass *pass, const struct st_xy at[ST_PROBES],
                              float error, struct st_candidate *candidate)
 {
-    const float cell = candidate->note.cell + error, reach = st_filter_radius(candidate->filter);
+    const float cell = ST_PROBE_STEP * candidate->note.pitch + error,
+                reach = st_filter_radius(candidate->filter);
     const struct st_picture_sample middle =
         st_picture_at(pass, candidate->camera, at[ST_MIDDLE_PROBE]);
     float edge = middle.edge, mask = middle.mask, most = st_minf(edge, mask);
@@ -324,8 +326,8 @@ ST_DEVICE int st_judge_cover(const struct st_view_pass *pass, const struct st_xy
         most = st_maxf(most, st_minf(sample.edge, sample.mask));
     }
     if (mask < reach + cell)
-        candidate->cell_shift =
-            st_shift_within(candidate->cell_shift, cell / ST_PROBE_STEP, ST_MASKED_CELL);
+        candidate->note.share_shift =
+            (uint16_t)st_shift_within(candidate->cell_shift, candidate->note.pitch, ST_MASKED_CELL);
     else if (edge > error)
         candidate->note.flags |= ST_PATCH_WHOLE;
     return most > -cell;
@@ -346,7 +348,7 @@ ST_DEVICE int st_judge_camera(const struct st_view_pass *pass, const struct st_p
                               int camera, struct st_candidate *candidate)
 {
     struct st_xy *at = candidate->at;
-    const struct st_patch_note blank = { 0, 0, 0, 0, 0 };
+    const struct st_patch_note blank = { 0, 0, 0, 0, 0, 0 };
     int is_smooth = !probes->is_torn && probes->step < ST_LARGE_TILE &&
                     !st_crosses_horizon(&pass->rig.cameras[camera], probes);
 
@@ -372,17 +374,18 @@ ST_DEVICE int st_judge_camera(const struct st_view_pass *pass, const struct st_p
         candidate->cell_shift--;
     if (candidate->cell_shift == 0)
         return st_judge_roughly(pass, probes, at, candidate);
-    candidate->note.cell = ST_PROBE_STEP * sqrtf(st_maxf(across.x * across.x + across.y * across.y,
-                                                         down.x * down.x + down.y * down.y));
+    candidate->note.pitch = sqrtf(
+        st_maxf(across.x * across.x + across.y * across.y, down.x * down.x + down.y * down.y));
+    candidate->note.share_shift = (uint16_t)candidate->cell_shift;
     candidate->filter = st_filter_for(pass, camera, across, down);
     return st_judge_cover(pass, at, error, candidate);
 }
 
 /* Choosing among several */
 
-/* Sets its share from its shares. Returns the size of the cells that its weights need. */
-ST_DEVICE int st_weigh_candidate(const struct st_view_pass *pass, const struct st_probes *probes,
-                                 struct st_candidate *candidate)
+/* Sets its share from its shares, and makes their cells small enough. */
+ST_DEVICE void st_weigh_candidate(const struct st_view_pass *pass, const struct st_probes *probes,
+                                  struct st_candidate *candidate)
 {
     const float pitch = probes->step * pass->rig.panorama.scale / ST_PROBE_STEP;
     const float *shares = candidate->shares;
@@ -398,8 +401,8 @@ ST_DEVICE int st_weigh_candidate(const struct st_view_pass *pass, const struct s
     }
 
     /* In a narrow overlap, or near a pole, the weights rise faster than the feather says. */
-    return st_shift_within(
-        st_shift_within(candidate->cell_shift, pitch, st_maxf(pass->rig.feather / 6, 1)),
+    candidate->note.share_shift = (uint16_t)st_shift_within(
+        st_shift_within(candidate->note.share_shift, pitch, st_maxf(pass->rig.feather / 6, 1)),
         rise / ST_PROBE_STEP, 0.2F);
 }
 
@@ -443,12 +446,11 @@ ST_DEVICE int st_order_candidates(const struct st_view_pass *pass, const struct 
     const int is_pair =
         count == 2 && survey->is_inside && survey->cameras == cameras &&
         (st_can_be_last(pass, &candidates[0]) || st_can_be_last(pass, &candidates[1]));
-    uint8_t shifts[ST_MAX_CAMERAS];
     int last = -1, kept = 0;
 
     st_find_shares(pass, probes, is_pair, cameras, candidates, count);
     for (int i = 0; i < count; i++) {
-        shifts[i] = (uint8_t)st_weigh_candidate(pass, probes, &candidates[i]);
+        st_weigh_candidate(pass, probes, &candidates[i]);
         if (st_can_be_last(pass, &candidates[i]) &&
             (last < 0 || candidates[i].share > candidates[last].share))
             last = i;
@@ -457,10 +459,8 @@ ST_DEVICE int st_order_candidates(const struct st_view_pass *pass, const struct 
     const struct st_candidate rest = candidates[last < 0 ? 0 : last];
     const int drops = last >= 0 && st_probes_suffice(pass, probes, survey);
     for (int i = 0; i < count; i++)
-        if (i != last && (candidates[i].share > 0 || !drops)) {
-            candidates[kept] = candidates[i];
-            candidates[kept++].cell_shift = shifts[i];
-        }
+        if (i != last && (candidates[i].share > 0 || !drops))
+            candidates[kept++] = candidates[i];
     if (last >= 0)
         candidates[kept++] = rest;
     return kept;
@@ -489,7 +489,7 @@ ST_DEVICE void st_write_patch(const struct st_view_pass *pass, uint32_t index,
 ST_DEVICE void st_write_fill(const struct st_view_pass *pass, uint32_t index, uint8_t source)
 {
     const struct st_patch patch = { 0, 0, 0, source, 0, 0, 0 };
-    const struct st_patch_note note = { 0, 0, 0, 0, 0 };
+    const struct st_patch_note note = { 0, 0, 0, 0, 0, 0 };
 
     st_write_patch(pass, index, patch, st_no_filter(), note);
 }
@@ -541,45 +541,59 @@ ST_DEVICE void st_write_plain(const struct st_view_pass *pass, uint32_t tile,
     st_write_patch(pass, tile, patch, candidate->filter, candidate->note);
 }
 
-/* Source pixels by which a patch's nodes keep clear of the masks. */
-ST_DEVICE float st_mask_guard(struct st_patch_filter filter, int cell_shift, float cell)
+/* Source pixels by which a node keeps clear of the masks, so that the pixels of its cells do. */
+ST_DEVICE float st_mask_guard(struct st_patch_filter filter, float pitch, int cell_shift)
 {
-    return st_filter_radius(filter) + (cell_shift > 0 ? cell : 0);
+    return st_filter_radius(filter) +
+           (cell_shift > 0 ? 1.5F * pitch * (float)(1 << cell_shift) : 0);
 }
 
-/* Of a node at @at, with cells of @cell source pixels. Its clearance is positive where the camera
- * sees, and is looked up only if the camera may not. */
-ST_DEVICE struct st_node_share st_node_share_of(const struct st_view_pass *pass, int camera,
-                                                struct st_patch_note note, float guard,
-                                                struct st_xy at, float share)
+/* Of a camera that sees all of the tile. */
+ST_DEVICE struct st_node_share st_node_share_of(float share)
 {
-    struct st_node_share result = {
+    const struct st_node_share result = {
         (int16_t)(st_clampf(share, 0, 1) * (ST_WEIGHT_ONE << ST_NODE_SHARE_BITS) + 0.5F), 1
     };
 
-    if (note.flags & ST_PATCH_WHOLE)
-        return result;
-
-    const struct st_picture_sample sample = st_picture_at(pass, camera, at);
-    const float parts = st_minf(sample.edge, sample.mask - guard) / note.cell * ST_CELL_PARTS;
-    result.clearance = (int16_t)(parts > 0 ? st_clampf(parts, 1, ST_MAX_NODE_CLEARANCE)
-                                           : st_clampf(parts, -ST_MAX_NODE_CLEARANCE, -1));
     return result;
 }
 
-/* For a patch whose probes are its nodes, so that they need not be looked up again. */
-ST_DEVICE void st_write_probes(const struct st_view_pass *pass, uint32_t index,
-                               struct st_patch patch, const struct st_candidate *own)
+/* Positive where the camera sees. */
+ST_DEVICE int16_t st_node_clearance(const struct st_view_pass *pass, int camera,
+                                    struct st_patch_note note, struct st_patch_filter filter,
+                                    struct st_xy at)
 {
-    const float guard = st_mask_guard(own->filter, ST_MAX_CELL_SHIFT, own->note.cell);
+    if (!st_is_source(at))
+        return -ST_MAX_NODE_CLEARANCE;
 
-    for (int i = 0; i < ST_COARSE_NODES; i++) {
+    const struct st_picture_sample sample = st_picture_at(pass, camera, at);
+    const float pixels =
+        st_minf(sample.edge, sample.mask - st_mask_guard(filter, note.pitch, note.share_shift));
+    const float parts = pixels / note.pitch * (float)(ST_CELL_PARTS >> note.share_shift);
+    return (int16_t)(parts > 0 ? st_clampf(parts, 1, ST_MAX_NODE_CLEARANCE)
+                               : st_clampf(parts, -ST_MAX_NODE_CLEARANCE, -1));
+}
+
+/* Writes those of a patch's meshes whose nodes are its probes, so that they need not be looked up
+ * again. Returns the flags that say which. */
+ST_DEVICE unsigned st_write_probes(const struct st_view_pass *pass, uint32_t index,
+                                   struct st_patch patch, const struct st_candidate *own,
+                                   int is_warped)
+{
+    const int has_nodes = !is_warped && own->cell_shift == ST_MAX_CELL_SHIFT;
+    const int has_shares = !is_warped && patch.next && own->note.share_shift == ST_MAX_CELL_SHIFT;
+
+    for (int i = 0; i < ST_COARSE_NODES && has_nodes; i++)
         st_write_node(pass, own->camera, patch.mesh + i, st_node_at(own->at[i]));
-        if (patch.next)
-            st_store(
-                pass->tiles.shares + index * ST_COARSE_NODES + i,
-                st_node_share_of(pass, own->camera, own->note, guard, own->at[i], own->shares[i]));
+    for (int i = 0; i < ST_COARSE_NODES && has_shares; i++) {
+        struct st_node_share share = st_node_share_of(own->shares[i]);
+
+        if (!(own->note.flags & ST_PATCH_WHOLE))
+            share.clearance =
+                st_node_clearance(pass, own->camera, own->note, own->filter, own->at[i]);
+        st_store(pass->tiles.shares + index * ST_COARSE_NODES + i, share);
     }
+    return (has_nodes ? ST_PATCH_HAS_NODES : 0) | (has_shares ? ST_PATCH_HAS_SHARES : 0);
 }
 
 /* Its patches clamp, since their nodes may be yet to be found. Returns false for want of room. */
@@ -615,13 +629,9 @@ ST_DEVICE int st_write_chain(const struct st_view_pass *pass, uint32_t tile,
         struct st_patch_note note = own->note;
 
         filter.offsets = survey->has_offsets ? 1 + index * ST_OFFSET_NODES : 0;
-        note.cell /= (float)(ST_PROBE_STEP >> own->cell_shift);
         note.cameras = cameras;
-        note.flags |= flags;
-        if (own->cell_shift == ST_MAX_CELL_SHIFT && !survey->warped) {
-            st_write_probes(pass, index, patch, own);
-            note.flags |= ST_PATCH_PROBED;
-        }
+        note.flags |=
+            (uint16_t)(flags | st_write_probes(pass, index, patch, own, survey->warped != 0));
         st_write_patch(pass, index, patch, filter, note);
         mesh += st_mesh_nodes(own->cell_shift);
         index = patch.next;

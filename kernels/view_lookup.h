@@ -337,7 +337,8 @@ ST_DEVICE struct st_picture_sample st_picture_at(const struct st_view_pass *pass
     const struct st_picture_node d = st_load(top + own->columns + 2);
     const struct st_picture_sample sample = {
         st_mixf(a.edge, b.edge, c.edge, d.edge, part) / ST_CLEARANCE_ONE - beyond,
-        st_mixf(a.mask, b.mask, c.mask, d.mask, part) / ST_CLEARANCE_ONE,
+        own->has_masks ? st_mixf(a.mask, b.mask, c.mask, d.mask, part) / ST_CLEARANCE_ONE
+                       : ST_FAR_OUTSIDE,
         st_mixf(a.shading, b.shading, c.shading, d.shading, part),
         st_mixf(a.quality, b.quality, c.quality, d.quality, part),
     };

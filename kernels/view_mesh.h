@@ -33,7 +33,7 @@ struct st_tile_work {
 struct st_view_patch {
     struct st_patch patch;
     struct st_patch_note note;
-    float guard; /* source pixels by which its nodes keep clear of masks */
+    struct st_patch_filter filter;
     int left, top, face;
 };
 
@@ -56,8 +56,10 @@ ST_DEVICE struct st_xy st_warped_source(const struct st_view_pass *pass,
     float part = place.say;
 
     if (pass->rig.cameras[camera].has_masks)
-        part = st_clampf((st_picture_at(pass, camera, at).mask - own->guard) / st_xy_length(way), 0,
-                         part);
+        part = st_clampf((st_picture_at(pass, camera, at).mask -
+                          st_mask_guard(own->filter, own->note.pitch, own->patch.cell_shift)) /
+                             st_xy_length(way),
+                         0, part);
     return st_xy_of(at.x + way.x * part, at.y + way.y * part);
 }
 
@@ -67,27 +69,36 @@ ST_DEVICE void st_keep_share(struct st_tile_work *work, int node, struct st_node
     work->clearances[node] = share.clearance;
 }
 
-ST_DEVICE void st_fill_node(const struct st_view_pass *pass, const struct st_view_patch *own,
-                            int node, int x, int y, struct st_tile_work *work)
+/* @x and @y count the mesh's columns and rows. */
+ST_DEVICE void st_fill_node(const struct st_view_pass *pass, const struct st_view_patch *own, int x,
+                            int y)
 {
-    const int camera = own->patch.source, is_warped = (own->note.flags & ST_PATCH_WARPED) != 0;
-    const struct st_xyz ray = st_canvas_ray(&pass->view, own->face, own->left + x, own->top + y);
+    const int camera = own->patch.source, shift = own->patch.cell_shift;
+    const struct st_xyz ray =
+        st_canvas_ray(&pass->view, own->face, own->left + (x << shift), own->top + (y << shift));
     struct st_xy at = st_source_at(pass, camera, ray);
-    struct st_node_share share = { 0, -ST_MAX_NODE_CLEARANCE };
 
-    if (!st_is_source(at)) {
+    if (!st_is_source(at))
         at = st_xy_of(own->note.x, own->note.y);
-    } else if (own->patch.next || is_warped) {
-        const struct st_panorama_place place = st_panorama_place_of(&pass->rig.panorama, ray);
+    else if (own->note.flags & ST_PATCH_WARPED)
+        at = st_warped_source(pass, own, at, st_panorama_place_of(&pass->rig.panorama, ray));
+    st_write_node(pass, camera, own->patch.mesh + y * st_mesh_columns(shift) + x, st_node_at(at));
+}
 
-        if (own->patch.next)
-            share = st_node_share_of(pass, camera, own->note, own->guard, at,
-                                     st_share_at(pass, own->note.cameras, camera, ray, place));
-        if (is_warped && place.say > 0)
-            at = st_warped_source(pass, own, at, place);
-    }
-    st_keep_share(work, node, share);
-    st_write_node(pass, camera, own->patch.mesh + node, st_node_at(at));
+/* Shares have a mesh of their own, so that a seam's coming near leaves the positions alone. */
+ST_DEVICE void st_fill_share(const struct st_view_pass *pass, const struct st_view_patch *own,
+                             int x, int y, struct st_tile_work *work)
+{
+    const int camera = own->patch.source, shift = own->note.share_shift;
+    const struct st_xyz ray =
+        st_canvas_ray(&pass->view, own->face, own->left + (x << shift), own->top + (y << shift));
+    struct st_node_share share = st_node_share_of(st_share_at(
+        pass, own->note.cameras, camera, ray, st_panorama_place_of(&pass->rig.panorama, ray)));
+
+    if (!(own->note.flags & ST_PATCH_WHOLE))
+        share.clearance = st_node_clearance(pass, camera, own->note, own->filter,
+                                            st_source_at(pass, camera, ray));
+    st_keep_share(work, y * st_mesh_columns(shift) + x, share);
 }
 
 ST_DEVICE void st_fill_offset(const struct st_view_pass *pass, const struct st_view_patch *own,
@@ -161,11 +172,11 @@ ST_DEVICE void st_weigh_run(const struct st_view_pass *pass, const struct st_vie
     for (int i = 0; i < ST_RUN_PIXELS; i++)
         seen.at[i] = 0xff;
     if (!(own->note.flags & ST_PATCH_WHOLE)) {
-        st_interpolate_run(work->clearances, own->patch.cell_shift, run, values);
+        st_interpolate_run(work->clearances, own->note.share_shift, run, values);
         for (int i = 0; i < ST_RUN_PIXELS; i++)
             seen.at[i] = values[i] > 0 ? 0xff : 0;
     }
-    st_interpolate_run(work->shares, own->patch.cell_shift, run, values);
+    st_interpolate_run(work->shares, own->note.share_shift, run, values);
     for (int i = 0; i < ST_RUN_PIXELS; i++) {
         const uint8_t share =
             (uint8_t)((int16_t)(values[i] + (1 << (ST_NODE_SHARE_BITS - 1))) >> ST_NODE_SHARE_BITS);
@@ -198,22 +209,25 @@ ST_DEVICE void st_close_gaps(const struct st_view_pass *pass, uint32_t first, in
 ST_DEVICE void st_fill_patch(const struct st_view_pass *pass, struct st_view_patch *own,
                              uint32_t index, struct st_tile_work *work)
 {
-    const int cell_shift = own->patch.cell_shift, columns = st_mesh_columns(cell_shift);
-    const struct st_patch_filter filter =
+    own->note = st_load(pass->tiles.notes + index);
+    own->filter =
         pass->tiles.patch_filters ? st_load(pass->tiles.patch_filters + index) : st_no_filter();
 
-    own->note = st_load(pass->tiles.notes + index);
-    own->guard = st_mask_guard(filter, cell_shift, own->note.cell);
-    if (!(own->note.flags & ST_PATCH_PROBED)) {
-        ST_FOR_GRID (y, (ST_TILE_HEIGHT >> cell_shift) + 1, x, columns)
-            st_fill_node(pass, own, y * columns + x, x << cell_shift, y << cell_shift, work);
-    } else if (own->patch.next) {
+    const int cell_shift = own->patch.cell_shift, share_shift = own->note.share_shift;
+    if (!(own->note.flags & ST_PATCH_HAS_NODES)) {
+        ST_FOR_GRID (y, (ST_TILE_HEIGHT >> cell_shift) + 1, x, st_mesh_columns(cell_shift))
+            st_fill_node(pass, own, x, y);
+    }
+    if (own->note.flags & ST_PATCH_HAS_SHARES) {
         ST_FOR_ITEMS (node, ST_COARSE_NODES)
             st_keep_share(work, node, st_load(pass->tiles.shares + index * ST_COARSE_NODES + node));
+    } else if (own->patch.next) {
+        ST_FOR_GRID (y, (ST_TILE_HEIGHT >> share_shift) + 1, x, st_mesh_columns(share_shift))
+            st_fill_share(pass, own, x, y, work);
     }
-    if (filter.offsets) {
+    if (own->filter.offsets) {
         ST_FOR_ITEMS (node, ST_OFFSET_NODES)
-            st_fill_offset(pass, own, filter.offsets, node);
+            st_fill_offset(pass, own, own->filter.offsets, node);
     }
 }
 
