@@ -137,7 +137,7 @@ bench_record_clip_LDADD = $(product_libs)
 bench_simulate_SOURCES = bench/simulate.c
 bench_simulate_LDADD = $(product_libs)
 EXTRA_DIST += bench/ffmpeg_peer.py bench/job.py bench/opencv_peer.py bench/overhead.py \
-	bench/peers.py bench/rigs.py bench/scaling.py bench/settings.py \
+	bench/peers.py bench/rigs.py bench/scaling.py bench/settings.py bench/views.py \
 	$(wildcard $(top_srcdir)/bench/*/*.py) \
 	bench/zero_copy/copy_counter.c \
 	bench/gpu/main.cu bench/gpu/naive.cu bench/gpu/npp.cu bench/gpu/rig.h

@@ -26,6 +26,7 @@ ST_DEVICE int st_group_is_smooth(const struct st_xy at[9])
 {
     float rows = 0, columns = 0, total = 0;
 
+    ST_UNROLL
     for (int i = 0; i < 3; i++) {
         rows = st_maxf(rows, st_square_bend(at[3 * i], at[3 * i + 1], at[3 * i + 2]));
         columns = st_maxf(columns, st_square_bend(at[i], at[i + 3], at[i + 6]));
@@ -70,10 +71,13 @@ ST_DEVICE int st_place_group(const struct st_view_pass *pass, int camera, const 
           (st_xy_length(across) + st_xy_length(down)) / 2 + 2 * low) ||
         st_minf(high.x, high.y) < low)
         return 0;
+    ST_UNROLL
     for (int x = 0; x < 3; x++)
         st_fill_parabola(at[x], at[x + 3], at[x + 6], columns[x]);
+    ST_UNROLL
     for (int y = 0; y < ST_GROUP_NODES; y++) {
         st_fill_parabola(columns[0][y], columns[1][y], columns[2][y], row);
+        ST_UNROLL
         for (int x = 0; x < ST_GROUP_NODES; x++) {
             group->nodes[y][x].x =
                 (int32_t)(st_clampf(row[x].x, low, high.x) * ST_POSITION_ONE + 0.5F);
@@ -99,6 +103,7 @@ ST_DEVICE void st_judge_group(const struct st_view_pass *pass, int column, int r
     group->camera = -1;
     if (face != st_face_at(view, left + side - 1, top + side - 1))
         return;
+    ST_NO_UNROLL
     for (int i = 0; i < 4; i++)
         corners[i] = st_canvas_ray(view, face, left + i % 2 * side, top + i / 2 * side);
 
@@ -111,13 +116,16 @@ ST_DEVICE void st_judge_group(const struct st_view_pass *pass, int column, int r
     if (pass->rig.cameras[camera].has_plane ||
         pass->rig.cameras[camera].scale * step * step * step / 8 > ST_GROUP_TOLERANCE)
         return;
-    for (int y = 0; y < 3; y++)
+    ST_NO_UNROLL
+    for (int y = 0; y < 3; y++) {
+        ST_NO_UNROLL
         for (int x = 0; x < 3; x++)
             at[3 * y + x] =
                 st_source_at(pass, camera,
                              x == 1 || y == 1 ? st_canvas_ray(view, face, left + x * ST_GROUP_STEP,
                                                               top + y * ST_GROUP_STEP)
                                               : corners[y + x / 2]);
+    }
     if (st_group_is_smooth(at) && st_place_group(pass, camera, at, group))
         group->camera = camera;
 }
@@ -129,11 +137,15 @@ ST_DEVICE void st_write_grouped(const struct st_view_pass *pass, const struct st
     const struct st_patch_note note = { 0, 0, 0, 0, ST_PATCH_WHOLE, 0 };
     const struct st_patch patch = { tile * ST_COARSE_NODES, 0, 0, (uint8_t)group->camera,
                                     ST_MAX_CELL_SHIFT,      0, 0 };
+    const struct st_node *top = &group->nodes[row % ST_GROUP_ROWS][column % ST_GROUP_COLUMNS * 2];
+    const struct st_node *bottom =
+        &group->nodes[row % ST_GROUP_ROWS + 1][column % ST_GROUP_COLUMNS * 2];
 
-    for (int y = 0; y < 2; y++)
-        for (int x = 0; x < 3; x++)
-            st_write_node(pass, group->camera, patch.mesh + 3 * y + x,
-                          group->nodes[row % ST_GROUP_ROWS + y][column % ST_GROUP_COLUMNS * 2 + x]);
+    ST_NO_UNROLL
+    for (int x = 0; x < 3; x++) {
+        st_write_node(pass, group->camera, patch.mesh + x, top[x]);
+        st_write_node(pass, group->camera, patch.mesh + 3 + x, bottom[x]);
+    }
     st_write_patch(pass, tile, patch, group->filter, note);
 }
 

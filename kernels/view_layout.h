@@ -20,6 +20,7 @@ enum {
     ST_PROBES,
     ST_PROBE_STEP = 1 << ST_MAX_CELL_SHIFT,
 
+    ST_KEPT_CANDIDATES = 2,
     ST_MAX_SURVEYED_TILES = 128, /* of the panorama, under one of the view */
     ST_MASKED_CELL = 3,          /* source pixels; a mask's guard grows by about this */
     ST_NODE_SHARE_BITS = 4,      /* beyond a weight's */
@@ -61,6 +62,7 @@ ST_DEVICE void st_probe_tile(const struct st_canvas *view, int left, int top,
     const struct st_xyz *rays = probes->rays;
 
     probes->is_torn = face < 0;
+    ST_NO_UNROLL
     for (int i = 0; i < ST_COARSE_NODES; i++)
         probes->rays[i] =
             st_canvas_ray(view, face, left + i % 3 * ST_PROBE_STEP - (face < 0 && i % 3 == 2),
@@ -124,6 +126,7 @@ ST_DEVICE void st_survey_box(const struct st_view_pass *pass, struct st_xy low, 
                       after * columns;
 
     survey->is_known &= (right - left + 1) * (bottom - top + 1) <= ST_MAX_SURVEYED_TILES;
+    ST_NO_UNROLL
     for (int row = top; row <= bottom && survey->is_known; row++)
         for (int column = left; column <= right; column++)
             st_survey_tile(pass,
@@ -139,6 +142,7 @@ ST_DEVICE void st_survey_face(const struct st_view_pass *pass, int face,
     const struct st_xy first = st_canvas_pixel(canvas, face, corners[0]);
     struct st_xy low = first, high = first;
 
+    ST_NO_UNROLL
     for (int i = 1; i < 4; i++) {
         const struct st_xy at = st_canvas_pixel(canvas, face, corners[i]);
         const float x = st_column_near(canvas, at.x, first.x);
@@ -167,10 +171,12 @@ ST_DEVICE struct st_survey st_survey_of(const struct st_view_pass *pass,
     struct st_xyz corners[4];
     unsigned faces = 0;
 
+    ST_UNROLL
     for (int i = 0; i < 4; i++) {
         corners[i] = st_xyz_leave(canvas->turn, rays[i]);
         faces |= 1u << st_face_towards(canvas, corners[i]);
     }
+    ST_NO_UNROLL
     for (int face = 0; faces >> face && survey.is_known; face++)
         if (faces >> face & 1)
             st_survey_face(pass, face, corners, step, &survey);
@@ -287,6 +293,7 @@ ST_DEVICE int st_judge_roughly(const struct st_view_pass *pass, const struct st_
     const float cosine = angle < 3 ? st_sine_cosine(angle).y : -2;
     int may_see = 0;
 
+    ST_NO_UNROLL
     for (int i = 0; i < ST_PROBES; i++) {
         if (cell > st_lens_margin(own) || probes->step > ST_LARGE_TILE / 6)
             may_see |= st_xyz_unit(st_camera_way(&pass->rig, camera, probes->rays[i])).z >= cosine;
@@ -318,6 +325,7 @@ ST_DEVICE int st_judge_cover(const struct st_view_pass *pass, const struct st_xy
         candidate->note.flags |= ST_PATCH_WHOLE;
         return 1;
     }
+    ST_NO_UNROLL
     for (int i = 0; i < ST_COARSE_NODES; i++) {
         const struct st_picture_sample sample = st_picture_at(pass, candidate->camera, at[i]);
 
@@ -355,6 +363,7 @@ ST_DEVICE int st_judge_camera(const struct st_view_pass *pass, const struct st_p
     candidate->camera = camera;
     candidate->note = blank;
     candidate->share = 0;
+    ST_NO_UNROLL
     for (int i = 0; i < ST_PROBES; i++) {
         at[i] = st_source_at(pass, camera, probes->rays[i]);
         is_smooth &= st_is_source(at[i]);
@@ -372,10 +381,10 @@ ST_DEVICE int st_judge_camera(const struct st_view_pass *pass, const struct st_p
     while (candidate->cell_shift > 0 &&
            error > ST_VIEW_TOLERANCE * (float)(256 >> 2 * candidate->cell_shift))
         candidate->cell_shift--;
-    if (candidate->cell_shift == 0)
-        return st_judge_roughly(pass, probes, at, candidate);
     candidate->note.pitch = sqrtf(
         st_maxf(across.x * across.x + across.y * across.y, down.x * down.x + down.y * down.y));
+    if (!(error < ST_PROBE_STEP / 4.F * candidate->note.pitch)) /* it breaks, or nearly so */
+        return st_judge_roughly(pass, probes, at, candidate);
     candidate->note.share_shift = (uint16_t)candidate->cell_shift;
     candidate->filter = st_filter_for(pass, camera, across, down);
     return st_judge_cover(pass, at, error, candidate);
@@ -411,20 +420,17 @@ ST_DEVICE void st_find_shares(const struct st_view_pass *pass, const struct st_p
                               int is_pair, uint32_t cameras, struct st_candidate candidates[],
                               int count)
 {
+    ST_NO_UNROLL
     for (int node = 0; node < ST_COARSE_NODES; node++) {
         const struct st_xyz ray = probes->rays[node];
         const struct st_panorama_place place = st_panorama_place_of(&pass->rig.panorama, ray);
 
+        ST_NO_UNROLL
         for (int i = 0; i < count; i++)
             candidates[i].shares[node] =
                 is_pair && i == 1 ? 1 - candidates[0].shares[node]
                                   : st_share_at(pass, cameras, candidates[i].camera, ray, place);
     }
-}
-
-ST_DEVICE int st_can_be_last(const struct st_view_pass *pass, const struct st_candidate *candidate)
-{
-    return (candidate->note.flags & ST_PATCH_WHOLE) && (pass->live >> candidate->camera & 1);
 }
 
 /* Whether a camera with no share at the probes has none between them. A seam that moves has detail
@@ -437,33 +443,127 @@ ST_DEVICE int st_probes_suffice(const struct st_view_pass *pass, const struct st
             probes->step * pass->rig.panorama.scale <= ST_TILE_HEIGHT + 1);
 }
 
-/* Puts last the heaviest of those that see all, which takes what the others leave, and drops those
- * that have no share. Returns how many are left. */
-ST_DEVICE int st_order_candidates(const struct st_view_pass *pass, const struct st_probes *probes,
-                                  const struct st_survey *survey, uint32_t cameras,
-                                  struct st_candidate candidates[], int count)
+/* Its cells are about as large as those of the panorama's warped meshes. */
+ST_DEVICE void st_follow_warp(const struct st_view_pass *pass, const struct st_probes *probes,
+                              struct st_candidate *candidate)
 {
-    const int is_pair =
-        count == 2 && survey->is_inside && survey->cameras == cameras &&
-        (st_can_be_last(pass, &candidates[0]) || st_can_be_last(pass, &candidates[1]));
-    int last = -1, kept = 0;
+    const int fine =
+        st_shift_within(ST_MAX_CELL_SHIFT, probes->step / ST_PROBE_STEP, pass->rig.warp_cell);
 
-    st_find_shares(pass, probes, is_pair, cameras, candidates, count);
-    for (int i = 0; i < count; i++) {
-        st_weigh_candidate(pass, probes, &candidates[i]);
-        if (st_can_be_last(pass, &candidates[i]) &&
-            (last < 0 || candidates[i].share > candidates[last].share))
-            last = i;
+    candidate->note.flags |= ST_PATCH_WARPED;
+    candidate->cell_shift = st_clamp(fine > ST_LEAST_WARP_SHIFT ? fine : (int)ST_LEAST_WARP_SHIFT,
+                                     0, candidate->cell_shift);
+}
+
+/* The cameras that may see a tile, in the order of their finding. A GPU's thread has little memory
+ * of its own, so all but the first two are judged again whenever they are needed. */
+struct st_choice {
+    struct st_probes probes;
+    struct st_survey survey;
+    uint32_t cameras, whole; /* as bits: all of them, and those that can be last */
+    int count;
+    uint8_t found[ST_MAX_CAMERAS];
+    struct st_candidate candidates[ST_KEPT_CANDIDATES + 1];
+};
+
+ST_DEVICE int st_try_camera(const struct st_view_pass *pass, const struct st_choice *choice,
+                            int camera, struct st_candidate *candidate)
+{
+    if (!st_judge_camera(pass, &choice->probes, camera, candidate))
+        return 0;
+    if (choice->survey.warped >> camera & 1)
+        st_follow_warp(pass, &choice->probes, candidate);
+    return 1;
+}
+
+/* Those that the panorama has there, and only if they leave a gap, the others. */
+ST_DEVICE void st_find_cameras(const struct st_view_pass *pass, struct st_choice *choice)
+{
+    choice->cameras = choice->whole = 0;
+    choice->count = 0;
+    ST_NO_UNROLL
+    for (int round = 0; round < 2 && !(choice->whole && choice->survey.is_inside); round++) {
+        ST_NO_UNROLL
+        for (int i = 0; i < pass->rig.camera_count; i++) {
+            struct st_candidate *own =
+                &choice->candidates[st_clamp(choice->count, 0, ST_KEPT_CANDIDATES)];
+
+            if ((int)(choice->survey.cameras >> i & 1) == round ||
+                !st_try_camera(pass, choice, i, own))
+                continue;
+            choice->found[choice->count++] = (uint8_t)i;
+            choice->cameras |= 1u << i;
+            choice->whole |= own->note.flags & ST_PATCH_WHOLE ? pass->live & 1u << i : 0;
+        }
     }
+}
 
-    const struct st_candidate rest = candidates[last < 0 ? 0 : last];
-    const int drops = last >= 0 && st_probes_suffice(pass, probes, survey);
-    for (int i = 0; i < count; i++)
-        if (i != last && (candidates[i].share > 0 || !drops))
-            candidates[kept++] = candidates[i];
-    if (last >= 0)
-        candidates[kept++] = rest;
-    return kept;
+/* Weighs @count of its candidates, from the @first. */
+ST_DEVICE void st_weigh_candidates(const struct st_view_pass *pass, struct st_choice *choice,
+                                   int first, int count)
+{
+    const int is_pair = choice->count == 2 && choice->whole && choice->survey.is_inside &&
+                        choice->survey.cameras == choice->cameras;
+
+    st_find_shares(pass, &choice->probes, is_pair, choice->cameras, choice->candidates + first,
+                   count);
+    ST_NO_UNROLL
+    for (int i = first; i < first + count; i++)
+        st_weigh_candidate(pass, &choice->probes, &choice->candidates[i]);
+}
+
+/* The one that was found as number @i. It is valid until the next call. */
+ST_DEVICE const struct st_candidate *st_candidate_at(const struct st_view_pass *pass,
+                                                     struct st_choice *choice, int i)
+{
+    if (i < ST_KEPT_CANDIDATES)
+        return &choice->candidates[i];
+    st_try_camera(pass, choice, choice->found[i], &choice->candidates[ST_KEPT_CANDIDATES]);
+    st_weigh_candidates(pass, choice, ST_KEPT_CANDIDATES, 1);
+    return &choice->candidates[ST_KEPT_CANDIDATES];
+}
+
+/* Candidates are given by their numbers. */
+struct st_chain {
+    uint32_t weighted; /* as bits: those that have weights */
+    int last;          /* takes what they leave; negative if none can, and a black patch does */
+    uint32_t links, nodes;
+};
+
+/* The last is the heaviest of those that see all. One that has no share is left out. */
+ST_DEVICE struct st_chain st_choose_chain(const struct st_view_pass *pass, struct st_choice *choice)
+{
+    const int drops = choice->whole && st_probes_suffice(pass, &choice->probes, &choice->survey);
+    struct st_chain chain = { 0, -1, 0, 0 };
+    float most = -1;
+    int last_nodes = 0, is_last_counted = 0;
+
+    if (choice->count > 1 || !choice->whole)
+        st_weigh_candidates(pass, choice, 0, st_clamp(choice->count, 1, ST_KEPT_CANDIDATES));
+    ST_NO_UNROLL
+    for (int i = 0; i < choice->count; i++) {
+        const struct st_candidate *own = st_candidate_at(pass, choice, i);
+        const int is_kept = own->share > 0 || !drops, nodes = st_mesh_nodes(own->cell_shift);
+
+        if (is_kept) {
+            chain.weighted |= 1u << i;
+            chain.links++;
+            chain.nodes += nodes;
+        }
+        if ((choice->whole >> own->camera & 1) && (chain.last < 0 || own->share > most)) {
+            chain.last = i;
+            most = own->share;
+            last_nodes = nodes;
+            is_last_counted = is_kept;
+        }
+    }
+    if (is_last_counted) {
+        chain.weighted &= ~(1u << chain.last);
+        chain.links--;
+    } else {
+        chain.nodes += last_nodes;
+    }
+    return chain;
 }
 
 /* Writing the chain */
@@ -531,6 +631,7 @@ ST_DEVICE void st_write_plain(const struct st_view_pass *pass, uint32_t tile,
     struct st_patch patch = { tile * ST_COARSE_NODES, 0, 0, (uint8_t)candidate->camera,
                               ST_MAX_CELL_SHIFT,      0, 0 };
 
+    ST_NO_UNROLL
     for (int i = 0; i < ST_COARSE_NODES; i++) {
         const struct st_node node = st_node_at(candidate->at[i]);
 
@@ -583,8 +684,10 @@ ST_DEVICE unsigned st_write_probes(const struct st_view_pass *pass, uint32_t ind
     const int has_nodes = !is_warped && own->cell_shift == ST_MAX_CELL_SHIFT;
     const int has_shares = !is_warped && patch.next && own->note.share_shift == ST_MAX_CELL_SHIFT;
 
+    ST_NO_UNROLL
     for (int i = 0; i < ST_COARSE_NODES && has_nodes; i++)
         st_write_node(pass, own->camera, patch.mesh + i, st_node_at(own->at[i]));
+    ST_NO_UNROLL
     for (int i = 0; i < ST_COARSE_NODES && has_shares; i++) {
         struct st_node_share share = st_node_share_of(own->shares[i]);
 
@@ -598,29 +701,31 @@ ST_DEVICE unsigned st_write_probes(const struct st_view_pass *pass, uint32_t ind
 
 /* Its patches clamp, since their nodes may be yet to be found. Returns false for want of room. */
 ST_DEVICE int st_write_chain(const struct st_view_pass *pass, uint32_t tile,
-                             const struct st_survey *survey, uint32_t cameras,
-                             const struct st_candidate candidates[], int count)
+                             struct st_choice *choice, struct st_chain chain)
 {
+    const struct st_survey *survey = &choice->survey;
     const uint32_t tiles = pass->tiles.columns * pass->tiles.rows;
-    const int has_gaps = !st_can_be_last(pass, &candidates[count - 1]);
-    const int links = count - 1 + has_gaps;
-    uint32_t nodes = 0, mesh, next, weights, index = tile;
-    uint32_t flags = ST_TILE_UNFILLED | (has_gaps ? ST_TILE_HAS_GAPS : 0) |
+    uint32_t mesh, next, weights, index = tile;
+    uint32_t flags = ST_TILE_UNFILLED | (chain.last < 0 ? ST_TILE_HAS_GAPS : 0) |
                      (survey->has_offsets || survey->warped ? ST_TILE_FOLLOWS : 0);
 
-    for (int i = 0; i < count; i++)
-        nodes += st_mesh_nodes(candidates[i].cell_shift);
-    if (!st_take_room(pass, ST_USED_NODES, nodes, &mesh) ||
-        !st_take_room(pass, ST_USED_PATCHES, links, &next) ||
-        !st_take_room(pass, ST_USED_WEIGHTS, links, &weights))
+    if (!st_take_room(pass, ST_USED_NODES, chain.nodes, &mesh) ||
+        !st_take_room(pass, ST_USED_PATCHES, chain.links, &next) ||
+        !st_take_room(pass, ST_USED_WEIGHTS, chain.links, &weights))
         return 0;
     mesh += tiles * ST_COARSE_NODES;
     next += tiles;
-    for (int i = 0; i < count; i++, flags = 0) {
-        const struct st_candidate *own = &candidates[i];
+    ST_NO_UNROLL
+    for (int i = 0; i <= choice->count; i++) {
+        const int is_last = i == choice->count;
+
+        if (is_last ? chain.last < 0 : !(chain.weighted >> i & 1))
+            continue;
+
+        const struct st_candidate *own = st_candidate_at(pass, choice, is_last ? chain.last : i);
         const struct st_patch patch = { mesh,
-                                        i < links ? next + i : 0,
-                                        i < links ? weights + i : 0,
+                                        is_last ? 0 : next++,
+                                        is_last ? 0 : weights++,
                                         (uint8_t)own->camera,
                                         (uint8_t)own->cell_shift,
                                         1,
@@ -629,65 +734,39 @@ ST_DEVICE int st_write_chain(const struct st_view_pass *pass, uint32_t tile,
         struct st_patch_note note = own->note;
 
         filter.offsets = survey->has_offsets ? 1 + index * ST_OFFSET_NODES : 0;
-        note.cameras = cameras;
+        note.cameras = choice->cameras;
         note.flags |=
             (uint16_t)(flags | st_write_probes(pass, index, patch, own, survey->warped != 0));
         st_write_patch(pass, index, patch, filter, note);
         mesh += st_mesh_nodes(own->cell_shift);
         index = patch.next;
+        flags = 0;
     }
-    if (has_gaps)
+    if (chain.last < 0)
         st_write_fill(pass, index, ST_SOURCE_BLACK);
     return 1;
-}
-
-/* Its cells are about as large as those of the panorama's warped meshes. */
-ST_DEVICE void st_follow_warp(const struct st_view_pass *pass, const struct st_probes *probes,
-                              struct st_candidate *candidate)
-{
-    const int fine =
-        st_shift_within(ST_MAX_CELL_SHIFT, probes->step / ST_PROBE_STEP, pass->rig.warp_cell);
-
-    candidate->note.flags |= ST_PATCH_WARPED;
-    candidate->cell_shift = st_clamp(fine > ST_LEAST_WARP_SHIFT ? fine : (int)ST_LEAST_WARP_SHIFT,
-                                     0, candidate->cell_shift);
 }
 
 ST_DEVICE void st_lay_out_alone(const struct st_view_pass *pass, int column, int row)
 {
     const uint32_t tile = row * pass->tiles.columns + column;
-    struct st_candidate candidates[ST_MAX_CAMERAS];
-    struct st_probes probes;
-    uint32_t cameras = 0;
-    int count = 0, is_covered = 0;
+    struct st_choice choice;
+    const struct st_xyz *rays = choice.probes.rays;
 
-    st_probe_tile(&pass->view, column * ST_TILE_WIDTH, row * ST_TILE_HEIGHT, &probes);
+    st_probe_tile(&pass->view, column * ST_TILE_WIDTH, row * ST_TILE_HEIGHT, &choice.probes);
 
-    /* The cameras that the panorama has there, and only if they leave a gap, the others. */
-    const struct st_xyz corners[4] = { probes.rays[0], probes.rays[2], probes.rays[3],
-                                       probes.rays[5] };
-    const struct st_survey survey =
-        st_survey_of(pass, corners, probes.is_torn ? ST_PI : probes.step);
-    for (int round = 0; round < 2 && !(is_covered && survey.is_inside); round++)
-        for (int i = 0; i < pass->rig.camera_count; i++) {
-            if ((int)(survey.cameras >> i & 1) == round ||
-                !st_judge_camera(pass, &probes, i, &candidates[count]))
-                continue;
-            if (survey.warped >> i & 1)
-                st_follow_warp(pass, &probes, &candidates[count]);
-            cameras |= 1u << i;
-            is_covered |= st_can_be_last(pass, &candidates[count++]);
-        }
-    if (count == 0) {
+    const struct st_xyz corners[4] = { rays[0], rays[2], rays[3], rays[5] };
+    choice.survey = st_survey_of(pass, corners, choice.probes.is_torn ? ST_PI : choice.probes.step);
+    st_find_cameras(pass, &choice);
+    if (choice.count == 0) {
         st_write_fill(pass, tile, ST_SOURCE_BLACK);
         return;
     }
 
-    if (count > 1 || !is_covered)
-        count = st_order_candidates(pass, &probes, &survey, cameras, candidates, count);
-    if (count == 1 && is_covered && candidates[0].cell_shift == ST_MAX_CELL_SHIFT &&
-        !survey.warped && !survey.has_offsets)
-        st_write_plain(pass, tile, &candidates[0]);
-    else if (!st_write_chain(pass, tile, &survey, cameras, candidates, count))
+    const struct st_chain chain = st_choose_chain(pass, &choice);
+    if (chain.links == 0 && chain.last < ST_KEPT_CANDIDATES && chain.nodes == ST_COARSE_NODES &&
+        !choice.survey.warped && !choice.survey.has_offsets)
+        st_write_plain(pass, tile, &choice.candidates[chain.last]);
+    else if (!st_write_chain(pass, tile, &choice, chain))
         st_write_fill(pass, tile, ST_SOURCE_LOST);
 }

@@ -207,6 +207,7 @@ ST_DEVICE int st_face_towards(const struct st_canvas *canvas, struct st_xyz own)
     float nearest = 0;
     int best = 0;
 
+    ST_NO_UNROLL
     for (int face = 0; face < ST_FACES && st_canvas_is_cube(canvas); face++) {
         const float ahead = st_xyz_dot(own, st_face_axis(canvas, face, 2));
 
@@ -367,6 +368,10 @@ ST_DEVICE float st_pair_share(struct st_xyz own, struct st_xyz other, float step
                      0, 1);
 }
 
+enum {
+    ST_RIVALS = 4 /* at one place; a camera that sees it less well than so many has no share */
+};
+
 /* The share, from 0 to 1, that @camera has among @cameras, as bits. */
 ST_DEVICE float st_fixed_share(const struct st_view_pass *pass, uint32_t cameras, int camera,
                                struct st_xyz ray)
@@ -377,28 +382,45 @@ ST_DEVICE float st_fixed_share(const struct st_view_pass *pass, uint32_t cameras
     const struct st_xyz down =
         st_xyz_of(ray.y * right.z - ray.z * right.y, ray.z * right.x - ray.x * right.z,
                   ray.x * right.y - ray.y * right.x);
-    struct st_xyz gradients[ST_MAX_CAMERAS];
+    struct st_rival {
+        struct st_xyz gradient;
+        int camera;
+    } best[ST_RIVALS] = { { { 0, 0, 0 }, 0 } };
     float total = 0, wanted = 0;
-    int count = 0, place = -1;
 
+    ST_NO_UNROLL
     for (int i = 0; i < pass->rig.camera_count; i++) {
         const float quality = cameras >> i & 1 ? st_quality_at(pass, i, ray) : 0;
 
         if (!(quality > 0))
             continue;
-        place = i == camera ? count : place;
-        gradients[count++] = st_xyz_of(
-            st_quality_at(pass, i, st_xyz_plus(ray, ST_GRADIENT_STEP, right)) - quality,
-            st_quality_at(pass, i, st_xyz_plus(ray, ST_GRADIENT_STEP, down)) - quality, quality);
-    }
-    for (int own = 0; own < count && place >= 0; own++) {
-        float share = 1;
 
-        for (int other = 0; other < count; other++)
-            if (other != own)
-                share = st_minf(share, st_pair_share(gradients[own], gradients[other], steps));
+        struct st_rival rival = {
+            { st_quality_at(pass, i, st_xyz_plus(ray, ST_GRADIENT_STEP, right)) - quality,
+              st_quality_at(pass, i, st_xyz_plus(ray, ST_GRADIENT_STEP, down)) - quality, quality },
+            i
+        };
+        ST_UNROLL
+        for (int place = 0; place < ST_RIVALS; place++) {
+            const struct st_rival other = best[place];
+
+            if (rival.gradient.z > other.gradient.z) {
+                best[place] = rival;
+                rival = other;
+            }
+        }
+    }
+    ST_UNROLL
+    for (int own = 0; own < ST_RIVALS; own++) {
+        float share = best[own].gradient.z > 0 ? 1 : 0;
+
+        ST_UNROLL
+        for (int other = 0; other < ST_RIVALS; other++)
+            if (other != own && share > 0 && best[other].gradient.z > 0)
+                share =
+                    st_minf(share, st_pair_share(best[own].gradient, best[other].gradient, steps));
         total += share;
-        wanted = own == place ? share : wanted;
+        wanted += best[own].camera == camera ? share : 0;
     }
     return total > 0 ? wanted / total : 0;
 }
@@ -443,11 +465,13 @@ ST_DEVICE void st_panorama_weights(const struct st_view_pass *pass, int camera, 
 {
     struct st_patch patch = st_load(pass->panorama.patches + tile);
 
+    ST_UNROLL
     for (int i = 0; i < count; i++)
         weights[i] = ST_WEIGHT_ONE;
     while (patch.next) {
         const uint8_t *block = pass->panorama.weights + (uint64_t)patch.weights * ST_TILE_PIXELS;
 
+        ST_UNROLL
         for (int i = 0; i < count; i++) {
             const int weight = st_load(block + pixels[i]);
 
@@ -457,8 +481,9 @@ ST_DEVICE void st_panorama_weights(const struct st_view_pass *pass, int camera, 
             return;
         patch = st_load(pass->panorama.patches + patch.next);
     }
-    for (int i = 0; i < count && patch.source != camera; i++)
-        weights[i] = 0;
+    ST_UNROLL
+    for (int i = 0; i < count; i++)
+        weights[i] = patch.source == camera ? weights[i] : 0;
 }
 
 /* From 0 to 1. */
@@ -477,11 +502,13 @@ ST_DEVICE float st_panorama_share(const struct st_view_pass *pass, int camera, s
         tiles[i] = (int)(y / ST_TILE_HEIGHT) * pass->panorama.columns + (int)(x / ST_TILE_WIDTH);
         pixels[i] = (int)(y % ST_TILE_HEIGHT * ST_TILE_WIDTH + x % ST_TILE_WIDTH);
     }
-    if (tiles[0] == tiles[3])
+    if (tiles[0] == tiles[3]) {
         st_panorama_weights(pass, camera, tiles[0], pixels, 4, weights);
-    else
+    } else {
+        ST_UNROLL
         for (int i = 0; i < 4; i++)
             st_panorama_weights(pass, camera, tiles[i], pixels + i, 1, weights + i);
+    }
     return st_mixf((float)weights[0], (float)weights[1], (float)weights[2], (float)weights[3],
                    st_xy_of(at.x - (float)left, at.y - (float)top)) /
            ST_WEIGHT_ONE;

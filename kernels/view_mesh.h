@@ -124,6 +124,7 @@ ST_DEVICE void st_interpolate_cells(const int16_t *mesh, int cell_shift, int run
     const int16_t *bottom = top + st_mesh_columns(cell_shift);
     const int down = st_cell_sixteenths(y, cell_shift);
 
+    ST_UNROLL
     for (int cell = 0; cell < ST_RUN_PIXELS >> cell_shift; cell++) {
         /* NOLINTBEGIN(clang-analyzer-core.CallAndMessage): it loses count of the nodes */
         const int16_t left = (int16_t)(st_mesh_mix(top[cell], bottom[cell], down) >> 4);
@@ -131,12 +132,13 @@ ST_DEVICE void st_interpolate_cells(const int16_t *mesh, int cell_shift, int run
         /* NOLINTEND(clang-analyzer-core.CallAndMessage) */
         const int16_t rise = (int16_t)(right - left);
 
+        ST_UNROLL
         for (int16_t i = 0; i < side; i++)
             out[cell * side + i] = (int16_t)(left + ((int16_t)(rise * i) >> cell_shift));
     }
 }
 
-/* The usual sizes are constants, for a compiler that vectorises. */
+/* The sizes are constants, so that a CPU's compiler vectorises and a GPU's needs no stack. */
 ST_DEVICE void st_interpolate_run(const int16_t *mesh, int cell_shift, int run,
                                   int16_t out[ST_RUN_PIXELS])
 {
@@ -144,14 +146,19 @@ ST_DEVICE void st_interpolate_run(const int16_t *mesh, int cell_shift, int run,
         st_interpolate_cells(mesh, 4, run, out);
     else if (cell_shift == 3)
         st_interpolate_cells(mesh, 3, run, out);
+    else if (cell_shift == 2)
+        st_interpolate_cells(mesh, 2, run, out);
+    else if (cell_shift == 1)
+        st_interpolate_cells(mesh, 1, run, out);
     else
-        st_interpolate_cells(mesh, cell_shift, run, out);
+        st_interpolate_cells(mesh, 0, run, out);
 }
 
 /* Notes patch number @place of the chain where it is the heaviest so far. */
 ST_DEVICE void st_rank_run(int place, int is_live, struct st_byte_run weights,
                            struct st_byte_run seen, int run, struct st_tile_work *work)
 {
+    ST_UNROLL
     for (int i = 0; i < ST_RUN_PIXELS; i++) {
         const uint8_t rank = (uint8_t)((is_live ? weights.at[i] + 2 : 1) & seen.at[i]);
 
@@ -169,14 +176,17 @@ ST_DEVICE void st_weigh_run(const struct st_view_pass *pass, const struct st_vie
     struct st_byte_run weights, seen, left = work->left[run];
     int16_t values[ST_RUN_PIXELS];
 
+    ST_UNROLL
     for (int i = 0; i < ST_RUN_PIXELS; i++)
         seen.at[i] = 0xff;
     if (!(own->note.flags & ST_PATCH_WHOLE)) {
         st_interpolate_run(work->clearances, own->note.share_shift, run, values);
+        ST_UNROLL
         for (int i = 0; i < ST_RUN_PIXELS; i++)
             seen.at[i] = values[i] > 0 ? 0xff : 0;
     }
     st_interpolate_run(work->shares, own->note.share_shift, run, values);
+    ST_UNROLL
     for (int i = 0; i < ST_RUN_PIXELS; i++) {
         const uint8_t share =
             (uint8_t)((int16_t)(values[i] + (1 << (ST_NODE_SHARE_BITS - 1))) >> ST_NODE_SHARE_BITS);
@@ -196,6 +206,7 @@ ST_DEVICE void st_weigh_run(const struct st_view_pass *pass, const struct st_vie
 ST_DEVICE void st_close_gaps(const struct st_view_pass *pass, uint32_t first, int run,
                              const struct st_tile_work *work)
 {
+    ST_UNROLL
     for (int i = 0; i < ST_RUN_PIXELS; i++) {
         const int rank = work->ranks[run].at[i], left = work->left[run].at[i];
         const uint64_t block = first + work->heaviest[run].at[i];
@@ -252,6 +263,7 @@ ST_DEVICE void st_fill_tile(const struct st_view_pass *pass, int column, int row
 
     const uint32_t first_block = own.patch.weights;
     ST_FOR_ITEMS (run, own.patch.next ? (int)ST_TILE_RUNS : 0) {
+        ST_UNROLL
         for (int i = 0; i < ST_RUN_PIXELS; i++) {
             work.left[run].at[i] = ST_WEIGHT_ONE;
             work.ranks[run].at[i] = work.heaviest[run].at[i] = 0;
