@@ -451,8 +451,8 @@ ST_DEVICE void st_follow_warp(const struct st_view_pass *pass, const struct st_p
         st_shift_within(ST_MAX_CELL_SHIFT, probes->step / ST_PROBE_STEP, pass->rig.warp_cell);
 
     candidate->note.flags |= ST_PATCH_WARPED;
-    candidate->cell_shift = st_clamp(fine > ST_LEAST_WARP_SHIFT ? fine : (int)ST_LEAST_WARP_SHIFT,
-                                     0, candidate->cell_shift);
+    candidate->cell_shift =
+        st_clamp(st_clamp(fine, ST_LEAST_WARP_SHIFT, ST_MAX_CELL_SHIFT), 0, candidate->cell_shift);
 }
 
 /* The cameras that may see a tile, in the order of their finding. A GPU's thread has little memory

@@ -133,7 +133,7 @@ ST_DEVICE void st_interpolate_cells(const int16_t *mesh, int cell_shift, int run
         const int16_t rise = (int16_t)(right - left);
 
         ST_UNROLL
-        for (int16_t i = 0; i < side; i++)
+        for (int i = 0; i < side; i++)
             out[cell * side + i] = (int16_t)(left + ((int16_t)(rise * i) >> cell_shift));
     }
 }
@@ -262,7 +262,7 @@ ST_DEVICE void st_fill_tile(const struct st_view_pass *pass, int column, int row
     own.face = st_tile_face(&pass->view, own.left, own.top);
 
     const uint32_t first_block = own.patch.weights;
-    ST_FOR_ITEMS (run, own.patch.next ? (int)ST_TILE_RUNS : 0) {
+    ST_FOR_ITEMS (run, ST_TILE_RUNS) {
         ST_UNROLL
         for (int i = 0; i < ST_RUN_PIXELS; i++) {
             work.left[run].at[i] = ST_WEIGHT_ONE;

@@ -241,7 +241,7 @@ static void set_params(struct st_context *context, const struct st_context_param
                        struct st_active_cameras *old)
 {
     uint64_t refused[ST_MAX_CAMERAS] = { 0 };
-    int before[ST_MAX_CAMERAS];
+    int before[ST_MAX_CAMERAS] = { 0 };
     const struct st_active_cameras active = carry_over(context, params->rig, before);
 
     st_compensator_configure(&context->compensator, params, before);
