@@ -26,6 +26,8 @@ UNITS = (
     "test_frames",
     "test_launches",
     "test_sampler",
+    "test_sprites",
+    "test_steering",
     "test_tone",
     "test_uploads",
     "test_warp",
@@ -58,7 +60,9 @@ def suite(tmp_path):
         working["debug/test_launches"] = working["optimised/test_launches"]
         working["debug/stitchctl"] = "PLANTED_NVCCFLAGS=-G " + working["optimised/stitchctl"]
         for name in (
-            () if SLOW else ("test_flow_history", "test_tone", "test_warp")
+            ()
+            if SLOW
+            else ("test_flow_history", "test_sprites", "test_steering", "test_tone", "test_warp")
         ):  # CI runs them anyway
             working[f"optimised/{name}"] = "echo '[  PASSED  ]'"
         working["bin/compute-sanitizer"] = "echo '[  PASSED  ]'; echo 'ERROR SUMMARY: 0 errors'"
@@ -105,6 +109,8 @@ def test_every_stage_can_fail(suite):
         "optimised/test_flow_history": "exit 1",
         "optimised/test_frames": "exit 1",
         "optimised/test_sampler": "exit 1",
+        "optimised/test_sprites": "exit 1",
+        "optimised/test_steering": "exit 1",
         "optimised/test_tone": "exit 1",
         "optimised/test_uploads": "exit 1",
         "optimised/test_warp": "exit 1",
