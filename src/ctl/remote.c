@@ -270,7 +270,7 @@ static void print_view(const json_t *view)
            number_of(view, "roll"), number_of(view, "hfov"), number_of(view, "frames"));
 }
 
-static void print_stream(const json_t *stream)
+static void print_stream(const json_t *stream, double rigs_fps)
 {
     const json_t *sinks = json_object_get(stream, "sinks");
 
@@ -279,7 +279,7 @@ static void print_stream(const json_t *stream)
            number_of(stream, "width"), number_of(stream, "height"), text_of(stream, "encoder"));
     if (*text_of(stream, "view"))
         printf(", view %s", text_of(stream, "view"));
-    if (number_of(stream, "target_fps") > 0)
+    if (number_of(stream, "target_fps") > 0 && number_of(stream, "target_fps") < rigs_fps)
         printf(", %g fps", number_of(stream, "target_fps"));
     print_copies(stream);
     printf(", %.0f drops, %.0f restarts\n", number_of(stream, "drops"),
@@ -329,7 +329,7 @@ static void print_status(const json_t *status)
     for (size_t i = 0; i < json_array_size(views); i++)
         print_view(json_array_get(views, i));
     for (size_t i = 0; i < json_array_size(streams); i++)
-        print_stream(json_array_get(streams, i));
+        print_stream(json_array_get(streams, i), number_of(panorama, "target_fps"));
 }
 
 bool st_command_status(int argc, char **argv, GError **error)
