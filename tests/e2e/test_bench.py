@@ -70,6 +70,18 @@ def test_the_work_off_the_frame_path_is_counted_only_where_there_is_some(config)
     assert full["table_bytes"] > plain["table_bytes"] and full["largest_difference"] == 0
 
 
+@slow
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+def test_views_are_timed_apart_if_the_config_has_any(planted, config, backend):
+    options = ["--json", "--brief", "--alone", "--seconds=0.01", f"--backend={backend}"]
+    assert "views" not in json.loads(run(planted, "bench", config, *options).stdout)
+
+    config.write_text(config.read_text() + 'views = ({ name = "a"; width = 256; height = 128; });')
+    views = json.loads(run(planted, "bench", config, *options).stdout)["views"]
+    assert views["frame_ms"] > 0 and views["over_panorama"] > 0
+    assert (views["frame_ms"] == views["host_ms"]) == (backend == "cpu")
+
+
 def test_it_leads_with_the_config_and_compares_that_with_plain_and_filtered(config):
     def report(*options):
         options = ["--json", "--brief", "--seconds=0.01", *options]

@@ -350,7 +350,7 @@ TEST(random_views_are_proved_and_within_an_eighth_of_a_pixel)
 {
     struct tally tally = { 0 };
 
-    for (guint32 seed = 0; seed < rigs_to_try(10); seed++) {
+    for (guint32 seed = 0; seed < rigs_to_try(g_getenv("STITCHD_TEST_SLOW") ? 40 : 3); seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         g_auto(StRig) rig = { 0 };
 
@@ -868,17 +868,18 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
 #ifdef ON_STANDIN
-        ON(cuda, only_what_a_view_reads_is_uploaded),
+        slow(ON(cuda, only_what_a_view_reads_is_uploaded)),
 #else
         cmocka_unit_test(random_views_are_proved_and_within_an_eighth_of_a_pixel),
-        cmocka_unit_test(a_view_is_as_true_to_large_cameras_under_a_tiny_panorama),
+        slow((struct CMUnitTest)cmocka_unit_test(
+            a_view_is_as_true_to_large_cameras_under_a_tiny_panorama)),
         cmocka_unit_test(a_view_has_the_panoramas_colours_seams_and_alignment),
         slow((struct CMUnitTest)cmocka_unit_test(it_has_them_with_each_feature_and_a_lost_camera)),
         slow((struct CMUnitTest)cmocka_unit_test(it_has_them_under_a_panorama_of_any_projection)),
         slow((struct CMUnitTest)cmocka_unit_test(within_a_cropped_panorama_it_has_all_of_that)),
-        cmocka_unit_test(beyond_a_cropped_panorama_it_has_the_fixed_seams),
+        slow((struct CMUnitTest)cmocka_unit_test(beyond_a_cropped_panorama_it_has_the_fixed_seams)),
         slow((struct CMUnitTest)cmocka_unit_test(a_slow_turn_changes_no_pixel_suddenly)),
-        cmocka_unit_test(a_view_that_shrinks_is_antialiased_if_the_rig_is),
+        slow((struct CMUnitTest)cmocka_unit_test(a_view_that_shrinks_is_antialiased_if_the_rig_is)),
         cmocka_unit_test(views_follow_changes_by_name_and_leave_the_plan_alone),
         cmocka_unit_test(impossible_angles_change_nothing),
         slow(ON(cpu, a_view_alone_is_as_it_is_beside_the_panorama)),
