@@ -307,7 +307,7 @@ static void check_tile(const struct checked_view *view, int tile, struct tally *
     for (int i = 0; i < chain.count; i++)
         for (int y = 0; y < MIN(ST_TILE_HEIGHT, size.height - top); y++) {
             const struct st_patch *patch = chain.patches[i];
-            struct st_node row[ST_TILE_WIDTH];
+            struct st_node row[ST_TILE_WIDTH] = { { 0 } };
 
             require(patch->source != ST_SOURCE_LOST, "seed %u: a tile has no room", view->seed);
             if (patch->source < ST_MAX_CAMERAS)
@@ -663,7 +663,9 @@ static const struct st_view on_a_seam = { ST_PROJECTION_RECTILINEAR, 80, 48, 70,
 
 static struct st_view_angles angles_of(int number)
 {
-    return (struct st_view_angles){ 60 + 120 * (number / 2), -30.0 * (number / 2), 0, 70 };
+    const int moves = number / 2;
+
+    return (struct st_view_angles){ 60 + 120 * moves, -30 * moves, 0, 70 };
 }
 
 /* It rests in every second set. All are pending at once, and no panorama is stitched. They are held
@@ -886,7 +888,7 @@ int main(void)
         slow(ON(checked_cpu, a_view_alone_is_as_it_is_beside_the_panorama)),
         slow(ON(cpu, so_it_is_without_a_flow_and_with_moving_seams)),
         ON(cpu, steering_allocates_nothing_and_rest_makes_no_mesh),
-        ON(cpu, a_capture_of_a_view_replays),
+        slow(ON(cpu, a_capture_of_a_view_replays)),
 #endif
         SLOW_ON_STANDIN(ON(cuda, a_view_alone_is_as_it_is_beside_the_panorama)),
         ON(managed, a_view_alone_is_as_it_is_beside_the_panorama),
