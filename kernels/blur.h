@@ -10,8 +10,7 @@
 
 #define ST_BLUR 0.45        /* its standard deviation in output pixels, where the scale is great */
 #define ST_MIN_BLUR 0.15    /* source pixels; less is not worth a second tap */
-#define ST_MAX_TAP_STEP 1.6 /* source pixels between taps; further apart, they let detail through \
-                             */
+#define ST_MAX_TAP_STEP 1.6 /* source pixels; taps further apart let detail through */
 
 /* Twelve times the variance of so many taps, in steps. Their triangle is one box after another. */
 ST_INLINE int st_tap_variance(int taps)

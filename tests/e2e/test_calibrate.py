@@ -128,6 +128,7 @@ def test_transparent_pixels_are_no_part_of_a_calibration(tmp_path):
 
 
 @needs_calibrator
+@slow
 def test_five_barrelled_pinholes_are_levelled_by_the_scene(tmp_path):
     cameras = ring("pinhole", 100, range(0, 360, 72), k1=-0.04)
     for camera in cameras:
@@ -184,6 +185,7 @@ def test_an_imported_pair_back_to_back_keeps_its_halves_alike_in_field_and_gain(
 
 
 @needs_calibrator
+@slow
 def test_a_blank_overlap_is_named_and_no_rig_is_written(tmp_path):
     cameras = ring("fisheye", 130, (0, 90, 180, -90), size=(280, 210))
     world = clouds().copy()
@@ -495,6 +497,7 @@ GAINS = np.array([[1.2, 1.1, 1.05], [0.8, 0.85, 0.9], [1, 1, 1], [0.95, 1.05, 1.
 
 
 @needs_calibrator
+@slow
 def test_gains_and_vignetting_are_found_despite_glare_and_a_passer_by(tmp_path):
     def spoil(number, levels):
         if number == 0:

@@ -8,7 +8,6 @@ import tempfile
 import pytest
 from harness import (
     BUILD,
-    SLOW,
     SOURCE,
     free_port,
     need_encoder,
@@ -25,6 +24,7 @@ UNITS = (
     "test_flow_history",
     "test_frames",
     "test_launches",
+    "test_privacy",
     "test_sampler",
     "test_sprites",
     "test_steering",
@@ -59,12 +59,6 @@ def suite(tmp_path):
         working = {f"optimised/{name}": f'exec "{path}" "$@"' for name, path in PROGRAMS.items()}
         working["debug/test_launches"] = working["optimised/test_launches"]
         working["debug/stitchctl"] = "PLANTED_NVCCFLAGS=-G " + working["optimised/stitchctl"]
-        for name in (
-            ()
-            if SLOW
-            else ("test_flow_history", "test_sprites", "test_steering", "test_tone", "test_warp")
-        ):  # CI runs them anyway
-            working[f"optimised/{name}"] = "echo '[  PASSED  ]'"
         working["bin/compute-sanitizer"] = "echo '[  PASSED  ]'; echo 'ERROR SUMMARY: 0 errors'"
         for name, text in (working | (scripts or {})).items():
             write_script(tmp_path / name, text)
@@ -108,6 +102,7 @@ def test_every_stage_can_fail(suite):
         "optimised/test_checked": "exit 1",
         "optimised/test_flow_history": "exit 1",
         "optimised/test_frames": "exit 1",
+        "optimised/test_privacy": "exit 1",
         "optimised/test_sampler": "exit 1",
         "optimised/test_sprites": "exit 1",
         "optimised/test_steering": "exit 1",

@@ -285,8 +285,11 @@ static void replay_damaged(GByteArray *original, void (*damage)(GByteArray *file
 
 TEST(no_damage_crashes_a_replay)
 {
-    replay_damaged(read_fixture(PLAIN), mutate, 1500, 300, 300);
-    replay_damaged(read_fixture(MULTIBAND), mutate_optional_table, 1500, 30, 300);
+    const int hundreds = g_getenv("STITCHD_TEST_SLOW") ? 15 : 5;
+
+    replay_damaged(read_fixture(PLAIN), mutate, 100 * hundreds, 20 * hundreds, 20 * hundreds);
+    replay_damaged(read_fixture(MULTIBAND), mutate_optional_table, 100 * hundreds, 2 * hundreds,
+                   20 * hundreds);
 }
 
 /* Parallax */

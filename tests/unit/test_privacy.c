@@ -663,12 +663,8 @@ static char *play(struct st_device *device, const char *privacy, int sets, uint8
 
 static struct st_device *open_device(struct st_device_params params)
 {
-    g_autoptr(GError) error = NULL;
-    struct st_device *device = st_device_open(&params, &error);
-
-    if (!device)
-        skip_because(error->message);
-    return device;
+    st_device_unref(device_or_skip(params.backend, params.memory));
+    return st_device_open(&params, NULL);
 }
 
 static void check_secrecy(struct st_device_params params, int sets)
@@ -698,8 +694,8 @@ TEST(and_for_longer_on_the_cpu)
 
 TEST(the_same_on_a_gpu_in_either_memory)
 {
-    check_secrecy(managed, 12);
     check_secrecy(mirrored, 12);
+    check_secrecy(managed, 12);
     check_secrecy((struct st_device_params){ ST_BACKEND_CUDA, ST_MEMORY_MANAGED, .checked = true },
                   4);
     check_secrecy((struct st_device_params){ ST_BACKEND_CUDA, ST_MEMORY_DEVICE, .checked = true },
@@ -782,8 +778,12 @@ TEST(only_an_expendable_frame_is_altered_on_the_cpu)
 
 TEST(a_gpu_paints_the_same_bytes)
 {
-    check_frames(managed);
     check_frames(mirrored);
+}
+
+TEST(and_so_in_managed_memory)
+{
+    check_frames(managed);
 }
 
 TEST(live_a_frame_is_masked_or_left_out_and_a_new_mask_costs_no_frame)
@@ -853,6 +853,7 @@ int main(void)
     const struct CMUnitTest on_gpu[] = {
         slow((struct CMUnitTest)cmocka_unit_test(the_same_on_a_gpu_in_either_memory)),
         cmocka_unit_test(a_gpu_paints_the_same_bytes),
+        cmocka_unit_test(and_so_in_managed_memory),
     };
 
 #ifdef ON_STANDIN

@@ -49,9 +49,6 @@ static void set_up(struct fixture *fixture, struct st_device_params params, stru
         "cameras = ({ source = \"sim:\"; width = %d; height = %d;"
         "             lens = { model = \"pinhole\"; hfov = 60; }; });",
         WIDTH, HEIGHT, WIDTH, HEIGHT);
-
-    st_device_unref(device_or_skip(params.backend, params.memory));
-
     g_autoptr(StConfig) config = st_config_parse(text, "rig.conf", NULL);
     config->context.colour = fixture->colour = colour;
     fixture->device = st_device_open(&params, NULL);
@@ -181,6 +178,7 @@ static void try_formats_and_colours(struct st_device_params params)
 {
     static const enum st_format formats[] = { ST_FORMAT_UYVY, ST_FORMAT_NV12, ST_FORMAT_I420 };
 
+    st_device_unref(device_or_skip(params.backend, params.memory));
     for (int kind = 0; kind < 8; kind++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(kind);
         g_auto(Fixture) fixture = { 0 };

@@ -8,8 +8,8 @@
 #include "config/adjustments.h"
 #include "config/location.h"
 #include "config/parse.h"
-#include "ctl/commands.h"
 #include "config/privacy.h"
+#include "ctl/commands.h"
 #include "ctl/render/output.h"
 #include "lib/backend/device.h"
 #include "lib/util/file.h"
@@ -306,7 +306,8 @@ static bool read_rig(struct job *job, const char *path, char *const sources[], i
         (source_count > 0 && !st_config_replace_sources(written, sources, source_count, error)))
         return false;
     job->config = st_adjustments_apply_saved(written);
-    if (!st_config_check_masks(job->config, error) || !st_render_view_choose(&job->view, &args.view, job->config, error))
+    if (!st_config_check_masks(job->config, error) ||
+        !st_render_view_choose(&job->view, &args.view, job->config, error))
         return false;
 
     const struct st_size size = { MAX(args.width, 0), MAX(args.height, 0) };
