@@ -19,6 +19,10 @@ struct st_group {
     int camera; /* negative if it is not plain */
     struct st_patch_filter filter;
     struct st_node nodes[ST_GROUP_NODES][ST_GROUP_NODES];
+
+    /* Scratch for judging it. */
+    struct st_xyz corners[4], turned[4];
+    struct st_xy probes[9];
 };
 
 /* Whether meshes with the largest cells are true to the probes, @at, row by row. */
@@ -96,8 +100,8 @@ ST_DEVICE void st_judge_group(const struct st_view_pass *pass, int column, int r
     const int side = 2 * ST_GROUP_STEP, left = column * side, top = row * side;
     const int face = st_face_at(view, left, top);
     const float step = ST_GROUP_STEP * view->unit;
-    struct st_xyz corners[4];
-    struct st_xy at[9];
+    struct st_xyz *corners = group->corners;
+    struct st_xy *at = group->probes;
     int camera = 0;
 
     group->camera = -1;
@@ -107,7 +111,7 @@ ST_DEVICE void st_judge_group(const struct st_view_pass *pass, int column, int r
     for (int i = 0; i < 4; i++)
         corners[i] = st_canvas_ray(view, face, left + i % 2 * side, top + i / 2 * side);
 
-    const struct st_survey survey = st_survey_of(pass, corners, step);
+    const struct st_survey survey = st_survey_of(pass, corners, step, group->turned);
     if (!survey.is_inside || survey.warped || survey.has_offsets ||
         (survey.cameras & (survey.cameras - 1)) || !(survey.cameras & pass->live))
         return;
@@ -149,12 +153,13 @@ ST_DEVICE void st_write_grouped(const struct st_view_pass *pass, const struct st
     st_write_patch(pass, tile, patch, group->filter, note);
 }
 
-/* For a tile of @group. Any tiles may be laid out at the same time. */
+/* For a tile of @group. Any tiles may be laid out at the same time. @choice is scratch, and may
+ * share the memory of a group that serves only this tile. */
 ST_DEVICE void st_lay_out_tile(const struct st_view_pass *pass, const struct st_group *group,
-                               int column, int row)
+                               int column, int row, struct st_tile_choice *choice)
 {
     if (group->camera >= 0)
         st_write_grouped(pass, group, column, row);
     else
-        st_lay_out_alone(pass, column, row);
+        st_lay_out_alone(pass, column, row, choice);
 }

@@ -9,17 +9,26 @@ enum {
     FILL_THREADS = ST_TILE_RUNS,
 };
 
+/* One thread's arrays, which would otherwise need a stack. Its size is an odd multiple of its
+ * alignment, which spreads the threads over the banks of shared memory. */
+union layout_scratch {
+    st_group group;
+    st_tile_choice choice;
+    uint8_t padding[sizeof(st_tile_choice) | alignof(st_tile_choice)];
+};
+
 /* A thread for each tile. Each judges its group for itself, which takes no longer than waiting. */
 ST_KERNEL(LAYOUT_THREADS, 1)
 lay_out_view(const st_view_pass pass)
 {
     const int column = int(blockIdx.x * LAYOUT_THREADS + threadIdx.x), row = int(blockIdx.y);
-    st_group group = st_group();
+    ST_SHARED layout_scratch scratch[LAYOUT_THREADS];
+    layout_scratch &own = scratch[threadIdx.x];
 
     if (column >= pass.tiles.columns)
         return;
-    st_judge_group(&pass, column / ST_GROUP_COLUMNS, row / ST_GROUP_ROWS, &group);
-    st_lay_out_tile(&pass, &group, column, row);
+    st_judge_group(&pass, column / ST_GROUP_COLUMNS, row / ST_GROUP_ROWS, &own.group);
+    st_lay_out_tile(&pass, &own.group, column, row, &own.choice);
 }
 
 /* A block for each tile. */

@@ -162,13 +162,14 @@ ST_DEVICE void st_survey_face(const struct st_view_pass *pass, int face,
                       st_xy_of(high.x + margin, high.y + margin), survey);
 }
 
-/* Between the rays at four corners, row by row, that lie up to twice @step apart. */
+/* Between the rays at four corners, row by row, that lie up to twice @step apart. @corners is
+ * scratch. */
 ST_DEVICE struct st_survey st_survey_of(const struct st_view_pass *pass,
-                                        const struct st_xyz rays[4], float step)
+                                        const struct st_xyz rays[4], float step,
+                                        struct st_xyz corners[4])
 {
     const struct st_canvas *canvas = &pass->rig.panorama;
     struct st_survey survey = { 0, 0, 0, 1, 2 * step < ST_LARGE_TILE };
-    struct st_xyz corners[4];
     unsigned faces = 0;
 
     ST_UNROLL
@@ -457,16 +458,17 @@ ST_DEVICE void st_follow_warp(const struct st_view_pass *pass, const struct st_p
 
 /* The cameras that may see a tile, in the order of their finding. A GPU's thread has little memory
  * of its own, so all but the first two are judged again whenever they are needed. */
-struct st_choice {
+struct st_tile_choice {
     struct st_probes probes;
     struct st_survey survey;
+    struct st_xyz turned[4]; /* the survey's scratch */
     uint32_t cameras, whole; /* as bits: all of them, and those that can be last */
     int count;
     uint8_t found[ST_MAX_CAMERAS];
     struct st_candidate candidates[ST_KEPT_CANDIDATES + 1];
 };
 
-ST_DEVICE int st_try_camera(const struct st_view_pass *pass, const struct st_choice *choice,
+ST_DEVICE int st_try_camera(const struct st_view_pass *pass, const struct st_tile_choice *choice,
                             int camera, struct st_candidate *candidate)
 {
     if (!st_judge_camera(pass, &choice->probes, camera, candidate))
@@ -477,7 +479,7 @@ ST_DEVICE int st_try_camera(const struct st_view_pass *pass, const struct st_cho
 }
 
 /* Those that the panorama has there, and only if they leave a gap, the others. */
-ST_DEVICE void st_find_cameras(const struct st_view_pass *pass, struct st_choice *choice)
+ST_DEVICE void st_find_cameras(const struct st_view_pass *pass, struct st_tile_choice *choice)
 {
     choice->cameras = choice->whole = 0;
     choice->count = 0;
@@ -499,7 +501,7 @@ ST_DEVICE void st_find_cameras(const struct st_view_pass *pass, struct st_choice
 }
 
 /* Weighs @count of its candidates, from the @first. */
-ST_DEVICE void st_weigh_candidates(const struct st_view_pass *pass, struct st_choice *choice,
+ST_DEVICE void st_weigh_candidates(const struct st_view_pass *pass, struct st_tile_choice *choice,
                                    int first, int count)
 {
     const int is_pair = choice->count == 2 && choice->whole && choice->survey.is_inside &&
@@ -514,7 +516,7 @@ ST_DEVICE void st_weigh_candidates(const struct st_view_pass *pass, struct st_ch
 
 /* The one that was found as number @i. It is valid until the next call. */
 ST_DEVICE const struct st_candidate *st_candidate_at(const struct st_view_pass *pass,
-                                                     struct st_choice *choice, int i)
+                                                     struct st_tile_choice *choice, int i)
 {
     if (i < ST_KEPT_CANDIDATES)
         return &choice->candidates[i];
@@ -531,7 +533,8 @@ struct st_chain {
 };
 
 /* The last is the heaviest of those that see all. One that has no share is left out. */
-ST_DEVICE struct st_chain st_choose_chain(const struct st_view_pass *pass, struct st_choice *choice)
+ST_DEVICE struct st_chain st_choose_chain(const struct st_view_pass *pass,
+                                          struct st_tile_choice *choice)
 {
     const int drops = choice->whole && st_probes_suffice(pass, &choice->probes, &choice->survey);
     struct st_chain chain = { 0, -1, 0, 0 };
@@ -701,7 +704,7 @@ ST_DEVICE unsigned st_write_probes(const struct st_view_pass *pass, uint32_t ind
 
 /* Its patches clamp, since their nodes may be yet to be found. Returns false for want of room. */
 ST_DEVICE int st_write_chain(const struct st_view_pass *pass, uint32_t tile,
-                             struct st_choice *choice, struct st_chain chain)
+                             struct st_tile_choice *choice, struct st_chain chain)
 {
     const struct st_survey *survey = &choice->survey;
     const uint32_t tiles = pass->tiles.columns * pass->tiles.rows;
@@ -747,26 +750,28 @@ ST_DEVICE int st_write_chain(const struct st_view_pass *pass, uint32_t tile,
     return 1;
 }
 
-ST_DEVICE void st_lay_out_alone(const struct st_view_pass *pass, int column, int row)
+/* @choice is scratch. */
+ST_DEVICE void st_lay_out_alone(const struct st_view_pass *pass, int column, int row,
+                                struct st_tile_choice *choice)
 {
     const uint32_t tile = row * pass->tiles.columns + column;
-    struct st_choice choice;
-    const struct st_xyz *rays = choice.probes.rays;
+    const struct st_xyz *rays = choice->probes.rays;
 
-    st_probe_tile(&pass->view, column * ST_TILE_WIDTH, row * ST_TILE_HEIGHT, &choice.probes);
+    st_probe_tile(&pass->view, column * ST_TILE_WIDTH, row * ST_TILE_HEIGHT, &choice->probes);
 
     const struct st_xyz corners[4] = { rays[0], rays[2], rays[3], rays[5] };
-    choice.survey = st_survey_of(pass, corners, choice.probes.is_torn ? ST_PI : choice.probes.step);
-    st_find_cameras(pass, &choice);
-    if (choice.count == 0) {
+    choice->survey = st_survey_of(
+        pass, corners, choice->probes.is_torn ? ST_PI : choice->probes.step, choice->turned);
+    st_find_cameras(pass, choice);
+    if (choice->count == 0) {
         st_write_fill(pass, tile, ST_SOURCE_BLACK);
         return;
     }
 
-    const struct st_chain chain = st_choose_chain(pass, &choice);
+    const struct st_chain chain = st_choose_chain(pass, choice);
     if (chain.links == 0 && chain.last < ST_KEPT_CANDIDATES && chain.nodes == ST_COARSE_NODES &&
-        !choice.survey.warped && !choice.survey.has_offsets)
-        st_write_plain(pass, tile, &choice.candidates[chain.last]);
-    else if (!st_write_chain(pass, tile, &choice, chain))
+        !choice->survey.warped && !choice->survey.has_offsets)
+        st_write_plain(pass, tile, &choice->candidates[chain.last]);
+    else if (!st_write_chain(pass, tile, choice, chain))
         st_write_fill(pass, tile, ST_SOURCE_LOST);
 }

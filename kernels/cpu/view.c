@@ -22,6 +22,7 @@ static void run_group(const struct st_view_pass *pass, int group_column, int gro
     const int left = group_column * ST_GROUP_COLUMNS, top = group_row * ST_GROUP_ROWS;
     const int is_remade = pass->work == ST_VIEW_REMAKE;
     struct st_group group = { .camera = -1 };
+    struct st_tile_choice choice;
 
     if (is_remade)
         st_judge_group(pass, group_column, group_row, &group);
@@ -29,7 +30,7 @@ static void run_group(const struct st_view_pass *pass, int group_column, int gro
         for (int column = left; column < left + ST_GROUP_COLUMNS && column < pass->tiles.columns;
              column++) {
             if (is_remade)
-                st_lay_out_tile(pass, &group, column, row);
+                st_lay_out_tile(pass, &group, column, row, &choice);
             if (st_tile_is_due(pass, row * pass->tiles.columns + column))
                 st_fill_tile(pass, column, row);
         }

@@ -1,7 +1,5 @@
 # Reads what "ptxas --verbose" said of some PTX, and then that PTX. Prints a line for each kernel,
-# and fails if any function spills or has a stack. Only laying out a view may have one, for a tile's
-# probes. It is within the 1024 bytes that CUDA reserves anyway, and too small for a copy of the
-# kernel's argument.
+# and fails if any function spills or has a stack.
 #
 # A TX2 has 32768 registers for a block. Given a kernel's __launch_bounds__, ptxas stays within that
 # by spilling, so bounds and no spills mean that the block fits.
@@ -20,7 +18,7 @@ function number_before(words) {
 /bytes stack frame/ {
     stack[name] = number_before("bytes stack frame")
     spills[name] = number_before("bytes spill stores") + number_before("bytes spill loads")
-    if (stack[name] > (name ~ /lay_out_view/ ? 1024 : 0) || spills[name])
+    if (stack[name] || spills[name])
         refuse(name, "has " stack[name] " bytes of stack and spills " spills[name])
 }
 /Used [0-9]+ registers/ {
