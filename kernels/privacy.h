@@ -41,6 +41,7 @@ ST_DEVICE int st_paint_least(int a, int b)
     return a < b ? a : b;
 }
 
+/* Not by st_load(), since this launch paints what it reads. */
 ST_DEVICE void st_paint_add_pixel(const struct st_image *image, int x, int y, int32_t sums[3])
 {
     const enum st_format format = image->layout.format;
@@ -58,9 +59,9 @@ ST_DEVICE void st_paint_add_pixel(const struct st_image *image, int x, int y, in
         u = image->planes[1] + (size_t)(y / 2) * pitch[1] + (x / 2 << is_nv12);
         v = is_nv12 ? u + 1 : image->planes[2] + (size_t)(y / 2) * pitch[2] + x / 2;
     }
-    st_shared_add(&sums[0], st_load(luma));
-    st_shared_add(&sums[1], st_load(u));
-    st_shared_add(&sums[2], st_load(v));
+    st_shared_add(&sums[0], st_reload(luma));
+    st_shared_add(&sums[1], st_reload(u));
+    st_shared_add(&sums[2], st_reload(v));
 }
 
 /* One lane's part of the bytes from @start up to @end, which take turns with those of @word. */

@@ -376,7 +376,7 @@ shrink_blocks(const shrinking own)
     if (!Checked && own.marks) {
         mark = own.marks + st_mark_index(&own.shrink, block.period, block.left, block.top);
         st_await_kernel_before();
-        if (!st_load(mark))
+        if (!st_reload(mark))
             return;
     }
     if (st_check_shrink_block(checker, &own.shrink, blockIdx.x, block) &&

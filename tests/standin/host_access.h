@@ -127,9 +127,22 @@ ST_DEVICE T *on_gpu(const T *address)
     return static_cast<T *>(standin_gpu_address(address, sizeof(T)));
 }
 
+/* Some of the addresses that this launch has taken for constant. A GPU gives no sign if one is
+ * written, but what it then reads is undefined. */
+enum {
+    CONSTANT_SLOTS = 509
+};
+static thread_local const void **constant_addresses;
+
+ST_DEVICE const void *&constant_slot(const void *address)
+{
+    return constant_addresses[reinterpret_cast<uintptr_t>(address) % CONSTANT_SLOTS];
+}
+
 template <typename T>
 ST_DEVICE T st_load(const T *address)
 {
+    constant_slot(address) = address;
     return *on_gpu(address);
 }
 
@@ -162,6 +175,8 @@ ST_DEVICE T st_reload(const T *address)
 template <typename T>
 ST_DEVICE void st_store(T *address, T value)
 {
+    if (constant_slot(address) == address)
+        standin_kernel_fault(cudaErrorLaunchFailure);
     *on_gpu(address) = value;
 }
 
@@ -190,7 +205,7 @@ ST_DEVICE uint64_t st_peek(const uint64_t *address)
 
 ST_DEVICE uint64_t st_atomic_max(uint64_t *address, uint64_t value)
 {
-    const uint64_t before = st_load(address);
+    const uint64_t before = st_reload(address);
 
     st_store(address, value > before ? value : before);
     return before;
@@ -198,7 +213,7 @@ ST_DEVICE uint64_t st_atomic_max(uint64_t *address, uint64_t value)
 
 ST_DEVICE uint32_t st_atomic_add(uint32_t *address, uint32_t value)
 {
-    const uint32_t before = st_load(address);
+    const uint32_t before = st_reload(address);
 
     st_store(address, before + value);
     return before;
@@ -225,11 +240,14 @@ struct queued_launch {
     static void run(void *context)
     {
         const queued_launch &self = *static_cast<const queued_launch *>(context);
+        const void *slots[CONSTANT_SLOTS] = {};
 
+        constant_addresses = slots;
         for (blockIdx.y = 0; blockIdx.y < self.grid.y; blockIdx.y++)
             for (blockIdx.x = 0; blockIdx.x < self.grid.x; blockIdx.x++)
                 for (threadIdx.x = 0; threadIdx.x < self.threads; threadIdx.x++)
                     self.kernel(self.argument);
+        constant_addresses = nullptr;
     }
 };
 
