@@ -286,12 +286,30 @@ static void check_weighted(const struct checked_view *view, const struct st_patc
     tally->placed++;
 }
 
+/* A lens's table loses the cells in which its field ends. */
+static bool is_by_end_of_field(const struct st_camera_model *model, struct st_point4 point)
+{
+    const struct st_ray ray = st_camera_model_ray_to(model, point);
+    const double cell = 2.0 / (ST_LENS_SIDE * ST_MAX_LENS_CELLS);
+    struct st_point at;
+
+    for (int i = 0; i < 8; i++)
+        if (!st_camera_model_project(model,
+                                     st_ray_towards(ray.x + (i & 1 ? cell : -cell),
+                                                    ray.y + (i & 2 ? cell : -cell),
+                                                    ray.z + (i & 4 ? cell : -cell)),
+                                     &at))
+            return true;
+    return false;
+}
+
 static void check_black(const struct checked_view *view, struct st_point4 point,
                         struct tally *tally)
 {
     for (int i = 0; i < view->rig->camera_count; i++)
         if (!st_camera_has_masks(view->models[i].camera) &&
-            st_camera_model_quality_at(&view->models[i], point) > 0.05)
+            st_camera_model_quality_at(&view->models[i], point) > 0.05 &&
+            !is_by_end_of_field(&view->models[i], point))
             tally->wrongly_black++;
     tally->black++;
 }
@@ -346,33 +364,46 @@ static void check_geometry(struct fixture *fixture, struct st_output *output, gu
     }
 }
 
+static void check_random_views(guint32 seed, struct tally *tally)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+    g_auto(StRig) rig = { 0 };
+
+    random_rig(&rig, random);
+    randomise_finish(&rig, random);
+    if (rig.panorama.projection == ST_PROJECTION_GROUND)
+        return;
+
+    g_auto(Fixture) fixture = open_fixture(&cpu, &(struct st_context_params){ &rig });
+    const struct st_view view = random_view(random);
+    struct st_output *output = add_view(&fixture, view);
+
+    next_set(&fixture, 0, ST_ALL_CAMERAS);
+    for (int i = 0; i < 3; i++) {
+        steer(output, random_angles(random, &rig, view.projection));
+        check_geometry(&fixture, output, seed, tally);
+    }
+}
+
 TEST(random_views_are_proved_and_within_an_eighth_of_a_pixel)
 {
     struct tally tally = { 0 };
 
-    for (guint32 seed = 0; seed < rigs_to_try(g_getenv("STITCHD_TEST_SLOW") ? 40 : 3); seed++) {
-        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-        g_auto(StRig) rig = { 0 };
-
-        random_rig(&rig, random);
-        randomise_finish(&rig, random);
-        if (rig.panorama.projection == ST_PROJECTION_GROUND)
-            continue;
-
-        g_auto(Fixture) fixture = open_fixture(&cpu, &(struct st_context_params){ &rig });
-        const struct st_view view = random_view(random);
-        struct st_output *output = add_view(&fixture, view);
-
-        next_set(&fixture, 0, ST_ALL_CAMERAS);
-        for (int i = 0; i < 3; i++) {
-            steer(output, random_angles(random, &rig, view.projection));
-            check_geometry(&fixture, output, seed, &tally);
-        }
-    }
+    for (guint32 seed = 0; seed < rigs_to_try(g_getenv("STITCHD_TEST_SLOW") ? 40 : 3); seed++)
+        check_random_views(seed, &tally);
     assert_true(tally.placed > 10000 && tally.black > 1000);
+    assert_int_equal(tally.wrongly_black, 0);
+}
 
-    /* Probes can miss a sliver where a lens stretches without bound, as a cylinder's does. */
-    assert_in_range(tally.wrongly_black, 0, tally.placed / 100000);
+/* These rigs have cylindrical lenses whose distortion turns back within the picture. */
+TEST(only_a_rim_is_lost_where_a_lens_folds)
+{
+    struct tally tally = { 0 };
+
+    check_random_views(191, &tally);
+    check_random_views(634, &tally);
+    assert_true(tally.black > 1000);
+    assert_int_equal(tally.wrongly_black, 0);
 }
 
 /* Here most tiles are coarse, as they are in use, and the panorama's pixels are huge. */
@@ -875,6 +906,7 @@ int main(void)
         cmocka_unit_test(random_views_are_proved_and_within_an_eighth_of_a_pixel),
         slow((struct CMUnitTest)cmocka_unit_test(
             a_view_is_as_true_to_large_cameras_under_a_tiny_panorama)),
+        slow((struct CMUnitTest)cmocka_unit_test(only_a_rim_is_lost_where_a_lens_folds)),
         cmocka_unit_test(a_view_has_the_panoramas_colours_seams_and_alignment),
         slow((struct CMUnitTest)cmocka_unit_test(it_has_them_with_each_feature_and_a_lost_camera)),
         slow((struct CMUnitTest)cmocka_unit_test(it_has_them_under_a_panorama_of_any_projection)),
