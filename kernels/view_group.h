@@ -83,10 +83,12 @@ ST_DEVICE int st_place_group(const struct st_view_pass *pass, int camera, const 
         st_fill_parabola(columns[0][y], columns[1][y], columns[2][y], row);
         ST_UNROLL
         for (int x = 0; x < ST_GROUP_NODES; x++) {
+            /* NOLINTBEGIN(bugprone-incorrect-roundings): they are positive */
             group->nodes[y][x].x =
                 (int32_t)(st_clampf(row[x].x, low, high.x) * ST_POSITION_ONE + 0.5F);
             group->nodes[y][x].y =
                 (int32_t)(st_clampf(row[x].y, low, high.y) * ST_POSITION_ONE + 0.5F);
+            /* NOLINTEND(bugprone-incorrect-roundings) */
         }
     }
     return 1;

@@ -656,6 +656,7 @@ ST_DEVICE float st_mask_guard(struct st_patch_filter filter, float pitch, int ce
 ST_DEVICE struct st_node_share st_node_share_of(float share)
 {
     const struct st_node_share result = {
+        /* NOLINTNEXTLINE(bugprone-incorrect-roundings): it is not negative */
         (int16_t)(st_clampf(share, 0, 1) * (ST_WEIGHT_ONE << ST_NODE_SHARE_BITS) + 0.5F), 1
     };
 
