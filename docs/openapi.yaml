@@ -200,6 +200,7 @@ paths:
                 properties:
                   views: { type: array, items: { $ref: "#/components/schemas/View" } }
         4XX: { $ref: "#/components/responses/Refused" }
+        "503": { $ref: "#/components/responses/Unavailable" }
 
   /api/v1/views/{view}:
     get:

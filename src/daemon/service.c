@@ -419,6 +419,18 @@ struct st_config *st_service_config(struct st_service *service)
     return service->config ? st_config_ref(service->config) : NULL;
 }
 
+struct st_config *st_service_settled_config(struct st_service *service, GError **error)
+{
+    const int64_t deadline_ns = st_now_ns() + DEVICE_CHANGE_NS;
+
+    ST_SCOPED_LOCK(&service->lock);
+    while (service->committing && st_lock_wait(&service->lock, deadline_ns))
+        continue;
+    if (service->committing || !service->config)
+        return st_fail_null(error, "stitchd is changing its config");
+    return st_config_ref(service->config);
+}
+
 struct st_views *st_service_views(struct st_service *service)
 {
     return service->views;

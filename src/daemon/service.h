@@ -41,6 +41,10 @@ struct st_status *st_service_status(struct st_service *service);
 /* A reference to the config on air, adjustments and all; NULL while the service is starting. */
 struct st_config *st_service_config(struct st_service *service);
 
+/* The same, once any change that is being committed is on air. If two calls give the same config,
+ * nothing changed between them. Not while the loop is borrowed. */
+struct st_config *st_service_settled_config(struct st_service *service, GError **error);
+
 /* They live as long as the service. */
 struct st_views *st_service_views(struct st_service *service);
 

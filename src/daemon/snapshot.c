@@ -151,7 +151,7 @@ struct job {
     struct st_size size;
     int longest;
     bool is_of_view;
-    struct st_config *config;       /* that it was stitched by; NULL if it was there already */
+    struct st_config *config;       /* that it was made under; NULL for a panorama that was ready */
     struct st_render_inputs inputs; /* of a debug view */
     struct st_image copy;
     GBytes *file;
@@ -211,6 +211,22 @@ static bool find_ready_picture(struct job *job, struct st_service *service)
     return is_settled;
 }
 
+/* A camera's picture must get the masks of the very config under which it came. */
+static void find_camera_picture(struct job *job, struct st_service *service)
+{
+    while ((job->config = st_service_settled_config(service, job->error))) {
+        find_ready_picture(job, service);
+        if (!job->picture.frame)
+            return;
+
+        g_autoptr(StConfig) after = st_service_settled_config(service, NULL);
+        if (after == job->config)
+            return;
+        g_clear_pointer(&job->picture.frame, st_frame_unref);
+        st_config_unref(job->config);
+    }
+}
+
 static void await_picture(struct job *job, struct st_service *service)
 {
     const struct st_snapshot_request *request = job->request;
@@ -246,13 +262,10 @@ static void encode(void *data)
                                     job->size.height, job->longest, job->error);
 }
 
-/* A camera's own picture has not been through the context. It gets the masks that are on air after
- * it was taken. Takes @pixels. */
-static GBytes *mask_camera(const struct job *job, struct st_service *service, GBytes *pixels,
-                           struct st_layout *layout)
+/* A camera's own picture has not been through the context. Takes @pixels. */
+static GBytes *mask_camera(const struct job *job, GBytes *pixels, struct st_layout *layout)
 {
-    g_autoptr(StConfig) config = st_service_config(service);
-    const struct st_context_params *params = &config->context;
+    const struct st_context_params *params = &job->config->context;
 
     if (!params->privacy)
         return pixels;
@@ -265,7 +278,7 @@ static GBytes *mask_camera(const struct job *job, struct st_service *service, GB
 
 /* The copies are made at normal priority, so that the frames are soon back in their pools, and the
  * frame thread never waits for a lock that a starved thread holds. */
-static void copy_and_encode(struct job *job, struct st_service *service)
+static void copy_and_encode(struct job *job)
 {
     struct st_layout layout = st_frame_image(job->picture.frame)->layout;
     bool ready = !is_debug_view(job) || st_render_inputs_copy(&job->inputs, job->error);
@@ -273,7 +286,7 @@ static void copy_and_encode(struct job *job, struct st_service *service)
 
     g_clear_pointer(&job->picture.frame, st_frame_unref);
     if (pixels && job->request->camera)
-        pixels = mask_camera(job, service, pixels, &layout);
+        pixels = mask_camera(job, pixels, &layout);
     if (pixels) {
         job->copy = st_image_in_block(g_bytes_get_data(pixels, NULL), layout);
         st_run_in_background(encode, job);
@@ -318,14 +331,16 @@ GBytes *st_snapshot_take(struct st_snapshots *snapshots, struct st_service *serv
     struct job job = { request, &snapshots->renderer, .error = error, .longest = request->longest };
 
     st_snapshots_enter(snapshots);
-    if (!find_ready_picture(&job, service)) {
+    if (request->camera) {
+        find_camera_picture(&job, service);
+    } else if (!find_ready_picture(&job, service)) {
         await_picture(&job, service);
         snapshots->began_ns = st_now_ns(); /* the wait for a tick took nothing from the streams */
     }
     if (job.picture.frame && st_frame_capture_ns(job.picture.frame) != ST_NO_TIME)
         *capture_time = st_capture_time_text(st_frame_capture_ns(job.picture.frame));
     if (job.picture.frame)
-        copy_and_encode(&job, service);
+        copy_and_encode(&job);
     st_render_inputs_clear(&job.inputs);
     st_config_unref(job.config);
     st_fault_handler_unref(job.handler);

@@ -66,21 +66,6 @@ static bool views_equal(const struct st_view *a, const struct st_view *b)
            a->hfov == b->hfov && a->yaw == b->yaw && a->pitch == b->pitch && a->roll == b->roll;
 }
 
-static struct st_rig *new_rig(const struct st_rig *rig)
-{
-    struct st_rig *copy = g_new0(struct st_rig, 1);
-
-    st_rig_copy(copy, rig);
-    return copy;
-}
-
-static void free_rig(struct st_rig *rig)
-{
-    if (rig)
-        st_rig_clear(rig);
-    g_free(rig);
-}
-
 static bool is_view(const struct st_output *output)
 {
     return output != &output->context->panorama;
@@ -270,7 +255,7 @@ struct st_context *st_context_new(struct st_device *device, const struct st_cont
     st_seam_updater_init(&context->seams, device);
     context->panorama.context = context;
     context->planner.device = device;
-    own.rig = context->rig = new_rig(params->rig);
+    own.rig = context->rig = st_rig_duplicate(params->rig);
     set_params(context, &own, &none);
     context->active.live = st_rig_all_cameras(own.rig);
     for (int i = 0; i < own.view_count; i++)
@@ -290,7 +275,7 @@ void st_context_free(struct st_context *context)
         free_view(context->added[i]);
     for (int i = 0; i < context->params.view_count; i++)
         free_view(context->views[i]);
-    free_rig(context->rig);
+    st_rig_free(context->rig);
     st_painter_clear(&context->painter);
     st_active_cameras_clear(&context->active);
     st_device_unref(context->device);
@@ -369,7 +354,7 @@ struct st_context_change *st_context_change_new(struct st_context *context,
     pthread_mutex_unlock(&context->lock);
 
     change->params = *params;
-    change->params.rig = change->rig = new_rig(params->rig);
+    change->params.rig = change->rig = st_rig_duplicate(params->rig);
     change->is_new_rig = !st_rig_equal(change->rig, context->rig);
     change->had_views = context->added_count + context->params.view_count > 0;
     change->has_views = context->added_count + params->view_count > 0;
@@ -438,7 +423,7 @@ void st_context_change_free(struct st_context_change *change)
     if (!change)
         return;
     st_blend_maps_clear(&change->maps);
-    free_rig(change->rig);
+    st_rig_free(change->rig);
     for (int i = 0; i < ST_MAX_OUTPUTS - 1; i++)
         st_view_tables_unref(change->added[i]);
     for (int i = 0; i < ST_MAX_VIEWS; i++)

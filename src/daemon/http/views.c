@@ -58,9 +58,13 @@ static json_t *view_json(struct st_views *views, const char *name, GError **erro
 
 struct st_response st_api_get_views(const struct st_request *request)
 {
-    g_autoptr(StConfig) config = st_service_config(request->service);
-    json_t *all = json_array();
+    g_autoptr(GError) error = NULL;
+    g_autoptr(StConfig) config = st_service_settled_config(request->service, &error);
 
+    if (!config)
+        return st_response_say(ST_HTTP_UNAVAILABLE, "%s", error->message);
+
+    json_t *all = json_array();
     /* One that a reload has just removed is NULL, which is not added. */
     for (int i = 0; i < config->context.view_count; i++)
         json_array_append_new(all, view_json(st_service_views(request->service),

@@ -4,22 +4,6 @@
 
 #include "lib/rig/camera_model.h"
 
-static struct st_rig *copy_rig(const struct st_rig *rig)
-{
-    struct st_rig *copy = rig ? g_new(struct st_rig, 1) : NULL;
-
-    if (rig)
-        st_rig_copy(copy, rig);
-    return copy;
-}
-
-static void free_rig(struct st_rig *rig)
-{
-    if (rig)
-        st_rig_clear(rig);
-    g_free(rig);
-}
-
 static struct st_projection_cache *share_cache(struct st_projection_cache *cache)
 {
     if (!cache) {
@@ -43,16 +27,16 @@ static void drop_cache(struct st_projection_cache *cache)
 void st_privacy_mask_set_rigs(struct st_privacy_mask *mask, const struct st_rig *drawn_on,
                               const struct st_rig *configured)
 {
-    mask->drawn_on = copy_rig(drawn_on);
-    mask->configured = copy_rig(configured);
+    mask->drawn_on = st_rig_duplicate(drawn_on);
+    mask->configured = st_rig_duplicate(configured);
 }
 
 void st_privacy_mask_clear(struct st_privacy_mask *mask)
 {
     g_clear_pointer(&mask->name, g_free);
     g_clear_pointer(&mask->cache, drop_cache);
-    g_clear_pointer(&mask->drawn_on, free_rig);
-    g_clear_pointer(&mask->configured, free_rig);
+    g_clear_pointer(&mask->drawn_on, st_rig_free);
+    g_clear_pointer(&mask->configured, st_rig_free);
 }
 
 /* Whether the middle of @a's crop lies outside that of @b, or their lenses' centres are far apart.

@@ -47,6 +47,22 @@ void st_rig_clear(struct st_rig *rig)
     *rig = (struct st_rig){ 0 };
 }
 
+struct st_rig *st_rig_duplicate(const struct st_rig *rig)
+{
+    struct st_rig *copy = rig ? g_new0(struct st_rig, 1) : NULL;
+
+    if (rig)
+        st_rig_copy(copy, rig);
+    return copy;
+}
+
+void st_rig_free(struct st_rig *rig)
+{
+    if (rig)
+        st_rig_clear(rig);
+    g_free(rig);
+}
+
 int st_rig_find_camera(const struct st_rig *rig, const char *name)
 {
     for (int i = 0; i < rig->camera_count; i++)

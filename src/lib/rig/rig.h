@@ -109,6 +109,10 @@ bool st_rig_for_view(struct st_rig *to, const struct st_rig *from, const struct 
 void st_rig_clear(struct st_rig *rig);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StRig, st_rig_clear)
 
+/* A deep copy on the heap. Both take NULL. */
+struct st_rig *st_rig_duplicate(const struct st_rig *rig);
+void st_rig_free(struct st_rig *rig);
+
 /* The number of the camera called @name, or -1. */
 int st_rig_find_camera(const struct st_rig *rig, const char *name);
 
