@@ -16,6 +16,7 @@
 #include "daemon/service.h"
 #include "lib/util/build.h"
 #include "lib/util/log.h"
+#include "lib/util/memory.h"
 #include "lib/util/thread.h"
 #include "media/quirks.h"
 
@@ -182,9 +183,7 @@ static void trim_heap(int64_t now_ns)
     if (now_ns - trimmed_ns < TRIM_INTERVAL_NS)
         return;
     trimmed_ns = now_ns;
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
+    st_discard_free_pages();
 }
 
 /* Returns true when asked to stop, and false when the service fails. */

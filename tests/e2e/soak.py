@@ -51,6 +51,9 @@ REST_SECONDS = 5.2
 # stitchd returns free pages to the system within this time; those that are partly in use stay.
 TRIM_SECONDS = 6
 MEMORY_SLACK_KB = 3072
+# Both keep megabytes of freed blocks, which would hide a leak or look like one: GLib before 2.76
+# those of each peak, and glibc up to 240 kB in each thread, which takes thousands of faults to fill.
+NO_ALLOCATOR_CACHES = {"G_SLICE": "always-malloc", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 # All but what hlssink2 makes its muxer say when it fails between two segments, and what GStreamer
 # says of an event of its own when an RTSP connection breaks. stitchd numbers no events.
 COMPLAINTS = re.compile(
@@ -594,8 +597,7 @@ def soak(folder, faults, seed, fps, max_gap_ms):
             peer.start()
             stack.callback(peer.stop)
         stack.callback(lambda: [setattr(peer, "running", False) for peer in test.peers])
-        # Before 2.76, GLib has an allocator that keeps megabytes of each peak, which hides leaks.
-        test.daemon = Daemon(folder, test.config(), env={"G_SLICE": "always-malloc"})
+        test.daemon = Daemon(folder, test.config(), env=NO_ALLOCATOR_CACHES)
         try:
             test.run(faults, max_gap_ms)
         except BaseException:

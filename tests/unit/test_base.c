@@ -1,9 +1,11 @@
 #include <glib/gstdio.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "lib/plan/sums.h"
 #include "lib/util/clock.h"
 #include "lib/util/file.h"
 #include "lib/util/image.h"
@@ -282,6 +284,28 @@ TEST(percentiles_are_those_of_the_recent_window)
     }
 }
 
+static void an_arrays_reserve_costs_nothing_on_pages_that_were_written(void **state G_GNUC_UNUSED)
+{
+    enum {
+        WRITTEN = 1 << 20,
+        KEPT = 5000
+    };
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    g_autoptr(GArray) array = g_array_set_size(g_array_new(FALSE, FALSE, sizeof(int)), WRITTEN);
+
+    for (int i = 0; i < WRITTEN; i++)
+        g_array_index(array, int, i) = i;
+    st_array_reserve(g_array_set_size(array, KEPT));
+    assert_int_equal(array->len, KEPT);
+    for (int i = 0; i < KEPT; i++)
+        assert_int_equal(g_array_index(array, int, i), i);
+
+    char *reserve = array->data + KEPT * sizeof(int);
+    unsigned char is_resident;
+    assert_int_equal(mincore(reserve + -(uintptr_t)reserve % page, page, &is_resident), 0);
+    assert_false(is_resident & 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -296,6 +320,7 @@ int main(void)
         cmocka_unit_test(back_off_doubles_to_its_limit_and_starts_afresh_after_a_good_run),
         cmocka_unit_test(frame_times_do_not_drift_in_a_century),
         cmocka_unit_test(a_streamed_picture_is_a_copy_at_any_alignment),
+        cmocka_unit_test(an_arrays_reserve_costs_nothing_on_pages_that_were_written),
         cmocka_unit_test(workers_do_each_item_once),
         cmocka_unit_test(background_jobs_of_many_callers_share_a_few_low_priority_threads),
         cmocka_unit_test(work_is_done_though_no_thread_can_be_started),

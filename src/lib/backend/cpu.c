@@ -10,6 +10,7 @@
 #include "lib/backend/backend.h"
 #include "lib/backend/stages.h"
 #include "lib/util/image.h"
+#include "lib/util/memory.h"
 
 enum {
     /* A tile reads from dozens of rows, each on its own small page, so frames ask for huge ones. */
@@ -95,7 +96,7 @@ static size_t guard_bytes(const struct st_device *device)
     return device->info.checked ? ST_GUARD_BYTES : 0;
 }
 
-/* Not cleared. @block is set to what free() takes. */
+/* Not cleared. Most have far more room than is ever written. @block is set to what free() takes. */
 static void *new_guarded(const struct st_device *device, size_t bytes, void **block, GError **error)
 {
     const size_t guard = guard_bytes(device);
@@ -104,6 +105,7 @@ static void *new_guarded(const struct st_device *device, size_t bytes, void **bl
         return st_fail_null(error, "not enough memory");
 
     uint8_t *data = (uint8_t *)*block + guard;
+    st_discard_pages(data, bytes);
     memset(data - guard, ST_GUARD_PATTERN, guard);
     memset(data + bytes, ST_GUARD_PATTERN, guard);
     return data;

@@ -209,11 +209,13 @@ static void table_row(void *context, int index)
     }
 }
 
-/* Takes @items. */
+/* Takes @items, without the room that it has to grow, which may be as much again. */
 static void set_table(struct st_lookup *lookup, enum st_lookup_table_number number, GArray *items)
 {
-    lookup->tables[number].count = items->len;
-    lookup->tables[number].data = g_array_free(items, FALSE);
+    struct st_table *table = &lookup->tables[number];
+
+    table->count = items->len;
+    table->data = g_realloc(g_array_free(items, FALSE), st_table_bytes(*table));
 }
 
 static GArray *new_items(const struct st_lookup *lookup, enum st_lookup_table_number number)

@@ -1,5 +1,7 @@
 #include "lib/plan/sums.h"
 
+#include "lib/util/memory.h"
+
 #include <math.h>
 #include <stdbool.h>
 
@@ -112,8 +114,12 @@ void st_sums_free(struct st_sums *matrix)
 void st_array_reserve(GArray *array)
 {
     const guint length = array->len;
+    const size_t element_bytes = g_array_get_element_size(array);
+    const size_t bytes = (RESERVE_FACTOR * length + MIN_RESERVE) * element_bytes;
 
-    g_array_set_size(array, RESERVE_FACTOR * length + MIN_RESERVE);
+    /* Up to a power of two, which GLib would take anyway. */
+    g_array_set_size(array, ((size_t)1 << g_bit_storage(bytes - 1)) / element_bytes);
+    st_discard_pages(array->data + length * element_bytes, (array->len - length) * element_bytes);
     array->len = length;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/util/image.h"
+#include "lib/util/memory.h"
 #include "media/buffer/video_buffer.h"
 #include "media/encode/colour.h"
 #include "media/encode/consumer.h"
@@ -300,6 +301,16 @@ static GstPadProbeReturn on_entry(GstPad *pad G_GNUC_UNUSED, GstPadProbeInfo *in
     return GST_PAD_PROBE_OK;
 }
 
+/* An encoder opens at its caps, and takes far more room for bits than it writes: x264 at least
+ * 2.5 MB. That would stay resident if it lay on what a reload has just freed. */
+static GstPadProbeReturn open_on_new_pages(GstPad *pad G_GNUC_UNUSED, GstPadProbeInfo *info,
+                                           void *data G_GNUC_UNUSED)
+{
+    if (GST_EVENT_TYPE(GST_PAD_PROBE_INFO_EVENT(info)) == GST_EVENT_CAPS)
+        st_discard_free_pages();
+    return GST_PAD_PROBE_OK;
+}
+
 struct st_encoder *st_encoder_start(const struct st_encoder_config *config,
                                     const struct st_raw_video *input, struct st_event *event,
                                     struct st_encoder_listener listener, GError **error)
@@ -332,6 +343,9 @@ struct st_encoder *st_encoder_start(const struct st_encoder_config *config,
     if (listener.entered)
         gst_pad_add_probe(GST_PAD_PEER(last_raw->srcpads->data), GST_PAD_PROBE_TYPE_BUFFER,
                           on_entry, encoder, NULL);
+    if (predicts)
+        gst_pad_add_probe(GST_PAD_PEER(last_raw->srcpads->data),
+                          GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, open_on_new_pages, NULL, NULL);
     /* Raw frames keep their padding up to the sink's own pipeline, which knows who reads them. */
     if (encoder->raw)
         gst_pad_add_probe(GST_BASE_SINK_PAD(app->tail), GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM,
