@@ -17,6 +17,7 @@ import pytest
 from harness import TIMEOUT, free_port, need_element, need_program, run, wait_for
 from mediamtx import MediaMTX
 from rtsp_viewer import Viewer
+from soak_peers import Link
 from streams import (
     FPS,
     Scene,
@@ -261,6 +262,36 @@ def test_a_stream_key_may_follow_the_query_of_an_rtmp_application(daemon, scene)
     complaints = run(need_program("ffmpeg"), "-nostdin", *listen).stderr
     assert "App field don't match up: live2?backup=1 <-> a" in complaints
     assert "Unexpected stream KEY123," in complaints
+
+
+class DistantLink(Link):
+    """Passes RTMP's handshake, and is late with all that follows."""
+
+    is_late = has_ended = False
+
+    def step(self, connection):
+        if self.steps >= 3:  # a greeting, the answer to it, and the reply to that
+            self.is_late = True
+            time.sleep(0.1)
+        return super().step(connection)
+
+    def end(self):
+        super().end()
+        self.has_ended = True
+
+
+def test_an_rtmp_sink_that_is_removed_while_it_connects_hangs_up(daemon, scene, tmp_path):
+    need_element("rtmp2sink")
+    with MediaMTX(tmp_path) as relay:
+        link = DistantLink("RTMP server", relay.rtmp)
+        link.start()
+        try:
+            running = daemon(scene.config(stream(send=f"rtmp://127.0.0.1:{link.port}/live/a")))
+            wait_for(lambda: link.is_late, "the handshake")
+            running.reload(scene.config(stream(pipeline="fakesink")))
+            wait_for(lambda: link.has_ended, "stitchd to hang up", timeout=8)
+        finally:
+            link.stop()
 
 
 def test_segments_join_up_and_a_cap_removes_only_the_oldest_of_its_own(daemon, scene, tmp_path):

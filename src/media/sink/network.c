@@ -145,6 +145,9 @@ static void build_rtsp(const struct st_sink_connection *connection, struct st_ap
 #define RTMP_PORT 1935
 #define RTMPS_PORT 443
 
+#define RTMP_CONNECT_WAIT_NS ST_SECOND
+#define RTMP_CONNECT_POLL_US 10000
+
 /* A path of one part is an application, which rtmp2sink refuses in a URI. It has no stream key,
  * unless one follows its query, as in /live2?backup=1/KEY. */
 static void set_rtmp_application(struct st_app_pipeline *app, const struct st_sink_config *sink)
@@ -179,6 +182,32 @@ static void build_rtmp(const struct st_sink_connection *connection, struct st_ap
         st_app_pipeline_set(app, "location", sink->location);
     else
         set_rtmp_application(app, sink);
+}
+
+static bool is_rtmp2_connecting(struct st_app_pipeline *app)
+{
+    GstStructure *statistics = NULL;
+    guint64 bytes = 0; /* none are counted until it publishes */
+
+    g_object_get(app->tail, "stats", &statistics, NULL);
+    gst_structure_get_uint64(statistics, "out-bytes-total", &bytes);
+    gst_structure_free(statistics);
+
+    ST_SCOPED_LOCK(&app->lock);
+    return bytes == 0 && !app->failure;
+}
+
+/* Stopped while it awaits the answer to a command, rtmp2sink 1.22 keeps its socket and its main
+ * context for ever, and the server keeps a publisher. So it may first connect, or fail by itself.
+ */
+static void let_rtmp_connect(struct st_sink_connection *connection)
+{
+    const int64_t deadline_ns = st_now_ns() + RTMP_CONNECT_WAIT_NS;
+
+    if (strcmp(st_element_factory_name(connection->app->tail), "rtmp2sink") != 0)
+        return;
+    while (is_rtmp2_connecting(connection->app) && st_now_ns() < deadline_ns)
+        g_usleep(RTMP_CONNECT_POLL_US);
 }
 
 /* MPEG-TS, over UDP and SRT */
@@ -287,7 +316,9 @@ static bool prepare_srt(struct st_sink_connection *connection, GError **error)
 const struct st_sink_driver st_network_drivers[] = {
     [ST_SINK_RTP] = { .resolves = true, .build = build_rtp },
     [ST_SINK_RTSP] = { .error_prefix = NO_CONNECTION, .build = build_rtsp },
-    [ST_SINK_RTMP] = { .error_prefix = NO_CONNECTION, .build = build_rtmp },
+    [ST_SINK_RTMP] = { .error_prefix = NO_CONNECTION,
+                       .build = build_rtmp,
+                       .before_stop = let_rtmp_connect },
     [ST_SINK_UDP] = { .resolves = true, .build = build_ts },
     [ST_SINK_SRT] = { .resolves = true,
                       .error_prefix = NO_CONNECTION,

@@ -233,6 +233,8 @@ static void close_connection(void *owner)
 {
     struct st_sink *sink = owner;
 
+    if (sink->driver->before_stop && sink->connection->app && sink->connection->app->written)
+        sink->driver->before_stop(sink->connection);
     g_clear_pointer(&sink->connection->app, st_app_pipeline_free);
     if (sink->driver->close)
         sink->driver->close(sink->connection);

@@ -71,11 +71,13 @@ struct st_sink_driver {
 
     /* The rest may be NULL. prepare() comes before the pipeline starts, and close() after it has
      * stopped, or failed to start; it leaves the connection ready to open again. on_packet() comes
-     * before the packet goes into the pipeline, which it may replace. */
+     * before the packet goes into the pipeline, which it may replace. before_stop() comes before a
+     * pipeline that has taken a packet stops. */
     size_t size; /* of the struct that embeds the connection, which begins zeroed */
     bool (*prepare)(struct st_sink_connection *connection, GError **error);
     bool (*on_packet)(struct st_sink_connection *connection, const struct st_packet *packet,
                       GError **error);
+    void (*before_stop)(struct st_sink_connection *connection);
     void (*close)(struct st_sink_connection *connection);
 };
 
