@@ -17,7 +17,9 @@ def config(tmp_path):
 
 
 @pytest.fixture
-def planted():
+def planted(monkeypatch):
+    # The stand-in runs a whole burst of kernels on the CPU within one wait, which is no hang.
+    monkeypatch.setenv("STITCHD_GPU_TIMEOUT", "120")
     program = BUILD / "tests/stitchctl-planted"
     return program if program.exists() else pytest.skip("built without CUDA")
 
