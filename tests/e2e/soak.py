@@ -52,7 +52,7 @@ REST_SECONDS = 5.2
 TRIM_SECONDS = 6
 MEMORY_SLACK_KB = 3072
 # Both keep megabytes of freed blocks, which would hide a leak or look like one: GLib before 2.76
-# those of each peak, and glibc up to 240 kB in each thread, which takes thousands of faults to fill.
+# those of each peak, and glibc up to 240 kB in each thread, which thousands of faults fill.
 NO_ALLOCATOR_CACHES = {"G_SLICE": "always-malloc", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 # All but what hlssink2 makes its muxer say when it fails between two segments, and what GStreamer
 # says of an event of its own when an RTSP connection breaks. stitchd numbers no events.
